@@ -5,6 +5,7 @@
 pub mod access;
 pub mod catalog;
 pub mod cli;
+pub mod cluster;
 pub mod config;
 pub mod front;
 pub mod gateway;
@@ -12,6 +13,7 @@ pub mod generator;
 pub mod pipe;
 pub mod store;
 pub mod telemetry;
+pub mod threads;
 pub mod upstream;
 pub mod view;
 pub mod wire;

@@ -3,20 +3,18 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use http_body_util::{BodyExt, Full};
+use hyper::body::{Body, Incoming};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
-use serde::Deserialize;
-use serde_json::Value;
-use serde_json::value::RawValue;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
-use crate::corpus;
+use crate::answer::{Answer, excerpt, tool_names};
 use crate::entrance::{self, Entrance};
 use crate::protocol::{
     Era, IMPLEMENTATION, JSON, METHOD_HEADER, NAME_HEADER, SESSION_HEADER, SSE, VERSION_HEADER,
@@ -43,7 +41,7 @@ pub struct Client {
 }
 
 impl Client {
-    /// Connects and greets.
+    /// Connects, and in the legacy era, makes the handshake.
     pub async fn connect(endpoint: Endpoint) -> Result<Self> {
         let headers = HeaderMap::from_iter([
             (HOST, endpoint.address.to_string().try_into()?),
@@ -61,21 +59,27 @@ impl Client {
         let revision = self.endpoint.era.revision();
         if self.endpoint.era == Era::Modern {
             self.headers.insert(VERSION_HEADER, HeaderValue::from_static(revision));
-            let result = self.request("server/discover", None, &[]).await?.result()?;
-            let versions = result["supportedVersions"].as_array();
-            ensure!(versions.is_some_and(|all| all.contains(&revision.into())), "discovery gave {result}");
             return Ok(());
         }
         let params =
             format!(r#""protocolVersion":"{revision}","capabilities":{{}},"clientInfo":{IMPLEMENTATION}"#);
         let answer = self.request("initialize", None, &[params.as_bytes()]).await?;
         ensure!(answer.result()?["protocolVersion"] == revision, "initialize chose another revision");
-        let session = answer.response.headers().get(SESSION_HEADER).context("initialize gave no session")?;
-        self.headers.insert(SESSION_HEADER, session.clone());
+        if let Some(session) = answer.response.headers().get(SESSION_HEADER) {
+            self.headers.insert(SESSION_HEADER, session.clone());
+        }
         self.headers.insert(VERSION_HEADER, HeaderValue::from_static(revision));
         let notice = Bytes::from_static(br#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#);
         let status = self.post(self.headers.clone(), notice).await?.status();
         ensure!(status == StatusCode::ACCEPTED, "notifications/initialized got {status}");
+        Ok(())
+    }
+
+    /// What a modern client may ask first, in place of the handshake.
+    pub async fn discover(&mut self) -> Result<()> {
+        let result = self.request("server/discover", None, &[]).await?.result()?;
+        let (versions, revision) = (result["supportedVersions"].as_array(), Era::Modern.revision().into());
+        ensure!(versions.is_some_and(|all| all.contains(&revision)), "discovery gave {result}");
         Ok(())
     }
 
@@ -84,9 +88,10 @@ impl Client {
     }
 
     /// Lists again and again until the tools' names are as wanted.
-    pub async fn list_until(&mut self, wanted: impl Fn(&[&str]) -> bool) -> Result<()> {
+    pub async fn list_until(&mut self, period: Duration, wanted: impl Fn(&[&str]) -> bool) -> Result<()> {
+        let mut ticks = tokio::time::interval(period);
         while !wanted(&tool_names(&self.list().await?.result()?)?) {
-            tokio::time::sleep(Duration::from_millis(10)).await;
+            ticks.tick().await;
         }
         Ok(())
     }
@@ -113,12 +118,40 @@ impl Client {
         self.headers.insert("a2a-version", HeaderValue::from_static("1.0"));
     }
 
+    /// Opens the era's stream of changes, which takes over the connection.
+    pub async fn listen(mut self) -> Result<Incoming> {
+        let (method, (headers, body)) = match self.endpoint.era {
+            Era::Modern => {
+                let filter = br#""notifications":{"toolsListChanged":true}"#;
+                (Method::POST, self.message("subscriptions/listen", None, &[filter])?)
+            }
+            Era::Legacy => (Method::GET, (self.headers.clone(), Bytes::new())),
+        };
+        let response = self.send(method, headers, body).await?;
+        let streams = response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == SSE);
+        ensure!(response.status() == StatusCode::OK && streams, "listening got {}", response.status());
+        Ok(response.into_body())
+    }
+
     pub async fn request(
         &mut self,
         method: &'static str,
         name: Option<&str>,
         params: &[&[u8]],
     ) -> Result<Answer> {
+        let (headers, body) = self.message(method, name, params)?;
+        let response = self.post(headers, body).await?;
+        let status = response.status();
+        ensure!(status == StatusCode::OK, "{method} got {status}: {}", excerpt(response.body()));
+        Ok(Answer { id: Some(self.id), era: self.endpoint.era, response })
+    }
+
+    fn message(
+        &mut self,
+        method: &'static str,
+        name: Option<&str>,
+        params: &[&[u8]],
+    ) -> Result<(HeaderMap, Bytes)> {
         self.id += 1;
         let (id, era) = (self.id, self.endpoint.era);
         let mut headers = self.headers.clone();
@@ -137,102 +170,26 @@ impl Client {
             body.extend_from_slice(meta.as_bytes());
         }
         body.extend_from_slice(b"}}");
-        let response = self.post(headers, body.into()).await?;
-        ensure!(
-            response.status() == StatusCode::OK,
-            "{method} got {}: {}",
-            response.status(),
-            excerpt(response.body())
-        );
-        Ok(Answer { id: Some(id), era, response })
+        Ok((headers, body.into()))
     }
 
     async fn post(&mut self, headers: HeaderMap, body: Bytes) -> Result<Response<Bytes>> {
+        read(self.send(Method::POST, headers, body).await?).await
+    }
+
+    async fn send(&mut self, method: Method, headers: HeaderMap, body: Bytes) -> Result<Response<Incoming>> {
         let mut request = Request::new(Full::new(body));
-        *request.method_mut() = Method::POST;
+        *request.method_mut() = method;
         *request.uri_mut() = Uri::try_from(&self.endpoint.path)?;
         *request.headers_mut() = headers;
-        exchange(&mut self.sender, request).await
+        self.sender.ready().await?;
+        Ok(self.sender.send_request(request).await?)
     }
-}
-
-pub struct Answer {
-    /// Absent for a function call, whose body is the result itself.
-    id: Option<u64>,
-    era: Era,
-    response: Response<Bytes>,
-}
-
-impl Answer {
-    pub fn result(&self) -> Result<Value> {
-        self.parse(self.response.body())
-    }
-
-    /// The result, given that it holds the very bytes of `value` at `pointer`. They are compared and cut out
-    /// before parsing, which keeps the check of a large reply far cheaper than relaying it.
-    pub fn result_around(&self, pointer: &str, value: &[u8]) -> Result<Value> {
-        let body = self.response.body();
-        let start = memchr::memmem::find(body, &value[..value.len().min(64)]);
-        let (before, rest) = body.split_at(start.unwrap_or_default());
-        let after =
-            rest.strip_prefix(value).with_context(|| format!("wrong {pointer} in {}", excerpt(body)))?;
-        let result = self.parse(&[before, br#""cut""#, after].concat())?;
-        ensure!(result.pointer(pointer).is_some_and(|cut| cut == "cut"), "{pointer} moved in {result}");
-        Ok(result)
-    }
-
-    /// The bytes of a list's array of tools.
-    pub fn raw_tools(&self) -> Result<Bytes> {
-        #[derive(Deserialize)]
-        struct Outer<'a> {
-            #[serde(borrow)]
-            result: Inner<'a>,
-        }
-        #[derive(Deserialize)]
-        struct Inner<'a> {
-            #[serde(borrow)]
-            tools: &'a RawValue,
-        }
-        let outer: Outer = serde_json::from_slice(self.message(self.response.body())?)?;
-        Ok(Bytes::copy_from_slice(outer.result.tools.get().as_bytes()))
-    }
-
-    fn parse(&self, body: &[u8]) -> Result<Value> {
-        let mut message: Value = serde_json::from_slice(self.message(body)?)
-            .with_context(|| format!("not JSON: {}", excerpt(body)))?;
-        let Some(id) = self.id else { return Ok(message) };
-        let result = &message["result"];
-        let succeeded = result.is_object() && result["isError"] != true;
-        let complete = self.era == Era::Legacy || result["resultType"] == "complete";
-        let ours = message["jsonrpc"] == "2.0" && message["id"] == id;
-        ensure!(ours && succeeded && complete, "request {id} got {}", excerpt(body));
-        Ok(message["result"].take())
-    }
-
-    /// The body itself, or the data of its last event.
-    fn message<'a>(&self, body: &'a [u8]) -> Result<&'a [u8]> {
-        let content_type = self.response.headers().get(CONTENT_TYPE).context("no content-type")?.to_str()?;
-        if content_type.starts_with(JSON) {
-            return Ok(body);
-        }
-        ensure!(
-            content_type.starts_with(SSE) && body.ends_with(b"\n\n"),
-            "bad {content_type}: {}",
-            excerpt(body)
-        );
-        body.rsplit(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"data:")).context("no event")
-    }
-}
-
-/// The names in the `tools` array of `holder`.
-pub fn tool_names(holder: &Value) -> Result<Vec<&str>> {
-    let tools = holder["tools"].as_array().with_context(|| format!("no tools in {holder}"))?;
-    Ok(tools.iter().map(corpus::name).collect())
 }
 
 pub async fn get(address: SocketAddr, path: &str) -> Result<Response<Bytes>> {
     let request = Request::get(path).header(HOST, address.to_string()).body(Full::default())?;
-    exchange(&mut dial(address, Entrance::Key).await?, request).await
+    read(dial(address, Entrance::Key).await?.send_request(request).await?).await
 }
 
 async fn dial(address: SocketAddr, entrance: Entrance) -> Result<SendRequest<Full<Bytes>>> {
@@ -252,15 +209,12 @@ async fn handshake(
     Ok(sender)
 }
 
-async fn exchange(
-    sender: &mut SendRequest<Full<Bytes>>,
-    request: Request<Full<Bytes>>,
-) -> Result<Response<Bytes>> {
-    sender.ready().await?;
-    let (head, body) = sender.send_request(request).await?.into_parts();
-    Ok(Response::from_parts(head, body.collect().await?.to_bytes()))
-}
-
-fn excerpt(body: &[u8]) -> String {
-    String::from_utf8_lossy(&body[..body.len().min(600)]).into_owned()
+/// Copies each piece as it comes, since one copy at the end would hold up the other connections.
+async fn read(response: Response<Incoming>) -> Result<Response<Bytes>> {
+    let (head, mut body) = response.into_parts();
+    let mut whole = Vec::with_capacity(body.size_hint().lower().try_into()?);
+    while let Some(frame) = body.frame().await {
+        whole.extend_from_slice(&frame?.into_data().unwrap_or_default());
+    }
+    Ok(Response::from_parts(head, whole.into()))
 }

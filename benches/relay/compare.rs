@@ -1,72 +1,42 @@
-//! Runs one workload: the gateway and its baseline take short turns on the same core.
+//! Runs one workload beside its baseline. Each gets new processes, so that its peak memory is its own.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::Result;
-use serde_json::json;
+use anyhow::{Context, Result, ensure};
 
-use crate::entrance::Entrance;
-use crate::fleet::{Fleet, Size};
-use crate::gateway::{self, Gateway};
-use crate::load::{Load, Target};
+use crate::Bench;
+use crate::fleet::{Fleet, Shape};
+use crate::gateway::Gateway;
+use crate::load::patiently;
 use crate::nginx::Nginx;
-use crate::process::Process;
-use crate::workloads::{Baseline, Work, Workload};
-use crate::{Bench, agent};
+use crate::process::POLL;
+use crate::rig::Rig;
+use crate::turns::{self, Side, Tally};
+use crate::workloads::{Setup, Workload};
 
 pub struct Comparison {
     pub subject: Tally,
     pub baseline: Tally,
+    pub note: Option<String>,
 }
 
-/// What one side did in all its turns.
-#[derive(Default)]
-pub struct Tally {
-    /// Seconds of CPU for one request, in each turn.
-    pub cpu: Vec<f64>,
-    /// Requests a second, in each turn.
-    pub throughput: Vec<f64>,
-    /// Seconds, for every request.
-    pub latency: Vec<f64>,
-    pub peak_bytes: f64,
-}
-
-/// Each workload gets new processes, so that its peak memory is its own.
 pub async fn run(bench: &Bench, workload: &Workload) -> Result<Comparison> {
-    let fleet = Fleet::start(&bench.corpus, Size::USUAL).await?;
-    let (process, target) = if bench.options.control {
-        let tools: Vec<_> = fleet.members.iter().flat_map(|member| &member.tools).collect();
-        fleet.mirror(&serde_json::to_vec(&tools)?.into());
-        start_nginx(bench, &fleet, workload).await?
-    } else {
-        start_gateway(bench, &fleet, workload).await?
-    };
-    let subject = Side::new(&process, target, &fleet, workload).await?;
-    match workload.baseline {
-        Baseline::Nginx => {
-            fleet.mirror(&subject.load.lanes[0].expected);
-            let (nginx, target) = start_nginx(bench, &fleet, workload).await?;
-            alternate(bench, subject, Side::new(&nginx, target, &fleet, workload).await?).await
-        }
-        Baseline::SmallCall => {
-            let small = Workload::small_call(workload.client, workload.connections);
-            // Other settings would weigh on the small call too, so it then gets a gateway without them.
-            let plain = match workload.entrance {
-                Entrance::Key => None,
-                _ => Some(start_gateway(bench, &fleet, &small).await?),
-            };
-            let (process, target) =
-                plain.as_ref().map_or((&process, target), |(process, target)| (process, *target));
-            alternate(bench, subject, Side::new(process, target, &fleet, &small).await?).await
-        }
+    if bench.options.control {
+        return control(bench, workload).await;
+    }
+    let rig = Rig::start(bench, workload).await?;
+    match &workload.baseline {
+        None => beside_nginx(bench, rig.side(bench, workload).await?, &rig.fleet, workload).await,
+        Some(_) if workload.setup == Setup::Forwarded => forwarded(bench, &rig, workload).await,
+        Some(baseline) => against_itself(bench, &rig, workload, baseline).await,
     }
 }
 
 pub async fn hold(bench: &Bench, workload: &Workload) -> Result<()> {
-    let fleet = Fleet::start(&bench.corpus, Size::USUAL).await?;
-    let (process, target) = start_gateway(bench, &fleet, workload).await?;
-    let mut side = Side::new(&process, target, &fleet, workload).await?;
-    println!("Holding {:?} until Ctrl-C. The gateway's pid is {}", workload.name, process.pid());
+    ensure!(workload.setup != Setup::Forwarded, "--hold runs one gateway, and {:?} needs two", workload.name);
+    let rig = Rig::start(bench, workload).await?;
+    let mut side = rig.side(bench, workload).await?;
+    println!("Holding {:?} until Ctrl-C. The gateway's pid is {}", workload.name, rig.gateway.process.pid());
     loop {
         let mut tally = Tally::default();
         side.turn(Duration::from_secs(2), &mut tally).await?;
@@ -78,69 +48,78 @@ pub async fn hold(bench: &Bench, workload: &Workload) -> Result<()> {
     }
 }
 
-async fn start_gateway(bench: &Bench, fleet: &Fleet, workload: &Workload) -> Result<(Process, Target)> {
-    let child = match workload.work {
-        Work::StdioCall(call) => Some(gateway::stdio_upstream(bench, call.upstream)?),
-        Work::Agent(_) => {
-            Some((agent::NAME, json!({"a2a": format!("http://{}{}", fleet.members[0].address, agent::PATH)})))
+async fn control(bench: &Bench, workload: &Workload) -> Result<Comparison> {
+    let fleet = Fleet::start(&bench.corpus, Shape::USUAL).await?;
+    let tools: Vec<_> = fleet.members.iter().flat_map(|member| &member.tools).collect();
+    fleet.mirror(&serde_json::to_vec(&tools)?.into());
+    let nginx = Nginx::start(&bench.cores, &fleet, workload.entrance).await?;
+    beside_nginx(bench, Side::warm(&bench.options, nginx.relay(), &fleet, workload).await?, &fleet, workload)
+        .await
+}
+
+async fn beside_nginx(
+    bench: &Bench,
+    subject: Side<'_>,
+    fleet: &Fleet,
+    workload: &Workload,
+) -> Result<Comparison> {
+    fleet.mirror(&subject.load.lanes[0].listed);
+    let nginx = Nginx::start(&bench.cores, fleet, workload.entrance).await?;
+    pair(bench, subject, Side::warm(&bench.options, nginx.relay(), fleet, workload).await?).await
+}
+
+async fn against_itself(
+    bench: &Bench,
+    rig: &Rig,
+    workload: &Workload,
+    baseline: &Workload,
+) -> Result<Comparison> {
+    // Other settings would weigh on the baseline too, so it then gets a gateway without them.
+    let same = (workload.setup, workload.entrance) == (baseline.setup, baseline.entrance);
+    let other = if same { None } else { Some(Rig::start(bench, baseline).await?) };
+    let (subject, baseline) =
+        (rig.side(bench, workload).await?, other.as_ref().unwrap_or(rig).side(bench, baseline).await?);
+    let redis = rig.redis.as_ref().map(|redis| redis.counts().map(|before| (redis, before))).transpose()?;
+    let mut comparison = pair(bench, subject, baseline).await?;
+    if let Some((redis, before)) = redis {
+        comparison.note = Some(redis.counts()?.for_each_call(&before, comparison.subject.latency.len())?);
+    }
+    if workload.setup == Setup::Traces {
+        comparison.note = Some(rig.gateway.process.with_log(patiently("spans", spans(&rig.gateway)).await)?);
+    }
+    Ok(comparison)
+}
+
+/// A dropped span costs less than an exported one, so the figure needs this beside it.
+async fn spans(gateway: &Gateway) -> Result<String> {
+    loop {
+        let [exported, dropped] =
+            gateway.metrics(["toolcrib_spans_exported_total", "toolcrib_spans_dropped_total"]).await?;
+        if exported > 0.0 {
+            return Ok(format!("{exported} spans were exported, and {dropped} dropped"));
         }
-        _ => None,
-    };
-    let added = workload.entrance.settings().await?;
-    let gateway = Gateway::start(bench, fleet, |settings| {
-        added.into_iter().for_each(|(table, key, value)| settings[table][key] = value);
-        if let Some((name, upstream)) = child {
-            settings["upstreams"][name] = upstream;
-        }
-    });
-    let Gateway { process, address, .. } = gateway.await?;
-    Ok((process, Target::Gateway(address)))
+        tokio::time::sleep(100 * POLL).await;
+    }
 }
 
-async fn start_nginx(bench: &Bench, fleet: &Fleet, workload: &Workload) -> Result<(Process, Target)> {
-    let Nginx { process, address } = Nginx::start(&bench.cores, fleet, workload.entrance).await?;
-    Ok((process, Target::Nginx(address)))
+/// The first calls make `home` the caller's home. The baseline goes on calling it, and the subject calls another.
+async fn forwarded(bench: &Bench, home: &Rig, workload: &Workload) -> Result<Comparison> {
+    let other = Gateway::start_on(&[bench.cores.relay], bench, &home.fleet, &home.settings).await?;
+    let baseline = home.side(bench, workload).await?;
+    let sessions = home.fleet.sessions();
+    let mut subject = Side::warm(&bench.options, other.relay(), &home.fleet, workload).await?;
+    subject.processes.push(&home.gateway.process);
+    let comparison = pair(bench, subject, baseline).await?;
+    ensure!(
+        home.fleet.sessions() == sessions,
+        "the second replica opened upstream sessions, so it did not forward"
+    );
+    Ok(comparison)
 }
 
-async fn alternate<'a>(bench: &Bench, subject: Side<'a>, baseline: Side<'a>) -> Result<Comparison> {
-    let length = bench.options.turn();
-    let mut sides = [subject, baseline];
-    let mut tallies = [Tally::default(), Tally::default()];
-    // An uncounted turn opens upstream connections and sessions.
-    for side in &mut sides {
-        side.turn(length, &mut Tally::default()).await?;
-    }
-    for pair in 0..bench.options.pairs as usize {
-        // Going first by turns cancels a drift in the machine's speed.
-        for which in [pair % 2, 1 - pair % 2] {
-            sides[which].turn(length, &mut tallies[which]).await?;
-        }
-    }
-    let [subject, baseline] = tallies;
-    Ok(Comparison { subject, baseline })
-}
-
-struct Side<'a> {
-    process: &'a Process,
-    load: Load,
-}
-
-impl<'a> Side<'a> {
-    async fn new(process: &'a Process, target: Target, fleet: &Fleet, workload: &Workload) -> Result<Self> {
-        Ok(Self { process, load: process.with_log(Load::connect(target, fleet, workload).await)? })
-    }
-
-    async fn turn(&mut self, length: Duration, tally: &mut Tally) -> Result<()> {
-        let (before, start) = (self.process.cpu()?, Instant::now());
-        let times = self.process.with_log(self.load.run(length).await)?;
-        let elapsed = start.elapsed();
-        // The kernel brings a thread's time up to date when it leaves the core.
-        tokio::time::sleep(Duration::from_millis(2)).await;
-        let count = times.len() as f64;
-        tally.cpu.push(self.process.cpu()?.since(&before).as_secs_f64() / count);
-        tally.throughput.push(count / elapsed.as_secs_f64());
-        tally.latency.extend(times.iter().map(Duration::as_secs_f64));
-        tally.peak_bytes = self.process.peak_bytes()?;
-        Ok(())
-    }
+async fn pair<'a>(bench: &Bench, subject: Side<'a>, baseline: Side<'a>) -> Result<Comparison> {
+    let sides = vec![Ok(subject), Ok(baseline)];
+    let mut tallies = turns::take(&bench.options, bench.options.pairs, sides).await.into_iter();
+    let mut next = || tallies.next().context("a side is missing")?;
+    Ok(Comparison { subject: next()?, baseline: next()?, note: None })
 }

@@ -1,4 +1,4 @@
-//! The tools that the upstreams offer: generated, or real ones from `TOOLCRIB_DATA`.
+//! The tools that the upstreams offer: generated, or real ones from a folder.
 
 use std::collections::HashSet;
 use std::fs;
@@ -16,20 +16,18 @@ pub const PROBE: &str = "probe";
 pub struct Corpus {
     /// Empty when tools are generated.
     real: Vec<Value>,
+    /// Where the tools come from, for the report.
+    pub origin: String,
 }
 
 impl Corpus {
-    pub fn load() -> Result<Self> {
-        let Some(data) = std::env::var_os("TOOLCRIB_DATA") else {
-            return Ok(Self { real: Vec::new() });
-        };
-        let folder = Path::new(&data).join("catalog");
-        let real = read_catalog(&folder).with_context(|| format!("TOOLCRIB_DATA: {}", folder.display()))?;
-        Ok(Self { real })
+    pub fn real(folder: &Path) -> Result<Self> {
+        let real = read_catalog(folder).with_context(|| format!("--catalog {}", folder.display()))?;
+        Ok(Self { origin: format!("taken from {} real ones", real.len()), real })
     }
 
-    pub fn is_real(&self) -> bool {
-        !self.real.is_empty()
+    pub fn generated() -> Self {
+        Self { real: Vec::new(), origin: "generated".to_owned() }
     }
 
     /// The `count` tools of upstream number `upstream`, with the probe last. Real tools repeat when they run out.
@@ -37,8 +35,11 @@ impl Corpus {
         let mut names = HashSet::new();
         let numbers = upstream * (count - 1)..(upstream + 1) * (count - 1);
         let tool = |number: usize| {
-            let mut tool =
-                if self.is_real() { self.real[number % self.real.len()].clone() } else { generate(number) };
+            let mut tool = if self.real.is_empty() {
+                generate(number)
+            } else {
+                self.real[number % self.real.len()].clone()
+            };
             if !names.insert(name(&tool).to_owned()) {
                 tool["name"] = format!("{}_{number}", name(&tool)).into();
             }
@@ -112,6 +113,8 @@ fn read_catalog(folder: &Path) -> Result<Vec<Value>> {
             .with_context(|| format!("{} is not a tools/list result", file.display()))?;
         tools.extend(list.tools.into_iter().map(Value::Object));
     }
+    // MCP wants an object. Some gateways drop a server's whole list for one tool without, so no race would be even.
+    tools.retain(|tool| tool["inputSchema"]["type"] == "object");
     ensure!(!tools.is_empty(), "no JSON file there lists a tool");
     Ok(tools)
 }

@@ -6,6 +6,7 @@
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use bytes::{Buf, Bytes};
@@ -30,31 +31,38 @@ use crate::protocol::{Era, JSON, METHOD_HEADER, NAME_HEADER, SESSION_HEADER, SSE
 use crate::upstream::{Message, Reply, Server, UnknownMethod};
 
 pub const MIRROR: &str = "/mirror";
+/// Every upstream is also a collector of traces, which it throws away.
+const TRACES: &str = "/v1/traces";
 
 #[derive(Clone, Copy)]
-pub struct Size {
+pub struct Shape {
     pub upstreams: usize,
     pub tools_each: usize,
     pub skills: usize,
+    /// For other gateways: each upstream speaks both eras, takes any headers, and checks arguments by meaning.
+    pub tolerant: bool,
 }
 
-impl Size {
-    pub const USUAL: Self = Self { upstreams: 20, tools_each: 30, skills: 10 };
-    pub const LARGE: Self = Self { upstreams: 100, tools_each: 100, skills: 1000 };
+impl Shape {
+    pub const USUAL: Self = Self { upstreams: 20, tools_each: 30, skills: 10, tolerant: false };
+    pub const LARGE: Self = Self { upstreams: 100, tools_each: 100, skills: 1000, ..Self::USUAL };
+    pub const SINGLE: Self = Self { upstreams: 1, tools_each: 1, skills: 0, ..Self::USUAL };
+    pub const CROWDED: Self = Self { upstreams: 500, tools_each: 20, ..Self::SINGLE };
+    pub const TOLERANT: Self = Self { tolerant: true, ..Self::USUAL };
 }
 
 pub struct Fleet {
-    pub size: Size,
+    pub shape: Shape,
     pub members: Vec<Arc<Member>>,
     _listeners: JoinSet<Result<()>>,
 }
 
 impl Fleet {
-    pub async fn start(corpus: &Corpus, size: Size) -> Result<Self> {
+    pub async fn start(corpus: &Corpus, shape: Shape) -> Result<Self> {
         let (mut members, mut listeners) = (Vec::new(), JoinSet::new());
-        for number in 0..size.upstreams {
+        for number in 0..shape.upstreams {
             let listener = TcpListener::bind("127.0.0.1:0").await?;
-            let tools = corpus.tools(number, size.tools_each);
+            let tools = corpus.tools(number, shape.tools_each);
             let list = Bytes::from(serde_json::to_vec(&tools)?);
             let member = Arc::new(Member {
                 name: format!("up{number:02}"),
@@ -62,6 +70,8 @@ impl Fleet {
                 era: [Era::Modern, Era::Legacy][number % 2],
                 address: listener.local_addr()?,
                 tools,
+                tolerant: shape.tolerant,
+                requests: AtomicU64::new(0),
                 mirrored: Mutex::default(),
                 list: Mutex::new(list),
                 listed: Notify::new(),
@@ -70,7 +80,7 @@ impl Fleet {
             listeners.spawn(member.clone().listen(listener));
             members.push(member);
         }
-        Ok(Self { size, members, _listeners: listeners })
+        Ok(Self { shape, members, _listeners: listeners })
     }
 
     /// Spreads connections over the upstreams of one era.
@@ -85,6 +95,10 @@ impl Fleet {
         (format!("{}{}", member.prefix, corpus::name(tool)), tool)
     }
 
+    pub fn sessions(&self) -> usize {
+        self.members.iter().map(|member| member.sessions.lock().len()).sum()
+    }
+
     pub fn mirror(&self, list: &Bytes) {
         self.members.iter().for_each(|member| *member.mirrored.lock() = list.clone());
     }
@@ -96,6 +110,9 @@ pub struct Member {
     pub era: Era,
     pub address: SocketAddr,
     pub tools: Vec<Value>,
+    /// Of any kind, so far.
+    pub requests: AtomicU64,
+    tolerant: bool,
     list: Mutex<Bytes>,
     mirrored: Mutex<Bytes>,
     listed: Notify,
@@ -126,6 +143,7 @@ impl Member {
         self: Arc<Self>,
         request: Request<Incoming>,
     ) -> Result<Response<impl Body<Data: Send, Error = Infallible>>> {
+        self.requests.fetch_add(1, Ordering::Relaxed);
         let (request, body) = request.into_parts();
         if request.uri.path().starts_with(agent::PATH) {
             return Ok(respond(StatusCode::OK, agent::answer(&body.collect().await?.to_bytes())?));
@@ -134,12 +152,16 @@ impl Member {
             return Ok(respond(StatusCode::METHOD_NOT_ALLOWED, Reply::whole(String::new())));
         }
         let body = body.collect().await?.to_bytes();
+        if request.uri.path() == TRACES {
+            return Ok(respond(StatusCode::OK, Reply::whole(String::new())));
+        }
         let message: Message = serde_json::from_slice(&body)?;
-        let mut response = match self.answer(&request, &message) {
+        let era = if self.tolerant { message.era() } else { self.era };
+        let mut response = match self.answer(era, &request, &message) {
             Ok(Some(reply)) => respond(StatusCode::OK, reply),
             Ok(None) => respond(StatusCode::ACCEPTED, Reply::whole(String::new())),
             Err(error) if error.is::<UnknownMethod>() => {
-                let status = if self.era == Era::Modern { StatusCode::NOT_FOUND } else { StatusCode::OK };
+                let status = if era == Era::Modern { StatusCode::NOT_FOUND } else { StatusCode::OK };
                 respond(status, message.refuse(&error))
             }
             Err(error) => respond(StatusCode::BAD_REQUEST, message.refuse(&error)),
@@ -153,10 +175,12 @@ impl Member {
         Ok(response)
     }
 
-    fn answer(&self, request: &Parts, message: &Message) -> Result<Option<Reply>> {
+    fn answer(&self, era: Era, request: &Parts, message: &Message) -> Result<Option<Reply>> {
         let mirror = request.uri.path() == MIRROR;
-        ensure!(mirror || !request.headers.contains_key(AUTHORIZATION), "the caller's key was passed on");
-        self.check_headers(request, message)?;
+        if !self.tolerant {
+            ensure!(mirror || !request.headers.contains_key(AUTHORIZATION), "the caller's key was passed on");
+            self.check_headers(request, message)?;
+        }
         if message.is_notification() {
             return Ok(None);
         }
@@ -165,7 +189,7 @@ impl Member {
             if mirror { &self.mirrored } else { &self.list }.lock().clone()
         };
         let prefix = if mirror { &self.prefix } else { "" };
-        Server { era: self.era, prefix, tools: &tools }.answer(message).map(Some)
+        Server { era, tolerant: self.tolerant, prefix, tools: &tools }.answer(message).map(Some)
     }
 
     fn check_headers(&self, request: &Parts, message: &Message) -> Result<()> {

@@ -1,25 +1,23 @@
-//! The gateway under test, with a key, a role, a limit and metrics on.
+//! The process of the gateway under test.
 
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use aws_lc_rs::digest::{SHA256, digest};
-use serde_json::{Value, json};
+use anyhow::{Result, ensure};
+use serde_json::Value;
 
-use crate::client::{self, Client, Endpoint, KEY};
-use crate::corpus::PROBE;
+use crate::client::{self, Client, Endpoint};
 use crate::entrance::{self, Entrance};
 use crate::fleet::Fleet;
+use crate::lane::Target;
 use crate::load::patiently;
-use crate::process::Process;
+use crate::process::{POLL, Process};
 use crate::protocol::Era;
-use crate::skills::Skill;
-use crate::{Bench, agent, stdio};
+use crate::{Bench, cores, settings, skills};
 
 pub struct Gateway {
     pub process: Process,
-    pub address: SocketAddr,
+    address: SocketAddr,
     admin: SocketAddr,
     /// From starting the process until `/readyz` answered 200.
     pub start_to_ready: Duration,
@@ -28,18 +26,20 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    /// Starts with the usual settings, as `adjust` leaves them.
+    /// Starts on the relay's core with the usual settings, as `adjust` leaves them.
     pub async fn start(bench: &Bench, fleet: &Fleet, adjust: impl FnOnce(&mut Value)) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
-        for number in 0..fleet.size.skills {
-            Skill::new(fleet, number).write(&folder.path().join("skills"))?;
-        }
-        entrance::write_certificate(folder.path())?;
-        let mut settings = settings(fleet);
+        let mut settings = settings::usual(fleet);
         adjust(&mut settings);
+        Self::start_on(&[bench.cores.relay], bench, fleet, &settings).await
+    }
+
+    pub async fn start_on(cores: &[usize], bench: &Bench, fleet: &Fleet, settings: &Value) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        skills::write_all(fleet, folder.path())?;
+        entrance::write_certificate(folder.path())?;
         let config = folder.path().join("config.toml");
-        std::fs::write(&config, toml::to_string(&settings)?)?;
-        let mut command = bench.cores.on_relay_core(&bench.options.gateway);
+        std::fs::write(&config, toml::to_string(settings)?)?;
+        let mut command = cores::pinned(cores, &bench.options.gateway);
         command.args(["serve", "--config"]).arg(config).env("NO_PROXY", "127.0.0.1");
 
         let start = Instant::now();
@@ -56,68 +56,46 @@ impl Gateway {
             patiently("every upstream's tools", await_probes(address, entrance, upstreams)).await,
         )?;
         let start_to_whole = start.elapsed();
-        process.with_log(patiently("the gateway to go idle", process.idle()).await)?;
+        process.idle().await?;
         Ok(Self { process, address, admin, start_to_ready, start_to_whole })
     }
 
-    /// A modern client.
-    pub async fn client(&self, path: &str) -> Result<Client> {
-        Client::connect(Endpoint {
-            address: self.address,
-            path: path.to_owned(),
-            era: Era::Modern,
-            entrance: Entrance::Key,
-        })
-        .await
+    /// Runs `work` on a gateway with the usual settings.
+    pub async fn with<T>(
+        bench: &Bench,
+        fleet: &Fleet,
+        work: impl AsyncFnOnce(&Self) -> Result<T>,
+    ) -> Result<T> {
+        let gateway = Self::start(bench, fleet, |_| {}).await?;
+        gateway.process.with_log(patiently("the gateway's replies", work(&gateway)).await)
     }
 
-    /// The sum and the count of a histogram with no labels.
-    pub async fn histogram(&self, name: &str) -> Result<(f64, f64)> {
+    pub fn relay(&self) -> (&Process, Target) {
+        (&self.process, Target::Gateway(self.address))
+    }
+
+    pub async fn client(&self, era: Era, path: &str) -> Result<Client> {
+        let endpoint =
+            Endpoint { address: self.address, path: path.to_owned(), era, entrance: Entrance::Key };
+        Client::connect(endpoint).await
+    }
+
+    /// Each metric's sum over its labels, from one scrape. A metric with no series yet is zero.
+    pub async fn metrics<const N: usize>(&self, names: [&str; N]) -> Result<[f64; N]> {
         let response = client::get(self.admin, "/metrics").await?;
         ensure!(response.status().is_success(), "/metrics got {}", response.status());
         let text = str::from_utf8(response.body())?;
-        let read = |part: &str| {
-            let series = format!("{name}_{part} ");
-            let value = text.lines().find_map(|line| line.strip_prefix(&series)?.parse().ok());
-            value.with_context(|| format!("/metrics lacks {series}"))
-        };
-        Ok((read("sum")?, read("count")?))
+        Ok(names.map(|name| {
+            let series = text.lines().filter(|line| line.split([' ', '{']).next() == Some(name));
+            series.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).fold(0.0, |a, b| a + b)
+        }))
     }
 }
 
 async fn await_probes(address: SocketAddr, entrance: Entrance, count: usize) -> Result<()> {
     let mut client =
         Client::connect(Endpoint { address, path: "/mcp/probes".into(), era: Era::Modern, entrance }).await?;
-    client.list_until(|tools| tools.len() == count).await
-}
-
-/// The settings of an upstream that runs on the load generator's core, and not on the gateway's.
-pub fn stdio_upstream(bench: &Bench, era: Era) -> Result<(&'static str, Value)> {
-    let args = json!([
-        "-c",
-        bench.cores.load.to_string(),
-        std::env::current_exe()?,
-        "--stdio-upstream",
-        era.to_string()
-    ]);
-    Ok((stdio::NAME, json!({"command": "taskset", "args": args})))
-}
-
-fn settings(fleet: &Fleet) -> Value {
-    let mut settings = json!({
-        "server": {"listen": "127.0.0.1:0", "state_dir": "state", "threads": 1},
-        "admin": {"listen": "127.0.0.1:0"},
-        "log": {"format": "json"},
-        "groups": {"probes": {"description": "One tool of each upstream", "tools": [format!("*__{PROBE}"), format!("{}__send", agent::NAME)]}},
-        "skills": {"dirs": ["skills"]},
-        "auth": {"keys": {"bench": {"sha256": hex::encode(digest(&SHA256, KEY.as_bytes())), "roles": ["agent"]}}},
-        "roles": {"agent": {"allow": ["up*", "child__*", "skill:*"], "deny": ["*drop_everything*"]}},
-        "limits": {"each-caller": {"per": ["caller"], "rate": "10000000/s"}},
-    });
-    for member in &fleet.members {
-        settings["upstreams"][&member.name]["url"] = format!("http://{}/mcp", member.address).into();
-    }
-    settings
+    client.list_until(POLL, |tools| tools.iter().filter(|name| name.contains("__")).count() == count).await
 }
 
 fn addresses(log: &str) -> Option<(SocketAddr, SocketAddr)> {

@@ -1,23 +1,36 @@
 //! Measures the gateway's binary beside nginx relaying the same bytes. `docs/performance.md` has the method.
 
 mod agent;
+mod answer;
+mod chart;
 mod client;
+mod cluster;
 mod compare;
+mod cores;
 mod corpus;
 mod entrance;
 mod fleet;
 mod gateway;
+mod lane;
+mod latency;
 mod load;
+mod memory;
 mod nginx;
+mod peer;
 mod process;
 mod protocol;
 mod rebuild;
 mod report;
+mod rig;
 mod scale;
+mod scenarios;
+mod settings;
 mod skills;
 mod stdio;
 mod text;
+mod turns;
 mod upstream;
+mod versus;
 mod workloads;
 
 use std::path::PathBuf;
@@ -26,31 +39,45 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::cores::Cores;
 use crate::corpus::Corpus;
-use crate::process::Cores;
 use crate::protocol::Era;
-use crate::workloads::Baseline;
+use crate::scenarios::Scenario;
+use crate::workloads::Workload;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Measures toolcrib beside nginx. Set TOOLCRIB_DATA to a folder with catalog/*.json to use real tools.
+/// Measures toolcrib beside nginx and other gateways, and prints Markdown.
 #[derive(Parser)]
 struct Options {
     /// Run only the workloads whose name contains this
     #[arg(default_value = "", hide_default_value = true)]
     filter: String,
-    /// Pairs of turns for each workload; also the number of starts and rebuilds
-    #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u32).range(1..))]
+    /// Leave out the workloads whose name contains this. May be repeated
+    #[arg(long, value_name = "TEXT")]
+    skip: Vec<String>,
+    /// Pairs of turns for each workload
+    #[arg(long, default_value_t = 21, value_parser = clap::value_parser!(u32).range(1..))]
     pairs: u32,
     /// The length of one turn
-    #[arg(long, default_value_t = 300, value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..))]
     turn_ms: u64,
     /// The toolcrib binary
     #[arg(long, default_value = env!("CARGO_BIN_EXE_toolcrib"))]
     gateway: PathBuf,
+    /// Offer real tools: this folder's JSON files are results of tools/list
+    #[arg(long, value_name = "FOLDER")]
+    catalog: Option<PathBuf>,
+    /// Compare with the gateway that this file describes, such as benches/peers/mcp-proxy.toml. May be repeated
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["hold", "control"])]
+    peer: Vec<PathBuf>,
+    /// Draw the comparison with peers as an SVG
+    #[arg(long, value_name = "FILE", requires = "peer")]
+    chart: Option<PathBuf>,
     /// Keep the first matching workload running against the gateway, and print its pid for a profiler
     #[arg(long)]
     hold: bool,
@@ -70,8 +97,13 @@ impl Options {
         Duration::from_millis(self.turn_ms)
     }
 
+    /// For what takes seconds each time: starts, rebuilds, and the slowest peer's turns.
+    fn slow_rounds(&self) -> u32 {
+        self.pairs.div_ceil(3)
+    }
+
     fn selects(&self, name: &str) -> bool {
-        name.contains(&self.filter)
+        name.contains(&self.filter) && !self.skip.iter().any(|text| name.contains(text))
     }
 }
 
@@ -92,7 +124,10 @@ fn start(options: Options) -> Result<()> {
     if let Some(era) = options.stdio_upstream {
         return stdio::serve(era);
     }
-    let bench = Bench { options, cores: Cores::claim()?, corpus: Corpus::load()? };
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
+    let corpus = options.catalog.as_deref().map_or_else(|| Ok(Corpus::generated()), Corpus::real)?;
+    let bench = Bench { options, cores: Cores::claim()?, corpus };
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         // Leaving by way of `select` drops the children and their folders.
         let mut terminate = signal(SignalKind::terminate())?;
@@ -107,38 +142,54 @@ fn start(options: Options) -> Result<()> {
 async fn run(bench: &Bench) -> Result<()> {
     let options = &bench.options;
     let mut workloads = workloads::all();
-    workloads.retain(|w| options.selects(&w.name) && (!options.control || w.baseline == Baseline::Nginx));
-    let mut scenarios = scale::Scenario::ALL.to_vec();
-    scenarios.retain(|scenario| options.selects(scenario.name()) && !options.control);
-    let no_match = || format!("no workload's name contains {:?}", options.filter);
+    workloads.retain(|w| options.selects(&w.name) && (!options.control || w.beside_nginx()));
+    let mut scenarios = Scenario::ALL.to_vec();
+    scenarios.retain(|(name, _)| options.selects(name) && !options.control);
+    let peers = options.peer.iter().map(|file| peer::Peer::load(file)).collect::<Result<Vec<_>>>()?;
+    let mut contests = workloads::with_peers();
+    contests.retain(|workload| options.selects(&workload.name) && !peers.is_empty());
+    let no_match = || format!("{:?} selects no workload", options.filter);
     if options.hold {
         return compare::hold(bench, workloads.first().with_context(no_match)?).await;
     }
-    ensure!(workloads.len() + scenarios.len() > 0, no_match());
-    if workloads.iter().any(|workload| workload.baseline == Baseline::Nginx) {
-        println!("Baseline: {}.", nginx::version()?);
-    }
-    report::preamble(bench);
+    ensure!(workloads.len() + scenarios.len() + contests.len() > 0, no_match());
+    report::preamble(bench)?;
 
     let mut failures = Vec::new();
-    for section in workloads.chunk_by(|a, b| a.baseline == b.baseline) {
-        report::comparison_header(section[0].baseline);
-        for workload in section {
-            match compare::run(bench, workload).await {
-                Ok(comparison) => report::comparison(&workload.name, &comparison),
-                Err(error) => failures.push(report::failure(&workload.name, &error)),
-            }
-        }
+    if !contests.is_empty() {
+        failures.extend(
+            versus::run(bench, &peers, &contests).await.err().map(|error| format!("peers: {error:#}")),
+        );
+    }
+    for section in workloads.chunk_by(|a, b| a.beside_nginx() == b.beside_nginx()) {
+        failures.extend(run_section(bench, section).await);
     }
     if !scenarios.is_empty() {
         report::figures_header();
     }
-    for scenario in scenarios {
+    for (name, scenario) in scenarios {
         match scenario.run(bench).await {
-            Ok(figures) => report::figures(scenario.name(), &figures),
-            Err(error) => failures.push(report::failure(scenario.name(), &error)),
+            Ok(figures) => report::figures(name, &figures),
+            Err(error) => failures.push(report::failure(name, &error)),
         }
     }
     ensure!(failures.is_empty(), "{} failed\n\n{}", failures.len(), failures.join("\n\n"));
     Ok(())
+}
+
+/// Prints one table, and gives its failures.
+async fn run_section(bench: &Bench, section: &[Workload]) -> Vec<String> {
+    let (mut notes, mut failures) = (Vec::new(), Vec::new());
+    report::comparison_header(section[0].beside_nginx());
+    for workload in section {
+        match compare::run(bench, workload).await {
+            Ok(comparison) => {
+                report::comparison(&workload.name, &comparison);
+                notes.extend(comparison.note.map(|note| format!("{}: {note}", workload.name)));
+            }
+            Err(error) => failures.push(report::failure(&workload.name, &error)),
+        }
+    }
+    report::notes(&notes);
+    failures
 }

@@ -1,35 +1,39 @@
 //! nginx as the baseline: one worker that relays blindly over kept-alive connections.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use tokio::net::TcpStream;
 
+use crate::cores::{self, Cores};
 use crate::entrance::{self, Entrance};
 use crate::fleet::{Fleet, MIRROR};
-use crate::process::{Cores, Process};
+use crate::lane::Target;
+use crate::process::{Process, free_address};
 
 pub struct Nginx {
-    pub process: Process,
-    pub address: SocketAddr,
+    process: Process,
+    address: SocketAddr,
 }
 
 impl Nginx {
     pub async fn start(cores: &Cores, fleet: &Fleet, entrance: Entrance) -> Result<Self> {
         let folder = tempfile::tempdir()?;
-        // nginx does not take port 0.
-        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+        let address = free_address()?;
         std::fs::write(folder.path().join("nginx.conf"), config(fleet, address, entrance))?;
         entrance::write_certificate(folder.path())?;
-        let mut command = cores.on_relay_core("nginx");
+        let mut command = cores::pinned(&[cores.relay], "nginx");
         command
             .env("PATH", search_path())
             .args(["-e", "stderr", "-c", "nginx.conf", "-p"])
             .arg(folder.path());
         let mut process = Process::spawn(&mut command, folder)?;
-        process.wait_for("nginx to listen", async |_| TcpStream::connect(address).await.ok()).await?;
+        process.wait_for_port("nginx", address).await?;
         Ok(Self { process, address })
+    }
+
+    pub fn relay(&self) -> (&Process, Target) {
+        (&self.process, Target::Nginx(self.address))
     }
 }
 
@@ -65,6 +69,8 @@ fn config(fleet: &Fleet, address: SocketAddr, entrance: Entrance) -> String {
     format!(
         r#"daemon off;
         master_process off;
+        # It starts no worker, so this changes no user. But under root, some builds fail to look up their default.
+        user root;
         pid nginx.pid;
         error_log stderr warn;
         events {{ worker_connections 1000; }}

@@ -1,46 +1,26 @@
-//! Children pinned to a core, and what `/proc` says about them.
+//! Child processes, and what `/proc` says about them.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::net::{SocketAddr, TcpListener};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
+use tokio::net::TcpStream;
 
 use crate::load::patiently;
 
-pub struct Cores {
-    /// For the load generator and the upstreams.
-    pub load: usize,
-    /// For the gateway and nginx.
-    pub relay: usize,
+pub const POLL: Duration = Duration::from_millis(1);
+
+/// For a program that does not take port 0.
+pub fn free_address() -> Result<SocketAddr> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?)
 }
 
-impl Cores {
-    /// Takes the first and the last core that this process may use, and moves it to the first.
-    pub fn claim() -> Result<Self> {
-        let allowed =
-            status_field("self", "Cpus_allowed_list:").context("the benchmark needs Linux's /proc")?;
-        let cores = allowed.split([',', '-']).map(str::parse).collect::<Result<Vec<usize>, _>>()?;
-        let [load, .., relay] = cores[..] else { bail!("the benchmark needs two cores, and has one") };
-        let pinned = Command::new("taskset")
-            .args(["-apc", &load.to_string(), &std::process::id().to_string()])
-            .output()
-            .context("the benchmark needs taskset, from util-linux")?;
-        ensure!(pinned.status.success(), "taskset: {}", String::from_utf8_lossy(&pinned.stderr));
-        Ok(Self { load, relay })
-    }
-
-    pub fn on_relay_core(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new("taskset");
-        command.args(["-c", &self.relay.to_string()]).arg(program);
-        command
-    }
-}
-
-/// A child that is killed, and whose folder is removed, on drop.
+/// A child with all its descendants. They are killed, and the folder is removed, on drop.
 pub struct Process {
     child: Child,
     folder: TempDir,
@@ -49,13 +29,14 @@ pub struct Process {
 impl Process {
     pub fn spawn(command: &mut Command, folder: TempDir) -> Result<Self> {
         let log = File::create(folder.path().join("log"))?;
-        let child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn()?;
+        let child = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn()?;
         Ok(Self { child, folder })
     }
 
     /// Polls until `ready` gives a value, and fails with the child's log if it exits first.
     pub async fn wait_for<T>(&mut self, what: &str, ready: impl AsyncFn(&Self) -> Option<T>) -> Result<T> {
         let polling = async {
+            let mut ticks = tokio::time::interval(POLL);
             loop {
                 if let Some(value) = ready(self).await {
                     return Ok(value);
@@ -63,11 +44,16 @@ impl Process {
                 if let Some(status) = self.child.try_wait()? {
                     bail!("waiting for {what}, it ended with {status}");
                 }
-                tokio::time::sleep(Duration::from_millis(1)).await;
+                ticks.tick().await;
             }
         };
         let outcome = patiently(what, polling).await;
         self.with_log(outcome)
+    }
+
+    pub async fn wait_for_port(&mut self, who: &str, address: SocketAddr) -> Result<()> {
+        let open = async |_: &Self| TcpStream::connect(address).await.ok().map(drop);
+        self.wait_for(&format!("{who} to listen"), open).await
     }
 
     /// Adds the end of the log to a failure.
@@ -87,15 +73,25 @@ impl Process {
         self.child.id()
     }
 
+    /// The process and its descendants, less a stdio upstream, which is the benchmark's own executable.
+    fn tree(&self) -> Vec<u32> {
+        let (mut tree, mut unseen, own) = (Vec::new(), vec![self.pid()], std::env::current_exe().ok());
+        while let Some(pid) = unseen.pop() {
+            if fs::read_link(format!("/proc/{pid}/exe")).ok() != own {
+                tree.push(pid);
+                for (_, children) in of_each_thread(pid, "children") {
+                    unseen.extend(children.split_whitespace().filter_map(|child| child.parse::<u32>().ok()));
+                }
+            }
+        }
+        tree
+    }
+
     /// Time on a core so far, in user and kernel mode.
     pub fn cpu(&self) -> Result<Cpu> {
         let mut threads = HashMap::new();
-        for task in fs::read_dir(format!("/proc/{}/task", self.pid()))? {
-            let task = task?;
-            // A thread may end between the listing and the read.
-            if let Ok(stat) = fs::read_to_string(task.path().join("schedstat")) {
-                threads.insert(task.file_name(), stat.split(' ').next().unwrap_or_default().parse()?);
-            }
+        for (thread, stat) in self.tree().into_iter().flat_map(|pid| of_each_thread(pid, "schedstat")) {
+            threads.insert(thread, stat.split(' ').next().unwrap_or_default().parse()?);
         }
         ensure!(!threads.is_empty(), "this kernel has no /proc/PID/task/TID/schedstat");
         Ok(Cpu(threads))
@@ -103,14 +99,20 @@ impl Process {
 
     /// Waits out background work, which would otherwise be charged to requests.
     pub async fn idle(&self) -> Result<()> {
-        const WINDOW: Duration = Duration::from_millis(100);
-        loop {
-            let before = self.cpu()?;
-            tokio::time::sleep(WINDOW).await;
-            if self.cpu()?.since(&before) < WINDOW / 50 {
-                return Ok(());
+        self.idle_for(Duration::from_millis(100)).await
+    }
+
+    pub async fn idle_for(&self, window: Duration) -> Result<()> {
+        let watching = async {
+            loop {
+                let before = self.cpu()?;
+                tokio::time::sleep(window).await;
+                if self.cpu()?.since(&before) < window / 50 {
+                    return Ok(());
+                }
             }
-        }
+        };
+        self.with_log(patiently("a process to go idle", watching).await)
     }
 
     pub fn resident_bytes(&self) -> Result<f64> {
@@ -128,8 +130,12 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // These fail only if the child is already gone.
-        let _ = self.child.kill();
+        // A child that was reaped may have left its id to another process.
+        if let Ok(None) = self.child.try_wait() {
+            for pid in self.tree().into_iter().filter_map(|pid| Pid::from_raw(pid.try_into().ok()?)) {
+                let _ = kill_process(pid, Signal::KILL);
+            }
+        }
         let _ = self.child.wait();
     }
 }
@@ -144,7 +150,15 @@ impl Cpu {
     }
 }
 
-fn status_field(pid: &str, field: &str) -> Result<String> {
+/// One file of each thread, by its id. A thread may end between the listing and the read.
+fn of_each_thread(pid: u32, file: &str) -> impl Iterator<Item = (std::ffi::OsString, String)> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    threads.filter_map(move |thread| {
+        Some((thread.file_name(), fs::read_to_string(thread.path().join(file)).ok()?))
+    })
+}
+
+pub fn status_field(pid: &str, field: &str) -> Result<String> {
     let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
     let value = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next());
     Ok(value.with_context(|| format!("process {pid} has no {field}"))?.to_owned())

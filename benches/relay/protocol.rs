@@ -2,13 +2,16 @@
 
 use std::fmt;
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Era {
     Modern,
     Legacy,
 }
 
 impl Era {
+    pub const BOTH: [Self; 2] = [Self::Modern, Self::Legacy];
+
     pub fn revision(self) -> &'static str {
         match self {
             Self::Modern => "2026-07-28",

@@ -14,6 +14,13 @@ const TOOLS_NAMED: usize = 5;
 /// The gateway rewrites names that are longer than this, or hold unusual characters.
 const NAME_LENGTH: usize = 48;
 
+/// Fills the `skills` folder of the gateway's settings.
+pub fn write_all(fleet: &Fleet, folder: &Path) -> Result<()> {
+    let skills = folder.join("skills");
+    fs::create_dir(&skills)?;
+    (0..fleet.shape.skills).try_for_each(|number| Skill::new(fleet, number).write(&skills))
+}
+
 pub struct Skill {
     number: usize,
     pub name: String,
@@ -41,7 +48,7 @@ impl Skill {
     }
 
     /// One skill in three uses `allowed-tools`. The others name their tools in the body, as most real ones do.
-    pub fn write(&self, skills: &Path) -> Result<()> {
+    fn write(&self, skills: &Path) -> Result<()> {
         let mut text = format!("---\nname: {}\ndescription: {}\n", self.name, json!(self.description));
         if self.number.is_multiple_of(3) {
             text += &format!("allowed-tools: {}\n---\n\n", self.mentions(", "));

@@ -12,7 +12,7 @@ use crate::upstream::{Message, Server};
 pub const NAME: &str = "child";
 
 pub fn serve(era: Era) -> Result<()> {
-    let server = Server { era, prefix: "", tools: &|| format!("[{}]", probe(PROBE)).into() };
+    let server = Server { era, tolerant: false, prefix: "", tools: &|| format!("[{}]", probe(PROBE)).into() };
     let mut input = BufReader::new(std::io::stdin());
     let mut output = BufWriter::new(std::io::stdout().lock());
     let mut ready = era == Era::Modern;

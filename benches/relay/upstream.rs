@@ -11,6 +11,8 @@ use crate::text::Payload;
 
 pub struct Server<'a> {
     pub era: Era,
+    /// Whether an argument may be escaped in another way.
+    pub tolerant: bool,
     /// What comes before the probe's name.
     pub prefix: &'a str,
     /// Gives the JSON array of tools.
@@ -56,8 +58,13 @@ impl Server<'_> {
     fn call(&self, params: &Params, start: String) -> Result<Reply> {
         let name = params.name.and_then(|name| name.strip_prefix(self.prefix));
         ensure!(name == Some(PROBE), "the tool called is {:?}", params.name);
-        let Arguments { nonce, sent, want, sse, text } = params.arguments.as_ref().context("no arguments")?;
-        ensure!(text.get().as_bytes() == Payload::Argument.of(*sent), "the argument's bytes changed");
+        let Arguments { nonce, sent, want, sse, text, stored } =
+            params.arguments.as_ref().context("no arguments")?;
+        let expected = if *stored { Payload::Result } else { Payload::Argument }.of(*sent);
+        let read = |json| serde_json::from_slice::<String>(json);
+        let text = text.get().as_bytes();
+        let same = text == expected || ((self.tolerant || *stored) && read(text)? == read(&expected)?);
+        ensure!(same, "the argument changed");
         Ok(Reply {
             head: format!(
                 r#"{start}"structuredContent":{{"nonce":{nonce}}},"content":[{{"type":"text","text":"#
@@ -81,6 +88,10 @@ pub struct Message<'a> {
 impl Message<'_> {
     pub fn is_notification(&self) -> bool {
         self.id.is_none()
+    }
+
+    pub fn era(&self) -> Era {
+        if self.params.meta.version == Some(Era::Modern.revision()) { Era::Modern } else { Era::Legacy }
     }
 
     fn id(&self) -> &str {
@@ -117,6 +128,9 @@ struct Arguments<'a> {
     sent: usize,
     want: usize,
     sse: bool,
+    /// The text is that of an earlier result, which the gateway put in place of a URI.
+    #[serde(default)]
+    stored: bool,
     #[serde(borrow)]
     text: &'a RawValue,
 }

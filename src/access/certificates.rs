@@ -16,7 +16,7 @@ use crate::config;
 
 const CACHED_CERTIFICATES: usize = 10_000;
 
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize, serde::Deserialize)]
 pub struct ClientCertificate {
     fingerprint: Vec<u8>,
     names: Vec<String>,

@@ -189,7 +189,10 @@ impl Identities {
 
     /// Whether everyone is the same anonymous caller.
     pub fn is_open(&self) -> bool {
-        self.keys.is_empty() && self.tokens.issuers.is_empty() && self.certificates.is_empty()
+        self.anonymous.is_some()
+            && self.keys.is_empty()
+            && self.tokens.issuers.is_empty()
+            && self.certificates.is_empty()
     }
 
     /// The caller that holds the key of this name.

@@ -12,5 +12,7 @@ mod unambiguous;
 pub use arguments::Conditions;
 pub use certificates::ClientCertificate;
 pub use identity::{ANONYMOUS, AuthFailure, Caller, Identities, Proof};
-pub use limits::{Budget, Cap, Charge, Draws, Gates, Lack, Ledger, Limits, Measure, Permits, Refusal};
+pub use limits::{
+    Budget, Cap, Charge, Draws, Gates, Lack, Ledger, Limits, Measure, Permits, Refusal, SharedLimits, Ticket,
+};
 pub use roles::{Decision, Grant, Roles, Thing, ThingKind};

@@ -17,7 +17,7 @@ use foldhash::HashMap;
 pub use admission::Offer;
 pub use listing::{Listing, read_pages};
 pub use names::{BUILT_IN, Name};
-pub use schema::rebase as rebase_schema;
+pub use schema::{each_dangling, pointer as schema_pointer, rebase as rebase_schema};
 pub use source::{Source, Status};
 pub use tool::{Presentation, Tool};
 pub use uris::{Uris, folders};

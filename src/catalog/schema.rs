@@ -94,21 +94,34 @@ pub fn repair(schema: Val<'_>, edits: &mut Edits) -> Result<(), String> {
 
 /// False for what JavaScript clients cannot compile: a pointer to nothing, or a pattern in Python's dialect.
 pub fn compiles(schema: Val<'_>) -> bool {
-    let mut parsed = None;
     let outcome = walk(schema, 0, &mut None, &mut |node, _| {
-        let (reference, pattern) =
-            (node.get("$ref").as_str().unwrap_or_default(), node.get("pattern").as_str().unwrap_or_default());
-        let pointer = percent_encoding::percent_decode_str(reference.strip_prefix('#').unwrap_or_default())
-            .decode_utf8_lossy();
-        let dangles = pointer.starts_with('/')
-            && parsed.get_or_insert_with(|| schema.to_value()).pointer(&pointer).is_none();
+        let pattern = node.get("pattern").as_str().unwrap_or_default();
         let unescaped = pattern.replace(r"\\", "").replace(r"\(", "");
         let foreign = ["(?i)", "(?s)", "(?m)", "(?x)", "(?P", r"\A", r"\Z", r"\z"]
             .iter()
             .any(|form| unescaped.contains(form));
-        if dangles || foreign { Err(String::new()) } else { Ok(()) }
+        if foreign { Err(String::new()) } else { Ok(()) }
     });
-    outcome.is_ok()
+    outcome.and_then(|()| each_dangling(schema, |_| Err(String::new()))).is_ok()
+}
+
+/// The JSON pointer in a subschema's `$ref`, if that names a place within the same document.
+pub fn pointer(node: Val<'_>) -> Option<String> {
+    let reference = node.get("$ref").as_str()?;
+    let pointer = percent_encoding::percent_decode_str(reference.strip_prefix('#')?).decode_utf8_lossy();
+    pointer.starts_with('/').then(|| pointer.into_owned())
+}
+
+/// Visits each subschema whose `$ref` points to nothing.
+pub fn each_dangling(
+    schema: Val<'_>,
+    mut visit: impl FnMut(Val<'_>) -> Result<(), String>,
+) -> Result<(), String> {
+    let mut parsed = None;
+    walk(schema, 0, &mut None, &mut |node, _| match pointer(node) {
+        Some(to) if parsed.get_or_insert_with(|| schema.to_value()).pointer(&to).is_none() => visit(node),
+        _ => Ok(()),
+    })
 }
 
 /// The schema of `{"result": ...}`, if `schema` does not describe an object.

@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::admission;
 use super::listing::Listing;
 use crate::generator::{Generator, Step};
-use crate::upstream::{Backoff, Error, ErrorKind, Session, Upstream};
+use crate::upstream::{Backoff, Error, ErrorKind, Route, Session, Upstream};
 use crate::wire::Fields;
 
 /// A server that calls its lists stale at once is still not asked more often than this.
@@ -71,21 +71,32 @@ impl Source {
     }
 
     pub fn status(&self) -> Status {
-        self.status.lock().clone()
+        let (mut status, outages) = (self.status.lock().clone(), self.upstream.outages());
+        if let Some(last) = outages.iter().max_by_key(|outage| outage.probed) {
+            status.last_error = status.last_error.max(Some((last.probed, last.cause.clone())));
+            if outages.len() == self.upstream.replica_count() {
+                status.error.get_or_insert_with(|| last.cause.clone());
+            }
+        }
+        status
     }
 
     /// Runs until it is dropped. `changed` is raised on a new listing and on the first failure.
     pub async fn follow(self: Arc<Self>, changed: Arc<Notify>) {
+        tokio::join!(self.keep_listing(&changed), self.upstream.keep_breakers());
+    }
+
+    async fn keep_listing(&self, changed: &Notify) {
         let mut retries = Backoff::up_to(Duration::from_secs(if self.upstream.is_child() { 30 } else { 5 }));
         let mut floor = Backoff::up_to(LONGEST_FLOOR);
         let mut subscription = None;
         loop {
-            let listing = match self.read(&mut subscription).await {
+            let listing = match Box::pin(self.read(&mut subscription)).await {
                 Ok(listing) => listing,
                 Err(error) => {
                     subscription = None;
-                    self.failed(&error, &changed);
-                    sleep(retries.fail()).await;
+                    self.failed(&error, changed);
+                    drop(timeout(retries.fail(), self.upstream.recovered().notified()).await);
                     continue;
                 }
             };
@@ -106,9 +117,9 @@ impl Source {
     }
 
     async fn read(&self, subscription: &mut Option<Subscription>) -> Result<Listing, Error> {
-        let mut retried = false;
+        let (mut retried, mut route) = (false, Route::default());
         loop {
-            let session = self.upstream.catalog_session().await?;
+            let session = self.upstream.catalog_session(route).await?;
             if !subscription.as_ref().is_some_and(|(subscribed, _)| Arc::ptr_eq(subscribed, &session)) {
                 *subscription = subscribe(&self.upstream, &session).await;
             }
@@ -116,11 +127,15 @@ impl Source {
             self.upstream.stale().notified().now_or_never();
             match Listing::read(&self.upstream, &session, self.status().own_listing()).await {
                 Err(error) if error.kind == ErrorKind::SessionLost && !retried => retried = true,
+                Err(error) if self.upstream.lists_elsewhere(&session, &error, &mut route) => {}
                 Err(error) => {
                     self.upstream.doubt(&session, &error);
                     return Err(error);
                 }
-                listing => return listing,
+                Ok(listing) => {
+                    self.upstream.trust(&session);
+                    return Ok(listing);
+                }
             }
         }
     }

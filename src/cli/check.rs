@@ -35,6 +35,14 @@ pub fn run(args: Args) -> Outcome {
         skills(&snapshot, &mut found);
         keys(&snapshot, &mut found);
         guards(&snapshot, &mut found);
+        for source in snapshot.policy.sources.iter().filter(|source| source.status().is_up()) {
+            let (name, dead) = (source.upstream.name(), source.upstream.dead_replicas().await);
+            let faults = dead.iter().map(|of| format!("upstream {name}: URL {} {}", of.replica, of.cause));
+            found.faults.extend(faults);
+        }
+        if let Some(redis) = &gateway.redis {
+            found.faults.extend(redis.check().await.err().map(|down| down.to_string()));
+        }
         found.faults.extend(snapshot.policy.identities.issuer_faults().await);
         found.faults.extend(
             snapshot.policy.config.server.tls.as_ref().and_then(|tls| crate::front::Tls::load(tls).err()),

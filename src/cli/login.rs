@@ -21,7 +21,7 @@ use super::options::{ConfigFile, QUIET};
 use super::output::{note, say};
 use super::{Outcome, runtime};
 use crate::config::{Config, Endpoint, HttpEndpoint};
-use crate::store::{Account, Login, Logins, Sealer};
+use crate::store::{Account, Login, Logins, Store, state_dir};
 use crate::upstream::credentials::Attempt;
 use crate::upstream::http::zone;
 use crate::view::unknown;
@@ -51,11 +51,14 @@ type Visit = (String, oneshot::Sender<String>);
 
 pub fn run(args: Args) -> Outcome {
     let (config, name) = (args.file.load(QUIET)?, &args.upstream);
-    let (endpoint, dir) = (endpoint(&config, name)?, crate::gateway::state_dir(&config));
-    let logins = Sealer::load(&dir)
-        .and_then(|sealer| Logins::new(&dir, &sealer))
-        .map_err(|error| format!("cannot keep logins in {} (server.state_dir): {error}", dir.display()))?;
-    runtime::block_on(Some(1), async {
+    let endpoint = endpoint(&config, name)?;
+    runtime::block_on(async {
+        let Store { logins, redis, .. } = Store::open(&config).map_err(|error| {
+            format!("cannot keep logins in {} (server.state_dir): {error}", state_dir(&config).display())
+        })?;
+        if let Some(redis) = redis {
+            redis.check().await.map_err(|down| format!("cannot keep logins: {down}"))?;
+        }
         if args.forget {
             return forget(name, &logins).await;
         }

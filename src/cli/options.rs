@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::config::{Config, Watched};
-use crate::gateway::{Gateway, Incoming};
+use crate::gateway::{Gateway, Incoming, Via};
 use crate::telemetry::logs;
 use crate::view::{Declaration, unknown};
 
@@ -30,7 +30,7 @@ impl ConfigFile {
             if self.config.exists() { "" } else { ". Name another with --config, or try `toolcrib demo`." };
         let config = files.load().map_err(|error| format!("{error}{advice}"))?;
         logs::start(&config.log, default_level)?;
-        config.notes.iter().for_each(|note| tracing::warn!(note, "not carried over"));
+        config.notes.iter().for_each(|note| tracing::warn!(note, "check the config"));
         Ok((config, files))
     }
 }
@@ -92,6 +92,14 @@ impl ViewOptions {
             skills: names(&self.skills),
             ..Declaration::default()
         });
-        Ok(Incoming { caller, address: None, declared, headers: None, session: None, streams: true })
+        Ok(Incoming {
+            caller,
+            address: None,
+            declared,
+            headers: None,
+            session: None,
+            streams: true,
+            via: Via::Client,
+        })
     }
 }

@@ -79,7 +79,7 @@ fn confirm() -> Result<(), String> {
     }
     note!("Approve? [y/N]");
     // The gateway's handler now takes Ctrl-C, so the wait for an answer has to listen for it too.
-    let answered = runtime::block_on(Some(1), async {
+    let answered = runtime::block_on(async {
         let reading = tokio::task::spawn_blocking(|| stdin().lines().next()?.ok());
         let answer = tokio::select! {
             answer = reading => answer.ok().flatten().unwrap_or_default(),

@@ -1,6 +1,5 @@
 //! Reloads the config when its files change, and on SIGHUP.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
@@ -13,10 +12,9 @@ use crate::gateway::Gateway;
 const POLL: Duration = Duration::from_millis(500);
 
 /// Goes on until the handle is dropped.
-pub fn follow(gateway: &Arc<Gateway>, mut files: Watched) -> Result<AbortOnDropHandle<()>, String> {
+pub fn follow(gateway: &'static Gateway, mut files: Watched) -> Result<AbortOnDropHandle<()>, String> {
     let mut hangup =
         signal(SignalKind::hangup()).map_err(|error| format!("cannot listen for SIGHUP: {error}"))?;
-    let gateway = gateway.clone();
     Ok(AbortOnDropHandle::new(tokio::spawn(async move {
         loop {
             let is_asked = timeout(POLL, hangup.recv()).await.is_ok();

@@ -1,10 +1,9 @@
 //! Starting and stopping a gateway around a command's work.
 
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -12,9 +11,9 @@ use super::Outcome;
 use super::output::note;
 use crate::config::Config;
 use crate::gateway::Gateway;
+use crate::threads::{self, Workers};
 
-/// Runs `work` on this many threads, or on one for each core.
-pub fn block_on(threads: Option<usize>, work: impl Future<Output = Outcome>) -> Outcome {
+pub fn block_on(work: impl Future<Output = Outcome>) -> Outcome {
     // The usual 1,024 descriptors are too few for a gateway. Where the system refuses, they have to do.
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(
@@ -22,12 +21,7 @@ pub fn block_on(threads: Option<usize>, work: impl Future<Output = Outcome>) -> 
         Rlimit { current: Some(files.maximum.unwrap_or(10_240).min(1 << 20)).max(files.current), ..files },
     );
 
-    let runtime = match threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
-    {
-        0 | 1 => Builder::new_current_thread().enable_all().build(),
-        threads => Builder::new_multi_thread().worker_threads(threads).enable_all().build(),
-    };
-    let runtime = runtime.map_err(|error| format!("cannot start: {error}"))?;
+    let runtime = threads::runtime().map_err(|error| format!("cannot start: {error}"))?;
     let outcome = runtime.block_on(work);
     // A read of standard input cannot be interrupted.
     runtime.shutdown_background();
@@ -38,7 +32,7 @@ pub fn block_on(threads: Option<usize>, work: impl Future<Output = Outcome>) -> 
 /// signal cuts the work short.
 pub async fn with_gateway(
     config: Config,
-    work: impl AsyncFnOnce(&Arc<Gateway>, CancellationToken) -> Outcome,
+    work: impl AsyncFnOnce(&'static Gateway, CancellationToken) -> Outcome,
 ) -> Outcome {
     let listen = |kind| signal(kind).map_err(|error| format!("cannot listen for signals: {error}"));
     let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
@@ -50,25 +44,33 @@ pub async fn with_gateway(
         }
     };
     let outcome = tokio::select! {
-        outcome = work(&gateway, stop.clone()) => outcome,
+        outcome = work(gateway, stop.clone()) => outcome,
         () = signals => Ok(ExitCode::FAILURE),
     };
     gateway.shut_down().await;
     outcome
 }
 
+/// The allocator returns free memory to the system only in the course of its work, so an idle process would keep all
+/// that it took in a burst.
+pub async fn return_memory(workers: Workers) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let collect = || mimalloc::collect(false);
+        workers.on_each(collect);
+        collect();
+    }
+}
+
 /// For a command that asks a ready gateway one thing.
-pub fn once_ready(config: Config, work: impl AsyncFnOnce(&Arc<Gateway>) -> Outcome) -> Outcome {
-    block_on(
-        Some(1),
-        with_gateway(config, async |gateway, stop| {
-            let asking = async {
-                gateway.ready().await;
-                work(gateway).await
-            };
-            stop.run_until_cancelled(asking).await.unwrap_or(Ok(ExitCode::FAILURE))
-        }),
-    )
+pub fn once_ready(config: Config, work: impl AsyncFnOnce(&'static Gateway) -> Outcome) -> Outcome {
+    block_on(with_gateway(config, async |gateway, stop| {
+        let asking = async {
+            gateway.ready().await;
+            work(gateway).await
+        };
+        stop.run_until_cancelled(asking).await.unwrap_or(Ok(ExitCode::FAILURE))
+    }))
 }
 
 /// Says what makes a report incomplete.

@@ -6,6 +6,7 @@ use super::options::ConfigFile;
 use super::{Outcome, reload, runtime};
 use crate::config::{Config, Watched};
 use crate::front::Listeners;
+use crate::threads::Workers;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,7 +16,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     let (config, files) = args.file.watch("info")?;
-    runtime::block_on(config.server.threads, async {
+    runtime::block_on(async {
         let listeners = Listeners::bind(&config)?;
         serve(config, Some(files), listeners).await
     })
@@ -24,10 +25,13 @@ pub fn run(args: Args) -> Outcome {
 pub async fn serve(config: Config, files: Option<Watched>, listeners: Listeners) -> Outcome {
     let (url, admin) =
         (listeners.url(&config), listeners.admin_address.map(|address| format!("http://{address}")));
+    let workers = Workers::start(config.server.threads)?;
+    tokio::spawn(runtime::return_memory(workers.clone()));
     runtime::with_gateway(config, async |gateway, stop| {
         let _reloading = files.map(|files| reload::follow(gateway, files)).transpose()?;
+        gateway.join_cluster(workers.clone()).await?;
         tracing::info!(url, admin, address = %listeners.address, "listening");
-        listeners.serve(gateway.clone(), stop).await;
+        listeners.serve(gateway, workers, stop).await;
         tracing::info!("stopping");
         Ok(ExitCode::SUCCESS)
     })

@@ -86,6 +86,7 @@ fn reword(wanted: &str) -> &str {
         "a sequence" => r#"a list, as in ["a", "b"]"#,
         "a string" | "path string" => "text in quotes",
         "a boolean" => "true or false",
+        "f64" => "a number",
         "usize" | "u64" => "a whole number that is not negative",
         _ if wanted.ends_with("map") || wanted.starts_with("struct ") => "a table",
         _ => wanted,

@@ -10,22 +10,28 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Expected,
 use serde_json::{Map, Value, json};
 
 use super::schema::Config;
-use super::upstream;
+use super::{traces, upstream};
+
+const VARIABLE: &str = r"\$\{";
 
 pub fn json_schema() -> Value {
     let mut schema = describe::<Config>(&[]);
     schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     schema["title"] = "toolcrib's config.toml".into();
-    // Loading takes these two out before it reads the rest.
+    // Loading takes these out before it reads the rest.
     schema["properties"]["include"] = describe::<Vec<String>>(&[]);
+    schema["properties"]["traces"] = describe::<traces::Written>(&[]);
     schema["properties"]["upstreams"] =
         json!({ "type": "object", "additionalProperties": describe::<upstream::Written>(&[]) });
+    // The parser would run a program named `true`, which nobody means.
+    schema["properties"]["upstreams"]["additionalProperties"]["properties"]["command"]["type"] =
+        "string".into();
     schema
 }
 
 fn describe<T: DeserializeOwned>(path: &[&str]) -> Value {
     let inner = |key| describe::<T>(&[path, &[key]].concat());
-    match T::deserialize(Probe(path)).err().unwrap_or(Wanted::Unknown) {
+    match T::deserialize(Probe(path, None)).err().unwrap_or(Wanted::Unknown) {
         Wanted::Struct(keys) => {
             let properties: Map<_, _> = keys.iter().map(|key| (key.to_string(), inner(key))).collect();
             json!({ "type": "object", "properties": properties, "additionalProperties": false })
@@ -35,18 +41,32 @@ fn describe<T: DeserializeOwned>(path: &[&str]) -> Value {
         Wanted::Choice(names) => json!({ "enum": names }),
         Wanted::String => json!({ "type": "string" }),
         // `${VARIABLE}` can stand for a number or a boolean.
-        Wanted::Scalar(kind) => json!({ "type": [kind, "string"], "pattern": r"\$\{" }),
-        Wanted::Text(expected) => {
-            json!({ "type": ["string", "integer", "boolean"], "description": expected })
-        }
+        Wanted::Scalar(kind) => json!({ "type": [kind, "string"], "pattern": VARIABLE }),
+        Wanted::Text(expected) => match choices(&expected) {
+            Some(names) => json!({ "anyOf": [{ "enum": names }, { "type": "string", "pattern": VARIABLE }] }),
+            None => {
+                let takes =
+                    |sample| matches!(T::deserialize(Probe(path, Some(&sample))), Err(Wanted::Sample));
+                let mut kinds = vec!["string"];
+                kinds.extend((takes(json!(0)) || takes(json!(1024))).then_some("integer"));
+                kinds.extend(takes(json!(true)).then_some("boolean"));
+                json!({ "type": kinds, "description": expected })
+            }
+        },
         Wanted::Any(expected) => json!({ "description": expected }),
-        Wanted::OtherType | Wanted::Unknown => json!({}),
+        Wanted::Sample | Wanted::OtherType | Wanted::Unknown => json!({}),
     }
 }
 
-/// A document that has only the keys of this path, one inside the other.
+/// The names in `"a", "b" or "c"`, if it says no more than that.
+fn choices(expected: &str) -> Option<Vec<&str>> {
+    let is_list = expected.split('"').step_by(2).all(|between| matches!(between, "" | ", " | " or "));
+    is_list.then(|| expected.split('"').skip(1).step_by(2).collect())
+}
+
+/// A document that has only the keys of this path, one inside the other, and perhaps a sample value at its end.
 #[derive(Clone, Copy)]
-struct Probe<'a>(&'a [&'a str]);
+struct Probe<'a>(&'a [&'a str], Option<&'a Value>);
 
 #[derive(Debug)]
 enum Wanted {
@@ -60,6 +80,8 @@ enum Wanted {
     Text(String),
     /// Text or a table, which is parsed later.
     Any(String),
+    /// It took the sample.
+    Sample,
     OtherType,
     Unknown,
 }
@@ -74,6 +96,12 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     type Error = Wanted;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Wanted> {
+        if let Some(sample) = self.1 {
+            return Err(sample
+                .clone()
+                .deserialize_any(visitor)
+                .map_or(Wanted::OtherType, |_| Wanted::Sample));
+        }
         let expected = (&visitor as &dyn Expected).to_string();
         match visitor.visit_map(MapDeserializer::new(std::iter::empty::<(&str, &str)>())) {
             Err(Wanted::OtherType) => Err(Wanted::Text(expected)),
@@ -133,7 +161,7 @@ impl<'de> de::MapAccess<'de> for Probe<'_> {
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Wanted> {
-        seed.deserialize(Probe(&self.0[1..]))
+        seed.deserialize(Probe(&self.0[1..], self.1))
     }
 }
 

@@ -11,7 +11,7 @@ use super::expand::{Scope, Variables};
 use super::import::{self, Imports};
 use super::layers::{self, Layers};
 use super::schema::Config;
-use super::{upstream, validate};
+use super::{traces, upstream, validate};
 
 /// Loads toolcrib's TOML or an MCP client's own file, and then the `TOOLCRIB__` variables.
 pub fn load(path: &Path) -> Result<Config, Error> {
@@ -67,6 +67,7 @@ fn build(
     let mut tree = layers.merged()?;
     tree.remove("include");
     let upstreams = tree.remove("upstreams").unwrap_or_else(|| json!({}));
+    let traces = tree.remove("traces").unwrap_or_else(|| json!({}));
 
     let mut config = sections(tree.into(), scope).map_err(|fault| layers.blame(fault))?;
     let upstreams: Table =
@@ -90,6 +91,11 @@ fn build(
     }
     config.notes = imports.notes;
     validate::check(&config, &names).map_err(|fault| layers.blame(fault))?;
+    if config.auth.as_ref().is_some_and(|auth| !auth.has_credentials() && !auth.anonymous) {
+        config.notes.push("[auth] lets nobody in; add a key with `toolcrib key new NAME`".to_owned());
+    }
+    config.traces =
+        traces::read(traces, scope, &mut config.notes).map_err(|f| layers.blame(f.under(&["traces"])))?;
     Ok(config)
 }
 
@@ -108,10 +114,10 @@ fn includes(own: &Table, file: &str, scope: Scope<'_>) -> Result<Vec<String>, Er
     read.map(|read| read.include).map_err(|fault| layers.blame(fault))
 }
 
-/// Everything but the upstreams.
+/// Everything but the upstreams and traces.
 fn sections(mut tree: Value, scope: Scope<'_>) -> Result<Config, Fault> {
     scope.expand_all(&mut tree, false)?;
-    let mut config = layers::extract(&tree, &["upstreams", "include"])?;
+    let mut config = layers::extract(&tree, &["upstreams", "include", "traces"])?;
     anchor(&mut config, scope);
     Ok(config)
 }

@@ -17,6 +17,9 @@ pub struct Results {
     pub inline_limit: Option<ByteSize>,
     #[serde(deserialize_with = "value::size")]
     pub store_size: usize,
+    /// What one caller may hold of that. Absent: half, or all where there is only one caller.
+    #[serde(deserialize_with = "value::some")]
+    pub caller_store_size: Option<ByteSize>,
     #[serde(deserialize_with = "value::one")]
     pub ttl: Duration,
     /// Callers who have one of these roles in common may use each other's results.
@@ -28,6 +31,7 @@ impl Default for Results {
         Self {
             inline_limit: None,
             store_size: 256 << 20,
+            caller_store_size: None,
             ttl: Duration::from_secs(3600),
             share_within: Vec::new(),
         }

@@ -34,10 +34,13 @@ pub struct Config {
     pub limits: BTreeMap<String, Limit>,
     pub audit: Option<Audit>,
     pub results: super::Results,
+    pub cluster: Option<super::Cluster>,
+    #[serde(skip)]
+    pub traces: Option<super::Traces>,
     /// Where pins are, if there are any.
     #[serde(skip)]
     pub lock_file: PathBuf,
-    /// What an imported file held that could not be carried over.
+    /// Warnings, such as what an imported file or an `OTEL_` variable held that could not be carried over.
     #[serde(skip)]
     pub notes: Vec<String>,
 }
@@ -154,8 +157,11 @@ pub struct Upstream {
     pub exclude_tools: Vec<String>,
     /// Patterns over the server's own tool names that count as read-only.
     pub read_only: Vec<String>,
+    pub breaker: super::Breaker,
     /// Changes with any setting, and with the contents of the files that they name.
     pub fingerprint: u64,
+    /// The same, for only the settings that sessions and processes are made with.
+    pub connection: u64,
 }
 
 impl Upstream {
@@ -179,7 +185,9 @@ impl Upstream {
             include_tools: Vec::new(),
             exclude_tools: Vec::new(),
             read_only: Vec::new(),
+            breaker: super::Breaker::default(),
             fingerprint: 0,
+            connection: 0,
         }
     }
 }
@@ -200,6 +208,8 @@ pub enum Endpoint {
 pub struct HttpEndpoint {
     pub credentials: Box<super::Credentials>,
     pub url: Url,
+    /// More URLs of the same server.
+    pub replicas: Vec<Url>,
     /// Every value is marked sensitive.
     pub headers: HeaderMap,
     /// A PEM file of roots, trusted besides the platform's.

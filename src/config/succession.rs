@@ -8,7 +8,7 @@ impl Config {
         // A file that is cut short may well be valid.
         if running.auth.is_some() && self.auth.is_none() {
             return Err("the file has lost its [auth] table, which would let everyone use everything; \
-                        if that is meant, set auth.anonymous = true or restart"
+                        to revoke the last key, leave an empty [auth] table, which lets nobody in"
                 .to_owned());
         }
         let mut kept = Vec::new();
@@ -22,7 +22,15 @@ impl Config {
         }
         keep!(server.listen, server.public_url, server.allowed_hosts, server.allowed_origins, server.tls);
         keep!(server.state_dir, server.max_message_size, server.max_connections, server.read_timeout);
-        keep!(server.threads, admin.listen, log.level, log.format, audit);
+        keep!(server.threads, admin.listen, log.level, log.format, audit, traces);
+        match (&mut self.cluster, &running.cluster) {
+            (None, None) => {}
+            (Some(new), Some(old)) if new.is_same_place(old) => {}
+            (new, old) => {
+                new.clone_from(old);
+                kept.push("cluster");
+            }
+        }
         Ok(kept)
     }
 }

@@ -15,20 +15,33 @@ use url::Url;
 
 use super::error::Fault;
 use super::expand::{CALLER_DIR, Scope};
+use super::replicas::Urls;
 use super::schema::{Agent, Endpoint, HttpEndpoint, Isolation, StdioEndpoint, Upstream};
 use super::value::Text;
-use super::{credentials, layers, names, validate};
+use super::{Breaker, credentials, layers, names, validate};
 use crate::wire::Revision;
 
 /// A fixed value for one of these would break framing or join callers' sessions.
 const RESERVED_HEADERS: [&str; 3] = ["content-length", "transfer-encoding", "mcp-session-id"];
+/// No session or process depends on these, so a reload that changes nothing else keeps those.
+const APART_FROM_CONNECTION: [&str; 9] = [
+    "prefix",
+    "aliases",
+    "timeout",
+    "idle_timeout",
+    "refresh",
+    "include_tools",
+    "exclude_tools",
+    "read_only",
+    "breaker",
+];
 /// Under the minute after which many MCP clients cancel a call, and with it the agent's task.
 const AGENT_WAIT: Duration = Duration::from_secs(50);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Written {
-    url: Option<Text<Url>>,
+    url: Option<Urls>,
     a2a: Option<Text<Url>>,
     wait: Option<Text<Duration>>,
     headers: BTreeMap<String, Text<String>>,
@@ -52,6 +65,7 @@ pub(super) struct Written {
     include_tools: Vec<String>,
     exclude_tools: Vec<String>,
     read_only: Vec<String>,
+    breaker: Breaker,
 }
 
 pub(super) fn read(name: &str, mut table: Value, scope: Scope<'_>) -> Result<Upstream, Fault> {
@@ -64,13 +78,19 @@ pub(super) fn read(name: &str, mut table: Value, scope: Scope<'_>) -> Result<Ups
         Some(_) => refuse(&table, &["url", "command", "protocol", "isolation", "roots"], "no `a2a`")?,
         None => refuse(&table, &["wait"], "`a2a`")?,
     }
-    let endpoint = match (written.url.as_ref().or(written.a2a.as_ref()), &written.command) {
-        (Some(Text(url)), None) => {
+    let urls = written.url.as_ref().map(|urls| (&urls.first, urls.others.clone()));
+    let urls = urls.or(written.a2a.as_ref().map(|url| (&url.0, Vec::new())));
+    let endpoint = match (urls, &written.command) {
+        (Some((url, replicas)), None) => {
             refuse(&table, &["args", "env", "cwd"], "a `command`")?;
-            Endpoint::Http(written.http(url.clone(), scope)?)
+            Endpoint::Http(written.http(url.clone(), replicas, scope)?)
         }
         (None, Some(Text(command))) => {
-            refuse(&table, &["headers", "ca_file", "pass_headers", "pass_claims", "oauth"], "a `url`")?;
+            refuse(
+                &table,
+                &["headers", "ca_file", "pass_headers", "pass_claims", "oauth", "breaker"],
+                "a `url`",
+            )?;
             Endpoint::Stdio(written.stdio(command.trim(), scope)?)
         }
         (Some(_), Some(_)) => return Err("has both `url` and `command`; keep one".to_owned().into()),
@@ -78,6 +98,10 @@ pub(super) fn read(name: &str, mut table: Value, scope: Scope<'_>) -> Result<Ups
     };
 
     let roots = written.ca_file.as_ref().and_then(|path| super::read_text(&scope.path(path)).ok());
+    let hasher = BuildHasherDefault::<DefaultHasher>::new();
+    let settings = table.as_object().into_iter().flatten();
+    let connection: Vec<_> =
+        settings.filter(|(key, _)| !APART_FROM_CONNECTION.contains(&key.as_str())).collect();
     let default = Upstream::new(name, endpoint);
     let upstream = Upstream {
         endpoint: default.endpoint,
@@ -94,12 +118,15 @@ pub(super) fn read(name: &str, mut table: Value, scope: Scope<'_>) -> Result<Ups
         include_tools: written.include_tools,
         exclude_tools: written.exclude_tools,
         read_only: written.read_only,
-        fingerprint: BuildHasherDefault::<DefaultHasher>::new().hash_one((&table, roots)),
+        breaker: written.breaker,
+        fingerprint: hasher.hash_one((&table, &roots)),
+        connection: hasher.hash_one((connection, &roots)),
     };
     if !upstream.prefix.is_empty() {
         names::check(&upstream.prefix).map_err(|message| Fault::at(&["prefix"], message))?;
     }
     validate::within(&["max_sessions"], upstream.max_sessions, 1..=validate::MAX_COUNT)?;
+    validate::within(&["breaker", "failures"], upstream.breaker.failures, 1..=validate::MAX_COUNT)?;
     Ok(upstream)
 }
 
@@ -111,25 +138,13 @@ fn refuse(table: &Value, keys: &[&str], needed: &str) -> Result<(), Fault> {
 }
 
 impl Written {
-    fn http(&self, mut url: Url, scope: Scope<'_>) -> Result<HttpEndpoint, Fault> {
-        let mut headers = HeaderMap::new();
-        let basic = take_credentials(&mut url).map(|value| (AUTHORIZATION.as_str(), value));
-        let written = self.headers.iter().map(|(name, value)| (name.as_str(), value.0.clone()));
-        for (name, value) in basic.into_iter().chain(written) {
-            // A bad name is often a whole `Name: value` line, so it is not quoted.
-            let header = HeaderName::try_from(name.trim()).map_err(|_| {
-                Fault::at(&["headers"], "a name is not valid in HTTP; write Name = \"value\"")
-            })?;
-            let fault = |message| Fault::at(&["headers", name], message);
-            if RESERVED_HEADERS.contains(&header.as_str()) {
-                return Err(fault("toolcrib sets this header itself; remove it"));
-            }
-            let mut value = HeaderValue::try_from(value.trim()).map_err(|_| {
-                fault("the value holds a line break or a character outside plain ASCII; remove it")
-            })?;
-            value.set_sensitive(true);
-            headers.try_insert(header, value).map_err(|_| fault("there are too many headers"))?;
+    fn http(&self, mut url: Url, mut replicas: Vec<Url>, scope: Scope<'_>) -> Result<HttpEndpoint, Fault> {
+        let basic = basic_credential(&url);
+        if replicas.iter_mut().any(|replica| take_credentials(replica) != basic) {
+            let message = "replicas share their credentials; give each URL the same `user:password@`";
+            return Err(Fault::at(&["url"], message));
         }
+        let headers = headers(&mut url, &self.headers)?;
         let credentials =
             Box::new(credentials::read(&self.pass_headers, &self.pass_claims, self.oauth.as_ref())?);
         if credentials.are_personal() && matches!(self.isolation, Some(Text(Isolation::Shared))) {
@@ -138,6 +153,7 @@ impl Written {
         }
         Ok(HttpEndpoint {
             url,
+            replicas,
             headers,
             credentials,
             ca_file: self.ca_file.as_ref().map(|path| scope.path(path)),
@@ -170,6 +186,28 @@ impl Written {
             cwd: Some(cwd),
         })
     }
+}
+
+/// A `headers` table, with the credentials that are taken out of `url`.
+pub(super) fn headers(url: &mut Url, given: &BTreeMap<String, Text<String>>) -> Result<HeaderMap, Fault> {
+    let mut headers = HeaderMap::new();
+    let basic = take_credentials(url).map(|value| (AUTHORIZATION.as_str(), value));
+    let written = given.iter().map(|(name, value)| (name.as_str(), value.0.clone()));
+    for (name, value) in basic.into_iter().chain(written) {
+        // A bad name is often a whole `Name: value` line, so it is not quoted.
+        let header = HeaderName::try_from(name.trim())
+            .map_err(|_| Fault::at(&["headers"], "a name is not valid in HTTP; write Name = \"value\""))?;
+        let fault = |message| Fault::at(&["headers", name], message);
+        if RESERVED_HEADERS.contains(&header.as_str()) {
+            return Err(fault("toolcrib sets this header itself; remove it"));
+        }
+        let mut value = HeaderValue::try_from(value.trim()).map_err(|_| {
+            fault("the value holds a line break or a character outside plain ASCII; remove it")
+        })?;
+        value.set_sensitive(true);
+        headers.try_insert(header, value).map_err(|_| fault("there are too many headers"))?;
+    }
+    Ok(headers)
 }
 
 /// Turns `user:password@` into a header's value, so that the URL can be shown without them.

@@ -28,6 +28,7 @@ pub(super) fn check(config: &Config, upstreams: &[String]) -> Result<(), Fault> 
     }
     super::limit::check(config, upstreams)?;
     super::results::check(config)?;
+    super::cluster::check(config)?;
     if config.upstreams.is_empty() {
         let fix = "add an [upstreams.NAME] table with a `url` or a `command`";
         return Err(match config.notes.as_slice() {
@@ -132,10 +133,6 @@ pub(super) fn patterns<'a>(
 }
 
 fn auth(auth: &Auth, config: &Config) -> Result<(), Fault> {
-    if !auth.has_credentials() && !auth.anonymous {
-        let message = "lets nobody in; add a key with `toolcrib key new NAME`, or set anonymous = true";
-        return Err(Fault::at(&["auth"], message));
-    }
     if auth.anonymous_roles.is_some() && !auth.anonymous {
         return Err(Fault::at(
             &["auth", "anonymous_roles"],

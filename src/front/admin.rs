@@ -1,7 +1,6 @@
 //! The admin listener. Metrics and health are open to whoever reaches it, and the dashboard is guarded.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -14,7 +13,7 @@ use super::dashboard::Dashboard;
 use crate::gateway::Gateway;
 
 pub struct Admin {
-    gateway: Arc<Gateway>,
+    gateway: &'static Gateway,
     stopping: CancellationToken,
     is_loopback: bool,
     dashboard: Dashboard,
@@ -22,8 +21,13 @@ pub struct Admin {
 
 impl Admin {
     /// `url` is the MCP endpoint.
-    pub fn new(gateway: Arc<Gateway>, stopping: CancellationToken, address: SocketAddr, url: String) -> Self {
-        let dashboard = Dashboard::start(gateway.clone(), url);
+    pub fn new(
+        gateway: &'static Gateway,
+        stopping: CancellationToken,
+        address: SocketAddr,
+        url: String,
+    ) -> Self {
+        let dashboard = Dashboard::start(gateway, url);
         Self { gateway, stopping, is_loopback: address.ip().is_loopback(), dashboard }
     }
 
@@ -59,7 +63,7 @@ impl Admin {
             Some(key) if digest(&SHA256, key.trim().as_bytes()).as_ref() == expected => return None,
             Some(_) => {
                 self.gateway.metrics.auth_failures.with_label_values(&["admin"]).inc();
-                super::audit::wrong_admin_key(&self.gateway, headers);
+                super::audit::wrong_admin_key(self.gateway, headers);
             }
             None => {}
         }

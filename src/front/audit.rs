@@ -42,7 +42,7 @@ where
         if self.visitor.site.gateway.audit.is_none() {
             return Either::Left(self.inner.call(request));
         }
-        let (gateway, started) = (self.visitor.site.gateway.clone(), Instant::now());
+        let (gateway, started) = (self.visitor.site.gateway, Instant::now());
         let (address, trace) =
             (self.visitor.address(request.headers()), TraceId::of(Val::missing(), Some(request.headers())));
         let (method, uri) = (request.method().clone(), request.uri().clone());

@@ -15,7 +15,7 @@ use crate::gateway::Gateway;
 use crate::wire::code;
 
 pub async fn identify(visitor: &Visitor, head: &Parts) -> Result<Arc<Caller>, Box<Response<Body>>> {
-    let (gateway, certificate) = (&visitor.site.gateway, visitor.remote.certificate.as_ref());
+    let (gateway, certificate) = (visitor.site.gateway, visitor.remote.certificate.as_ref());
     let known = gateway.current().policy.identities.identify(&head.headers, certificate);
     let judged = match known {
         Some(judged) => judged,

@@ -131,7 +131,7 @@ pub fn json(reply: Reply) -> Response<Body> {
             response
         }
     };
-    if let Some(session) = reply.session.and_then(|session| HeaderValue::try_from(session).ok()) {
+    if let Some(session) = reply.session.and_then(|session| HeaderValue::from_str(&session).ok()) {
         response.headers_mut().insert(&headers::SESSION, session);
     }
     if let Some(seconds) = reply.retry_after {

@@ -34,7 +34,7 @@ pub fn preflight(request: &HeaderMap) -> Response<Body> {
 }
 
 pub fn allow(response: &mut HeaderMap, origin: HeaderValue) {
-    let exposed = "Mcp-Session-Id, Mcp-Protocol-Version, WWW-Authenticate, Retry-After";
+    let exposed = "Mcp-Session-Id, Mcp-Protocol-Version, WWW-Authenticate, Retry-After, A2A-Extensions, X-A2A-Extensions";
     response.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin);
     response.insert(ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static(exposed));
     response.append(VARY, HeaderValue::from_static("Origin"));

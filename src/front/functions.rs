@@ -15,7 +15,7 @@ pub const ROOT: &str = "/v1/tools";
 pub const OPENAPI: &str = "/v1/openapi.json";
 
 pub async fn respond(visitor: &Visitor, head: &mut Parts, body: hyper::body::Incoming) -> Response<Body> {
-    let gateway = &visitor.site.gateway;
+    let gateway = visitor.site.gateway;
     let base = (head.uri.path() == OPENAPI).then(|| visitor.site.base_url(head));
     let mut incoming =
         match auth::identify(visitor, head).await.and_then(|caller| mcp::admit(visitor, caller, head)) {
@@ -52,10 +52,11 @@ fn definitions(gateway: &Gateway, incoming: &Incoming, query: &str) -> Result<Ro
     let format = form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key.eq_ignore_ascii_case("format"));
     let list = match format.map(|(_, format)| format.to_ascii_lowercase()).as_deref() {
         None | Some("openai") => List::OpenAi,
+        Some("azure") => List::Azure,
         Some("anthropic") => List::Anthropic,
         Some(other) => {
             return Err(RpcError::invalid_params(format!(
-                "Unknown format \"{other:.100}\". Use openai or anthropic."
+                "Unknown format \"{other:.100}\". Use openai, azure or anthropic."
             )));
         }
     };

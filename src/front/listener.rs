@@ -12,6 +12,7 @@ use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
+use prometheus::IntCounter;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::timeout;
@@ -20,19 +21,36 @@ use tokio_util::task::TaskTracker;
 use tower::{Service, ServiceExt};
 
 use super::body::Body;
+use super::full::Full;
 use super::tls::Tls;
 use crate::access::ClientCertificate;
 use crate::config;
+use crate::threads::Workers;
 
 const BACKLOG: u32 = 4096;
-const FULL: &[u8] =
-    b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\ncontent-length: 61\r\n\r\n\
-    The gateway is at its limit of connections (max_connections).";
 
 /// The other end of a connection.
 pub struct Remote {
     pub address: IpAddr,
     pub certificate: Option<Arc<ClientCertificate>>,
+}
+
+pub trait Responder:
+    Service<Request<Incoming>, Response = Response<Body>, Error = Infallible, Future: Send>
+    + Clone
+    + Send
+    + Sync
+    + 'static
+{
+}
+
+impl<S> Responder for S where
+    S: Service<Request<Incoming>, Response = Response<Body>, Error = Infallible, Future: Send>
+        + Clone
+        + Send
+        + Sync
+        + 'static
+{
 }
 
 pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
@@ -46,19 +64,15 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 /// Returns after `stop`, once every connection has finished its requests.
-pub async fn serve<S>(
+pub async fn serve<S: Responder>(
     listener: TcpListener,
     tls: Option<Arc<Tls>>,
+    workers: Workers,
     service_for: impl Fn(Remote) -> S + Send + Sync + 'static,
     settings: config::Server,
+    refused: IntCounter,
     stop: CancellationToken,
-) where
-    S: Service<Request<Incoming>, Response = Response<Body>, Error = Infallible, Future: Send>
-        + Clone
-        + Send
-        + Sync
-        + 'static,
-{
+) {
     let mut http = Builder::new(TokioExecutor::new());
     http.http1().timer(TokioTimer::new()).header_read_timeout(settings.read_timeout);
     http.http2()
@@ -67,30 +81,26 @@ pub async fn serve<S>(
         .max_concurrent_streams(1024);
     let (http, connections) = (Arc::new(http), TaskTracker::new());
     let (service_for, patience) = (Arc::new(service_for), settings.read_timeout);
+    let mut full = Full::new(refused);
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
         match accepted {
             Ok((stream, _)) if connections.len() >= settings.max_connections => {
-                _ = rustix::io::write(&stream, if tls.is_none() { FULL } else { &[] })
+                full.refuse(stream, tls.is_some())
             }
             Ok((stream, peer)) => {
                 let (http, stop, address) = (http.clone(), stop.child_token(), peer.ip());
                 let Some(tls) = tls.clone() else {
                     let service = service_for(Remote { address, certificate: None });
-                    connections.spawn(connection(http, stream, service, patience, stop));
+                    let serve = move |stream| connection(http, stream, service, patience, stop);
+                    workers.serve(&connections, stream, serve);
                     continue;
                 };
                 let service_for = service_for.clone();
-                connections.spawn(async move {
+                workers.serve(&connections, stream, move |stream| async move {
                     match stop.run_until_cancelled(timeout(patience, tls.accept(stream))).await {
                         Some(Ok(Ok((stream, certificate)))) => {
-                            connection(
-                                http,
-                                stream,
-                                service_for(Remote { address, certificate }),
-                                patience,
-                                stop,
-                            )
-                            .await
+                            let service = service_for(Remote { address, certificate });
+                            connection(http, stream, service, patience, stop).await
                         }
                         Some(Ok(Err(error))) => tracing::debug!(%address, %error, "a TLS handshake failed"),
                         _ => {}
@@ -108,19 +118,13 @@ pub async fn serve<S>(
     connections.wait().await;
 }
 
-async fn connection<S>(
+async fn connection(
     http: Arc<Builder<TokioExecutor>>,
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    service: S,
+    service: impl Responder,
     patience: Duration,
     stop: CancellationToken,
-) where
-    S: Service<Request<Incoming>, Response = Response<Body>, Error = Infallible, Future: Send>
-        + Clone
-        + Send
-        + Sync
-        + 'static,
-{
+) {
     let used = AtomicBool::new(false);
     let service = hyper::service::service_fn(|request| {
         used.store(true, Ordering::Relaxed);

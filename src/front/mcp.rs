@@ -10,14 +10,14 @@ use super::body::{self, Body, KEEP_ALIVE, refusal};
 use super::site::Visitor;
 use super::{auth, routes};
 use crate::access::Caller;
-use crate::gateway::{Answer, Incoming, Reply};
+use crate::gateway::{Answer, Incoming, Reply, Via};
 use crate::generator::Step;
 use crate::telemetry::Outcome;
 use crate::view::Declaration;
 use crate::wire::{Rope, code, headers};
 
 pub async fn respond(visitor: &Visitor, head: &mut Parts, body: hyper::body::Incoming) -> Response<Body> {
-    let gateway = &visitor.site.gateway;
+    let gateway = visitor.site.gateway;
     let mut incoming =
         match auth::identify(visitor, head).await.and_then(|caller| admit(visitor, caller, head)) {
             Ok(incoming) => incoming,
@@ -30,7 +30,7 @@ pub async fn respond(visitor: &Visitor, head: &mut Parts, body: hyper::body::Inc
             Err(refusal) => return refusal,
         },
         Method::GET if streams => gateway.listen(incoming),
-        Method::DELETE => return finish(gateway.end_session(&incoming)),
+        Method::DELETE => gateway.end_session(incoming),
         _ => {
             let why = "This is an MCP endpoint. Give its URL to an MCP client, which will POST to it.";
             return with_allow(refusal(StatusCode::METHOD_NOT_ALLOWED, code::INVALID_REQUEST, why));
@@ -60,11 +60,12 @@ pub fn admit(
         declared.map_err(|error| body::refuse(Reply::error(StatusCode::BAD_REQUEST, b"", &error)))?;
     let streams = accepts_events(&head.headers);
     Ok(Incoming {
-        address: visitor.site.gateway.audit.as_ref().map(|_| visitor.address(&head.headers)),
+        address: visitor.site.gateway.records_requests().then(|| visitor.address(&head.headers)),
         caller,
         declared,
         headers: Some(std::mem::take(&mut head.headers)),
         session: None,
+        via: Via::Client,
         streams,
     })
 }

@@ -7,6 +7,7 @@ mod auth;
 mod body;
 mod cors;
 mod dashboard;
+mod full;
 mod functions;
 mod guard;
 mod listener;
@@ -29,6 +30,7 @@ use tower::Layer;
 
 use crate::config::Config;
 use crate::gateway::Gateway;
+use crate::threads::Workers;
 use audit::Audited;
 use guard::Guard;
 use site::{Site, Visitor};
@@ -84,13 +86,14 @@ impl Listeners {
     }
 
     /// Serves until `stop`, and then until running calls have finished.
-    pub async fn serve(self, gateway: Arc<Gateway>, stop: CancellationToken) {
+    pub async fn serve(self, gateway: &'static Gateway, workers: Workers, stop: CancellationToken) {
         let settings = gateway.snapshot().policy.config.server.clone();
+        let refused = gateway.metrics.too_many_connections.clone();
         let admin_stop = CancellationToken::new();
         let _admin = admin_stop.clone().drop_guard();
         let url = self.url(&gateway.snapshot().policy.config);
         if let Some((listener, address)) = self.admin.zip(self.admin_address) {
-            let admin = Arc::new(admin::Admin::new(gateway.clone(), stop.clone(), address, url));
+            let admin = Arc::new(admin::Admin::new(gateway, stop.clone(), address, url));
             let service = tower::service_fn(move |request| std::future::ready(Ok(admin.respond(&request))));
             // Probes and Prometheus reach an open admin listener under names of their own.
             let guard = if address.ip().is_loopback() {
@@ -102,8 +105,10 @@ impl Listeners {
             tokio::spawn(listener::serve(
                 listener,
                 None,
+                Workers::none(),
                 move |_| service.clone(),
                 settings.clone(),
+                refused.clone(),
                 admin_stop,
             ));
         }
@@ -111,8 +116,7 @@ impl Listeners {
         if let Some(tls) = self.tls.clone() {
             tokio::spawn(stop.clone().run_until_cancelled_owned(tls.follow()));
         }
-        let site =
-            Arc::new(Site { gateway: gateway.clone(), address: self.address, failures: Default::default() });
+        let site = Arc::new(Site { gateway, address: self.address, failures: Default::default() });
         let guard = Guard::new(&settings, self.address);
         let service_for = move |remote| {
             let visitor = Arc::new(Visitor { site: site.clone(), remote });
@@ -123,7 +127,15 @@ impl Listeners {
         };
         let close = CancellationToken::new();
         let _open = close.clone().drop_guard();
-        let serving = tokio::spawn(listener::serve(self.mcp, self.tls, service_for, settings, close.clone()));
+        let serving = tokio::spawn(listener::serve(
+            self.mcp,
+            self.tls,
+            workers,
+            service_for,
+            settings,
+            refused,
+            close.clone(),
+        ));
         stop.cancelled().await;
         let is_local = self.address.ip().to_canonical().is_loopback();
         let delay = gateway.current().policy.config.server.drain_delay;

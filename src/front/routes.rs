@@ -19,7 +19,7 @@ pub async fn respond(
     request: Request<Incoming>,
 ) -> Result<Response<Body>, Infallible> {
     let (mut head, body) = request.into_parts();
-    let origin = cors::listed_origin(&visitor.site.gateway, &head.headers);
+    let origin = cors::listed_origin(visitor.site.gateway, &head.headers);
     let path = head.uri.path();
     let mut response = if head.method == Method::OPTIONS && origin.is_some() {
         cors::preflight(&head.headers)

@@ -14,7 +14,7 @@ use crate::config;
 use crate::gateway::Gateway;
 
 pub struct Site {
-    pub gateway: Arc<Gateway>,
+    pub gateway: &'static Gateway,
     pub address: SocketAddr,
     pub failures: Failures,
 }

@@ -1,6 +1,5 @@
 //! MCP on standard input and output, for clients that only launch commands.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
@@ -17,7 +16,7 @@ const MAX_RUNNING: usize = 10_000;
 const LAST_REPLIES: Duration = Duration::from_secs(5);
 
 /// Returns when the input ends or the output closes, or after `stop` once running calls have finished.
-pub async fn serve(gateway: &Arc<Gateway>, incoming: Incoming, stop: CancellationToken) {
+pub async fn serve(gateway: &'static Gateway, incoming: Incoming, stop: CancellationToken) {
     let close = CancellationToken::new();
     let draining = async {
         stop.cancelled().await;
@@ -33,7 +32,7 @@ pub async fn serve(gateway: &Arc<Gateway>, incoming: Incoming, stop: Cancellatio
     tokio::select! { () = converse(gateway, incoming, &close) => {}, () = draining => {} }
 }
 
-async fn converse(gateway: &Arc<Gateway>, mut incoming: Incoming, close: &CancellationToken) {
+async fn converse(gateway: &'static Gateway, mut incoming: Incoming, close: &CancellationToken) {
     let limit = gateway.current().policy.config.server.max_message_size;
     let (out, messages) = mpsc::channel(64);
     let mut writing = tokio::spawn(pipe::write(tokio::io::stdout(), messages));
@@ -81,7 +80,7 @@ async fn converse(gateway: &Arc<Gateway>, mut incoming: Incoming, close: &Cancel
         if !answer.opens_session() {
             running.spawn(forward(answer, out.clone()));
         } else if let Some(session) = forward(answer, out.clone()).await {
-            gateway.end_session(&incoming);
+            drop(gateway.end_session(incoming.clone()));
             incoming.session = Some(session.into());
             running.spawn(forward(gateway.listen(incoming.clone()), out.clone()));
         }
@@ -105,7 +104,7 @@ async fn forward(mut answer: Answer, out: mpsc::Sender<Rope>) -> Option<String> 
             Step::Item(message) => out.send(message).await.ok()?,
             Step::Done(reply) => {
                 out.send(reply.body?).await.ok()?;
-                return reply.session;
+                return reply.session.map(String::from);
             }
         }
     }

@@ -1,23 +1,31 @@
 //! Requests of A2A clients. Each runs as a call of the agent's matching tool, so every rule for tools holds for it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use http::{HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderValue, StatusCode};
 
 use super::exchange::Out;
 use super::job::Failure;
-use super::request::{Request, Scope};
+use super::request::{Request, Road, Scope};
 use super::route::Call;
 use super::{Answer, Gateway, Incoming, Reply, dispatch, results};
 use crate::telemetry::Outcome;
-use crate::upstream::a2a::{Forward, Ids, TRACE_HEADERS};
+use crate::upstream::a2a::{Forward, Ids};
 use crate::wire::a2a::{self, Operation, State};
 use crate::wire::{self, Kind, Message, Method, Revision, Rope, RpcError, code, headers, meta};
 
+/// What a listener needs to know besides the answer.
+#[derive(Default)]
+pub struct Delivery {
+    pub streams: bool,
+    /// The agent's headers for its client. They are known by the first message.
+    pub headers: Arc<OnceLock<HeaderMap>>,
+}
+
 impl Gateway {
-    /// Takes one request for the agent called `agent`. Also says whether its answer is a stream.
-    pub fn handle_a2a(self: &Arc<Self>, mut incoming: Incoming, agent: &str, body: Bytes) -> (Answer, bool) {
+    /// Takes one request for the agent called `agent`.
+    pub fn handle_a2a(&'static self, mut incoming: Incoming, agent: &str, body: Bytes) -> (Answer, Delivery) {
         let read = Message::parse(body).and_then(|message| match message.kind() {
             Kind::Request(_) => message.check_unambiguous().map(|()| message),
             _ => {
@@ -29,13 +37,14 @@ impl Gateway {
             Err(error) => {
                 return (
                     self.refuse_unread(&incoming, Reply::error(StatusCode::BAD_REQUEST, b"", &error)),
-                    false,
+                    Delivery::default(),
                 );
             }
         };
-        let (gateway, agent, streams) = (self.clone(), agent.to_owned(), forward.streams());
+        let (agent, streams) = (agent.to_owned(), forward.streams());
         incoming.streams = streams;
-        (self.answer(false, |out| run(gateway, incoming, agent, forward, out)), streams)
+        let delivery = Delivery { streams, headers: forward.returned.clone() };
+        (self.answer(false, |out| run(self, incoming, agent, forward, out)), delivery)
     }
 }
 
@@ -47,19 +56,25 @@ impl Reply {
     }
 }
 
-async fn run(gateway: Arc<Gateway>, incoming: Incoming, agent: String, forward: Forward, out: Out) -> Reply {
+async fn run(
+    gateway: &'static Gateway,
+    incoming: Incoming,
+    agent: String,
+    forward: Forward,
+    out: Out,
+) -> Reply {
     if !gateway.is_ready() {
         gateway.ready().await;
     }
     let id = forward.message.id().bytes();
     // A method that is not passed on is refused later, once it is known that the caller may see the agent.
     let operation = forward.operation.map_or(Operation::Get, |(operation, _)| operation);
-    let admitted = Scope::new(&gateway, &incoming.caller, &incoming.declared).and_then(|scope| {
+    let admitted = Scope::new(gateway, &incoming.caller, &incoming.declared).and_then(|scope| {
         let (view, directory) = (&scope.view, scope.directory());
         let tool = view.agent_tool(directory, &agent, operation).map(|tool| view.tool_name(directory, tool));
         // A hidden agent is called too, by a name that no tool has, so that the refusal is recorded as any other is.
         let name = tool.map_or_else(|| format!("agent:{agent:.200}"), str::to_owned);
-        Ok((as_call(&gateway, incoming, &name, forward)?, tool.is_some()))
+        Ok((as_call(gateway, incoming, &name, forward)?, tool.is_some()))
     });
     match admitted {
         Ok((request, true)) => dispatch::answer(request, out).await,
@@ -73,7 +88,7 @@ async fn run(gateway: Arc<Gateway>, incoming: Incoming, agent: String, forward: 
 
 /// The `tools/call` that a modern MCP client would send to do the same.
 fn as_call(
-    gateway: &Arc<Gateway>,
+    gateway: &'static Gateway,
     mut incoming: Incoming,
     tool: &str,
     forward: Forward,
@@ -82,10 +97,11 @@ fn as_call(
     let call = wire::request(forward.message.id().raw(), Method::CallTool.as_str(), |out| {
         out.key("name").string(tool);
         out.key("arguments").fields(|out| match params.get("message") {
-            message if message.is_object() => {
+            message if forward.operation.is_some_and(|(operation, _)| operation.sends()) => {
                 out.key("message").string(&a2a::text_of(message));
-                out.optional("task_id", message.get("taskId"));
-                out.optional("context_id", message.get("contextId"));
+                for (name, keys) in [("task_id", a2a::TASK_KEYS), ("context_id", a2a::CONTEXT_KEYS)] {
+                    a2a::given(message, keys).take(1).for_each(|id| out.optional(name, id));
+                }
             }
             _ => out.optional("task_id", params.get("id")),
         });
@@ -98,14 +114,12 @@ fn as_call(
     given.insert(&headers::VERSION, HeaderValue::from_static(Revision::MODERN.as_str()));
     given.insert(&headers::METHOD, HeaderValue::from_static(Method::CallTool.as_str()));
     given.insert(&headers::NAME, headers::encode(tool));
-    let request = Request::admit(gateway, incoming, Message::parse(call.into_bytes())?)?;
-    request.forward.get_or_init(|| Box::new(forward));
-    Ok(request)
+    Request::admit(gateway, incoming, Message::parse(call.into_bytes())?, Road::A2a(Box::new(forward)))
 }
 
 /// Carries the trace in a request's headers into `_meta`.
-pub(super) fn write_trace(out: &mut wire::Fields<'_>, given: &http::HeaderMap) {
-    for name in TRACE_HEADERS {
+pub(super) fn write_trace(out: &mut wire::Fields<'_>, given: &HeaderMap) {
+    for name in ["traceparent", "tracestate"] {
         given
             .get(name)
             .and_then(|value| value.to_str().ok())
@@ -116,7 +130,8 @@ pub(super) fn write_trace(out: &mut wire::Fields<'_>, given: &http::HeaderMap) {
 
 /// One of an agent's replies, for its caller.
 pub(super) fn show(request: &Request, call: &Call, reply: &Message) -> Rope {
-    Ids::new(&request.gateway.sealer, &request.caller.id, call.upstream_name()).show(reply)
+    let caller = call.server.upstream.caller(request.principal());
+    Ids::new(&request.gateway.sealer, &caller, call.upstream_name()).show(reply)
 }
 
 pub(super) fn translate(request: &Request, call: &Call, outcome: Result<Message, Failure>) -> Reply {

@@ -87,7 +87,7 @@ pub(super) fn ended(audit: &Audit, record: &Record<'_>, took: Duration) {
         reason: hidden.as_deref().or(record.reason.as_deref()).filter(|_| is_refused),
         arguments: arguments.as_deref(),
     };
-    audit.record(&entry, TraceId::of(request.message.meta(), request.headers.as_ref()), took);
+    audit.record(&entry, request.trace().own.trace, took);
 }
 
 /// The name and arguments of the tool that was meant, also through `call_tool`.
@@ -116,7 +116,7 @@ fn why_hidden(request: &Request, name: &str) -> Option<String> {
 }
 
 /// Clipped, and without the parts of a URI that carry credentials.
-fn safe_name(name: &str) -> String {
+pub(super) fn safe_name(name: &str) -> String {
     let name = name.split(['?', '#']).next().unwrap_or_default();
     let without_user = name.split_once("://").and_then(|(scheme, rest)| {
         let at = rest.split('/').next()?.rfind('@')?;

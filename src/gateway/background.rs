@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Gateway;
@@ -18,17 +18,19 @@ const CHILD_WAIT: Duration = Duration::from_secs(25);
 const URL_WAIT: Duration = Duration::from_secs(3);
 const SKILLS_POLL: Duration = Duration::from_secs(1);
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
+/// Longer than a subscription lasts with no stream.
+const LEAST_STAY: Duration = Duration::from_secs(600);
 
-pub(super) fn start(gateway: &Arc<Gateway>, builder: Builder, mut strays: mpsc::Receiver<Unsolicited>) {
+pub(super) fn start(gateway: &'static Gateway, builder: Builder, mut strays: mpsc::Receiver<Unsolicited>) {
     for source in &gateway.snapshot().policy.sources {
         follow(gateway, source.clone());
     }
-    spawn(gateway, keep_snapshot(gateway.clone(), builder, gateway.changed.clone()));
-    spawn(gateway, sweep(gateway.clone()));
-    let listeners = gateway.clone();
+    spawn(gateway, keep_snapshot(gateway, builder));
+    spawn(gateway, sweep(gateway));
+    gateway.shared_limits.iter().for_each(|limits| spawn(gateway, limits.clone().keep_places()));
     spawn(gateway, async move {
         while let Some(stray) = strays.recv().await {
-            listeners.audience.offer(stray);
+            gateway.audience.offer(stray);
         }
     });
 }
@@ -42,20 +44,20 @@ fn spawn(gateway: &Gateway, work: impl Future<Output = ()> + Send + 'static) {
     tokio::spawn(gateway.stopped.clone().run_until_cancelled_owned(work));
 }
 
-async fn keep_snapshot(gateway: Arc<Gateway>, mut builder: Builder, changed: Arc<Notify>) {
-    await_upstreams(&gateway, &changed).await;
+async fn keep_snapshot(gateway: &'static Gateway, mut builder: Builder) {
+    await_upstreams(gateway).await;
     let (mut stale, mut first) = (true, true);
     loop {
-        let (working, since, notices) = (gateway.clone(), Instant::now(), changed.clone());
+        let since = Instant::now();
         let rebuild = tokio::task::spawn_blocking(move || {
             // This build covers every change so far.
-            let take_notice = || notices.notified().now_or_never().is_some();
-            if take_notice() || stale || builder.files_changed(&working.policy.load_full().config) {
+            let take_notice = || gateway.changed.notified().now_or_never().is_some();
+            if take_notice() || stale || builder.files_changed(&gateway.policy.load_full().config) {
                 let mut swap = || {
                     drop(
-                        working
+                        gateway
                             .snapshot
-                            .swap(Arc::new(builder.build(working.policy.load_full(), &working.metrics))),
+                            .swap(Arc::new(builder.build(gateway.policy.load_full(), &gateway.metrics))),
                     )
                 };
                 yielding(|| {
@@ -65,15 +67,15 @@ async fn keep_snapshot(gateway: Arc<Gateway>, mut builder: Builder, changed: Arc
                         swap();
                     }
                 });
-                working.ready.store(true, Ordering::Release);
-                working.swapped.send_replace(());
+                gateway.ready.store(true, Ordering::Release);
+                gateway.swapped.send_replace(());
             }
             builder
         });
         (builder, first) = (rebuild.await.unwrap_or_default(), false);
         // Watching a large library must not take more than a small share of a core.
         let poll = if stale { SKILLS_POLL } else { SKILLS_POLL.max(since.elapsed() * 50) };
-        stale = timeout(poll, changed.notified()).await.is_ok();
+        stale = timeout(poll, gateway.changed.notified()).await.is_ok();
     }
 }
 
@@ -85,11 +87,13 @@ fn yielding(work: impl FnOnce() + Send) {
             #[cfg(target_os = "linux")]
             let _ = rustix::process::nice(3);
             work();
+            // A rebuild leaves as much behind as it keeps.
+            mimalloc::collect(true);
         });
     });
 }
 
-async fn await_upstreams(gateway: &Gateway, changed: &Notify) {
+async fn await_upstreams(gateway: &Gateway) {
     let (started, policy) = (Instant::now(), gateway.snapshot().policy.clone());
     let mut next_report = Duration::from_secs(2);
     loop {
@@ -105,11 +109,11 @@ async fn await_upstreams(gateway: &Gateway, changed: &Notify) {
             tracing::info!(target: "toolcrib::progress", upstreams = names.join(", "), "still starting");
             next_report += Duration::from_secs(5);
         }
-        drop(timeout(Duration::from_millis(100), changed.notified()).await);
+        drop(timeout(Duration::from_millis(100), gateway.changed.notified()).await);
     }
 }
 
-async fn sweep(gateway: Arc<Gateway>) {
+async fn sweep(gateway: &'static Gateway) {
     loop {
         sleep(SWEEP_EVERY).await;
         let policy = gateway.snapshot().policy.clone();
@@ -122,5 +126,10 @@ async fn sweep(gateway: Arc<Gateway>) {
         gateway.peers.sweep();
         gateway.audience.sweep();
         gateway.watches.sweep();
+        // A caller stays at its home for as long as a session of its own may, and a sole caller's never end.
+        if let Some(cluster) = gateway.cluster.get().filter(|_| !policy.identities.is_open()) {
+            let upstreams = policy.config.upstreams.values();
+            cluster.sweep(upstreams.map(|of| of.idle_timeout + of.timeout).fold(LEAST_STAY, Duration::max));
+        }
     }
 }

@@ -11,7 +11,6 @@ use super::request::{Request, Scope};
 use super::route::{Call, Routed};
 use super::{Reply, checks, find, references, resources, skills};
 use crate::generator::Step;
-use crate::telemetry::Outcome;
 use crate::view::built_in::BuiltIn;
 use crate::view::{leaves_folder, unknown};
 use crate::wire::json::Val;
@@ -32,10 +31,10 @@ pub(super) async fn call(
         BuiltIn::CallTool | BuiltIn::CallReadTool => {
             wrap(&scope, arguments, tool == BuiltIn::CallReadTool, record).map(Routed::Call)
         }
-        BuiltIn::ReadResult => references::read_part(request, arguments).map(Routed::Answered),
+        BuiltIn::ReadResult => references::read_part(request, arguments).await.map(Routed::Answered),
         BuiltIn::LoadSkill => load_skill(request, &scope, arguments).await.map(Routed::Answered),
     };
-    Ok(routed.unwrap_or_else(|error| Routed::Answered(request.tool_error(Outcome::Refused, &error.message))))
+    Ok(routed.unwrap_or_else(|error| Routed::Answered(request.tool_refusal(&error))))
 }
 
 fn wrap(

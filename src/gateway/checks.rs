@@ -1,6 +1,7 @@
 //! What stands between a routed call and its upstream: the rules for its arguments, and then the limits.
 
-use std::time::SystemTime;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
 
 use http::StatusCode;
 use serde_json::json;
@@ -8,8 +9,12 @@ use serde_json::json;
 use super::request::Request;
 use super::route::Call;
 use super::{Gateway, Reply};
-use crate::access::{Charge, Draws, Limits, Permits, Refusal, Thing, ThingKind};
+use crate::access::{
+    Cap, Charge, Draws, Grant, Lack, Limits, Permits, Refusal, SharedLimits, Thing, ThingKind, Ticket,
+};
+use crate::catalog::Name;
 use crate::telemetry::Outcome;
+use crate::view::{Declaration, Directory};
 use crate::wire::{Method, RpcError, code};
 
 /// The refusal, if the caller's roles do not take these arguments. Nothing may change them after this.
@@ -27,23 +32,106 @@ pub(super) fn arguments(request: &Request, call: &Call) -> Option<Reply> {
 
 /// Takes all that the limits ask of a call, or nothing. A later round that is `paid` for needs only its places.
 pub(super) async fn charge(request: &Request, call: &Call, paid: bool) -> Result<Permits, Box<Reply>> {
-    let gateway = &request.gateway;
-    let Some(policy) = Some(&gateway.current().policy).filter(|policy| !policy.limits.is_empty()).cloned()
-    else {
+    let gateway = request.gateway;
+    let snapshot = gateway.current();
+    if snapshot.policy.limits.is_empty() {
         return Ok(Permits::default());
-    };
-    let mut draws = draws(&policy.limits, request, call);
+    }
+    let mut draws = draws(&snapshot.policy.limits, request, call);
     if paid {
         draws.budgets.clear();
     }
     let refuse = |refusal| Box::new(refuse(request, &refusal));
+    let generation = snapshot.policy.generation;
+    let arrived = gateway.shared_limits.as_ref().map(|shared| (shared, Instant::now()));
     // Places come first, because they can be given back.
-    let permits = match gateway.gates.try_enter(&draws.caps) {
+    let mut permits = match gateway.gates.try_enter(&draws.caps) {
         Some(permits) => permits,
-        None => Box::pin(queue(gateway, &draws)).await.map_err(refuse)?,
+        None => {
+            let permits = Box::pin(queue(gateway, &draws)).await.map_err(refuse)?;
+            Box::pin(judge_again(request, call, generation)).await?;
+            permits
+        }
     };
-    gateway.ledger.take(&draws.budgets, SystemTime::now()).map_err(refuse)?;
+    match arrived.filter(|_| !(draws.budgets.is_empty() && draws.caps.is_empty())) {
+        Some(shared) => {
+            Box::pin(share(gateway, shared, &draws, &mut permits)).await.map_err(refuse)?;
+            Box::pin(judge_again(request, call, generation)).await?;
+        }
+        None => gateway.ledger.take(&draws.budgets, SystemTime::now()).map_err(refuse)?,
+    }
     Ok(permits)
+}
+
+/// A key or a right may be taken away while a call waits.
+async fn judge_again(request: &Request, call: &Call, generation: u64) -> Result<(), Box<Reply>> {
+    if request.gateway.current().policy.generation == generation {
+        return Ok(());
+    }
+    let snapshot = request.gateway.snapshot();
+    let caller = snapshot.policy.identities.renew(&request.caller).await.map_err(|why| {
+        let error = RpcError::new(code::UNAUTHORIZED, why.advice());
+        Reply { status: StatusCode::UNAUTHORIZED, ..request.error(&error) }
+    })?;
+    if is_granted(&snapshot.directory, &caller.grant, request, call) {
+        return Ok(());
+    }
+    let advice =
+        "The gateway's rules changed while this call waited, and no longer allow it. It did not run.";
+    let reply = match request.message.method() {
+        Method::CallTool => request.tool_error_as(StatusCode::FORBIDDEN, Outcome::Refused, advice),
+        _ => request.error(&RpcError::invalid_params(advice)),
+    };
+    Err(Box::new(reply.because("It is no longer allowed")))
+}
+
+fn is_granted(directory: &Directory, grant: &Arc<Grant>, request: &Request, call: &Call) -> bool {
+    let catalog = &directory.catalog;
+    let server = catalog.server(call.upstream_name());
+    let (Some(server), Ok(view)) = (server, directory.view(grant, &Declaration::default())) else {
+        return false;
+    };
+    let is_subject = |name: &Name| name.server == server && name.own == call.subject;
+    match call.method {
+        Method::CallTool => {
+            view.reach.ones().find(|tool| is_subject(&catalog.tools[*tool].name)).is_some_and(|tool| {
+                directory
+                    .conditions(grant, tool)
+                    .is_none_or(|rules| rules.check(call.arguments(request)).is_ok())
+            })
+        }
+        Method::GetPrompt => view.prompts.ones().any(|prompt| is_subject(&catalog.prompts[prompt].name)),
+        Method::ReadResource => directory.may_read(grant, server, &call.subject),
+        // No limit makes the others wait.
+        _ => true,
+    }
+}
+
+/// Charges what all replicas share. Nothing tells of a place that another gives up, so it asks again while it may wait.
+async fn share(
+    gateway: &Gateway,
+    (shared, started): (&Arc<SharedLimits>, Instant),
+    draws: &Draws<'_>,
+    permits: &mut Permits,
+) -> Result<(), Refusal> {
+    let (call, mut pause) = (fastrand::u64(..), Duration::from_millis(5));
+    let may_wait = |refusal: &Refusal| {
+        let patient =
+            |cap: &Cap<'_>| cap.limit == refusal.limit && cap.queue > 0 && started.elapsed() < cap.patience;
+        refusal.lack == Lack::InFlight && draws.caps.iter().any(patient)
+    };
+    loop {
+        let waited = draws.caps.iter().any(|cap| cap.queue > 0).then(|| started.elapsed());
+        match shared.take(&gateway.ledger, draws, Ticket { call, waited }).await {
+            Ok(Err(refusal)) if may_wait(&refusal) => tokio::time::sleep(pause).await,
+            Ok(taken) => return taken.map(|lease| permits.shared = lease),
+            Err(_) => {
+                gateway.metrics.cluster.local_limits.inc();
+                return gateway.ledger.take(&draws.budgets, SystemTime::now());
+            }
+        }
+        pause = (pause * 2).min(Duration::from_millis(40));
+    }
 }
 
 fn draws<'a>(limits: &'a Limits, request: &Request, call: &Call) -> Draws<'a> {

@@ -5,10 +5,14 @@ use std::time::Instant;
 
 use http::StatusCode;
 
+use super::era::unknown_level;
 use super::exchange::Out;
-use super::request::{Request, Scope, unknown_level};
+use super::request::{Request, Scope};
 use super::route::{self, Routed};
-use super::{Reply, audit, hello, listen, relay, resources, skills, tasks, watch};
+use super::{
+    Reply, Via, audit, hello, listen, peers, relay, replicas, resources, skills, tasks, traces, watch,
+};
+use crate::store::Fact;
 use crate::telemetry::{Call, Outcome, ToolCounters};
 use crate::view::List;
 use crate::wire::meta::LogLevel;
@@ -17,17 +21,22 @@ use crate::wire::{self, Kind, Method, RpcError, code};
 /// Counts a request when it ends, however it does.
 pub(super) struct Record<'a> {
     pub request: &'a Request,
-    started: Instant,
+    pub started: Instant,
     pub outcome: Outcome,
     pub reason: Option<Box<str>>,
-    /// Where it was routed, if it is audited.
+    pub code: Option<i32>,
+    /// Where it was routed, if it is audited or traced.
     pub upstream: Option<Arc<str>>,
     pub tool: Option<Arc<ToolCounters>>,
+    /// False where another replica records it.
+    pub is_own: bool,
 }
 
 pub(super) async fn answer(request: Arc<Request>, out: Out) -> Reply {
     let Kind::Request(method) = request.message.kind() else {
-        accept(&request);
+        if !accept(&request) && replicas::may_move(&request) {
+            Box::pin(replicas::copy_to_all(&request)).await;
+        }
         return Reply::empty(StatusCode::ACCEPTED, Outcome::Ok);
     };
     let mut record = Record {
@@ -35,8 +44,10 @@ pub(super) async fn answer(request: Arc<Request>, out: Out) -> Reply {
         started: Instant::now(),
         outcome: Outcome::Cancelled,
         reason: None,
+        code: None,
         upstream: None,
         tool: None,
+        is_own: request.via != Via::Copy,
     };
     let mut reply = {
         let cancelled = async {
@@ -48,6 +59,7 @@ pub(super) async fn answer(request: Arc<Request>, out: Out) -> Reply {
         tokio::select! {
             biased;
             reply = handle(&request, method, &out, &mut record) => reply.unwrap_or_else(|error| request.error(&error)),
+            error = request.gateway.cut_off(&request) => Reply { outcome: Outcome::Failed, ..request.error(&error) },
             () = cancelled => match request.streams {
                 true => Reply::empty(StatusCode::OK, Outcome::Cancelled),
                 // A client that takes only JSON is owed some.
@@ -55,7 +67,7 @@ pub(super) async fn answer(request: Arc<Request>, out: Out) -> Reply {
             },
         }
     };
-    (record.outcome, record.reason) = (reply.outcome, reply.reason.take());
+    (record.outcome, record.reason, record.code) = (reply.outcome, reply.reason.take(), reply.code);
     reply
 }
 
@@ -68,11 +80,23 @@ async fn handle(
     if !method.exists_in(request.modern) {
         return Err(not_found(request));
     }
+    let may_move = replicas::may_move(request);
+    if let Some(peer) = request.peer.as_ref().filter(|peer| replicas::is_behind(request.gateway, peer))
+        && !Box::pin(replicas::recall(request.gateway, peer, request.headers.as_ref())).await
+    {
+        return Ok(Reply::error(StatusCode::NOT_FOUND, request.message.id().raw(), &peers::not_found()));
+    }
     if method == Method::Ping {
         return Ok(request.result(|_| {}));
     }
     if !request.gateway.is_ready() {
         Box::pin(request.gateway.ready()).await;
+    }
+    if may_move
+        && replicas::needs_home(request)
+        && let Some(reply) = Box::pin(replicas::move_request(record, out)).await
+    {
+        return Ok(reply);
     }
     let scope = request.scope()?;
     let routed = match method {
@@ -95,25 +119,31 @@ async fn handle(
         Method::ListResources => return Box::pin(resources::list(request, scope)).await,
         Method::Listen => return Box::pin(listen::modern(request, scope, out)).await,
         Method::Subscribe => return Box::pin(watch::subscribe(request, scope)).await,
-        Method::Unsubscribe => return watch::unsubscribe(request),
+        Method::Unsubscribe => return Box::pin(watch::unsubscribe(request)).await,
         Method::SetLevel => return Box::pin(set_level(request, scope)).await,
         _ => return Err(not_found(request)),
     };
     match routed {
         Routed::Call(call) => {
-            record.upstream = request.gateway.audit.as_ref().map(|_| call.upstream_name().clone());
+            record.upstream = request.gateway.records_requests().then(|| call.upstream_name().clone());
+            if may_move && let Some(reply) = Box::pin(replicas::move_call(record, &call, out)).await {
+                return Ok(reply);
+            }
             relay::relay(request, call, out).await
         }
         Routed::Answered(reply) => Ok(reply),
     }
 }
 
-/// Takes a notification, or the answer to a question.
-fn accept(request: &Request) {
-    let Some(peer) = &request.peer else { return };
+/// Takes a notification, or the answer to a question. Returns false if it may concern another replica.
+fn accept(request: &Request) -> bool {
+    let Some(peer) = &request.peer else { return true };
     match request.message.kind() {
         Kind::Response => peer.answered(request),
-        Kind::Notification(Method::Cancelled) => peer.cancel(request.params().get("requestId")),
+        // Without a session, a call with that id on another replica may well be another client's.
+        Kind::Notification(Method::Cancelled) => {
+            peer.cancel(request.params().get("requestId")) || peer.id.is_none()
+        }
         Kind::Notification(Method::RootsChanged) => {
             let snapshot = request.gateway.snapshot();
             let rooted = snapshot.policy.sources.iter().filter(|source| source.upstream.config().roots);
@@ -122,8 +152,9 @@ fn accept(request: &Request) {
             for session in sessions.filter(|session| !session.is_modern()) {
                 session.link.send_later(wire::notification(Method::RootsChanged.as_str(), |_| {}));
             }
+            false
         }
-        _ => {}
+        _ => true,
     }
 }
 
@@ -155,6 +186,13 @@ async fn set_level(request: &Request, scope: Scope) -> Result<Reply, RpcError> {
     {
         tokio::spawn(async move { session.want_logs(level).await });
     }
+    if let Some(peer) = &request.peer {
+        let fact = Fact::LogLevel(level.as_str());
+        tokio::join!(
+            replicas::note(request.gateway, peer, request.via, fact),
+            replicas::copy_to_all(request)
+        );
+    }
     Ok(request.result(|_| {}))
 }
 
@@ -165,6 +203,9 @@ fn not_found(request: &Request) -> RpcError {
 
 impl Drop for Record<'_> {
     fn drop(&mut self) {
+        if !self.is_own {
+            return;
+        }
         let (method, metrics) = (self.request.message.method(), &self.request.gateway.metrics);
         let took = self.started.elapsed();
         let seconds = took.as_secs_f64();
@@ -172,6 +213,7 @@ impl Drop for Record<'_> {
         if let Some(log) = &self.request.gateway.audit {
             audit::ended(log, self, took);
         }
+        traces::ended(self);
         if let Some(counters) = &self.tool {
             metrics.count_call(counters, self.outcome, seconds);
         }
@@ -182,6 +224,7 @@ impl Drop for Record<'_> {
             tool,
             outcome = self.outcome.as_str(),
             seconds,
+            trace_id = %self.request.trace().own.trace,
             "request"
         );
         if matches!(method, Method::CallTool | Method::GetPrompt | Method::ReadResource) {

@@ -10,11 +10,14 @@ use futures_util::future::join_all;
 use http::{HeaderMap, StatusCode};
 
 use super::audit::Sender;
-use super::request::Request;
+use super::peers::Peer;
+use super::replicas::{self, Entrance, Errand, Via};
+use super::request::{Request, Road};
 use super::{Gateway, dispatch, listen};
 use crate::access::Caller;
 use crate::generator::{Emitter, Generator, Step};
-use crate::telemetry::Outcome;
+use crate::store::Fact;
+use crate::telemetry::{Metrics, Outcome};
 use crate::view::Declaration;
 use crate::wire::json::{Json, Val};
 use crate::wire::{Message, Method, Revision, Rope, RpcError, code, headers};
@@ -25,7 +28,7 @@ const MAX_BATCH: usize = 100;
 #[derive(Clone)]
 pub struct Incoming {
     pub caller: Arc<Caller>,
-    /// The client's, where it is audited.
+    /// The client's, where it is audited or traced.
     pub address: Option<std::net::IpAddr>,
     pub declared: Declaration,
     /// Absent on a pipe.
@@ -34,6 +37,7 @@ pub struct Incoming {
     pub session: Option<Bytes>,
     /// Whether messages can go ahead of the reply.
     pub streams: bool,
+    pub via: Via,
 }
 
 pub struct Reply {
@@ -41,11 +45,13 @@ pub struct Reply {
     /// Absent for a notification, and for a request that was cancelled.
     pub body: Option<Rope>,
     /// A new session's token.
-    pub session: Option<String>,
+    pub session: Option<Box<str>>,
     pub retry_after: Option<u64>,
     pub outcome: Outcome,
     /// Why it is a refusal, for the audit log. It quotes nothing that the caller sent.
     pub reason: Option<Box<str>>,
+    /// That of the JSON-RPC error in its body.
+    pub code: Option<i32>,
 }
 
 /// Messages for the client and then a [`Reply`]. An empty message only says that a stream has begun.
@@ -54,7 +60,7 @@ pub struct Answer {
     /// A legacy client that hangs up has not thereby cancelled its call.
     outlives_reader: bool,
     opens_session: bool,
-    own_time: prometheus::local::LocalCounter,
+    metrics: &'static Metrics,
 }
 
 /// Where a request puts messages that go ahead of its reply.
@@ -62,7 +68,7 @@ pub(super) type Out = Emitter<Rope>;
 
 impl Gateway {
     /// Takes one message, or a batch of them.
-    pub fn handle(self: &Arc<Self>, incoming: Incoming, body: Bytes) -> Answer {
+    pub fn handle(&'static self, incoming: Incoming, body: Bytes) -> Answer {
         let started = Instant::now();
         let answer = match Json::parse(body) {
             Ok(json) if json.root().is_array() => self.batch(incoming, &json),
@@ -71,39 +77,40 @@ impl Gateway {
                 self.refuse_unread(&incoming, Reply::error(StatusCode::BAD_REQUEST, b"", &error.into()))
             }
         };
-        answer.own_time.inc_by(started.elapsed().as_secs_f64());
+        self.metrics.count_work(started.elapsed());
         answer
     }
 
     /// A legacy session's stream of messages that belong to no request.
-    pub fn listen(self: &Arc<Self>, incoming: Incoming) -> Answer {
-        match self.peers.session(self, &incoming) {
-            Ok(Some(peer)) => self.answer(false, |out| listen::legacy(self.clone(), incoming, peer, out)),
-            Ok(None) => self.refuse_unread(&incoming, Reply::no_session()),
-            Err(error) => self.refuse_unread(&incoming, Reply::error(StatusCode::NOT_FOUND, b"", &error)),
+    pub fn listen(&'static self, incoming: Incoming) -> Answer {
+        match self.named_session(&incoming) {
+            Ok(peer) => self.answer(false, |out| listen::legacy(self, incoming, peer, out)),
+            Err(refusal) => self.refuse_unread(&incoming, *refusal),
         }
     }
 
-    pub fn end_session(&self, incoming: &Incoming) -> Reply {
-        match self.peers.session(self, incoming) {
-            Ok(Some(peer)) => {
-                self.peers.end(self, &peer, incoming);
-                Reply::empty(StatusCode::OK, Outcome::Ok)
+    pub fn end_session(&'static self, incoming: Incoming) -> Answer {
+        let peer = match self.named_session(&incoming) {
+            Ok(peer) => peer,
+            Err(refusal) => return self.refuse_unread(&incoming, *refusal),
+        };
+        self.peers.end(self, &peer, incoming.headers.as_ref());
+        self.answer(true, |_| async move {
+            if let Some(errand) = Errand::bare(self, &incoming, Entrance::EndSession) {
+                tokio::join!(replicas::note(self, &peer, incoming.via, Fact::Ended), errand.copy_to_all());
             }
-            Ok(None) => Reply::no_session(),
-            Err(error) => {
-                let reply = Reply::error(StatusCode::NOT_FOUND, b"", &error);
-                if let Some((sender, log)) =
-                    Sender::of(self, incoming, Val::missing()).zip(self.audit.as_ref())
-                {
-                    sender.refused(log, Method::Other, &reply);
-                }
-                reply
-            }
-        }
+            Reply::empty(StatusCode::OK, Outcome::Ok)
+        })
     }
 
-    fn single(self: &Arc<Self>, incoming: Incoming, json: Json) -> Answer {
+    /// For a request that has no meaning without one.
+    fn named_session(&self, incoming: &Incoming) -> Result<Arc<Peer>, Box<Reply>> {
+        let found = self.peers.session(self, incoming);
+        let found = found.map_err(|error| Reply::error(StatusCode::NOT_FOUND, b"", &error))?;
+        found.ok_or_else(|| Reply::no_session().into())
+    }
+
+    fn single(&'static self, incoming: Incoming, json: Json) -> Answer {
         let id = Some(json.root().get("id"))
             .filter(|id| id.is_string() || id.is_number())
             .map(|id| id.bytes())
@@ -116,11 +123,12 @@ impl Gateway {
         };
         let method = message.method();
         let sender = Sender::of(self, &incoming, message.meta());
-        match Request::admit(self, incoming, message) {
+        match Request::admit(self, incoming, message, Road::Mcp) {
             Ok(request) => {
-                let mut answer = self.answer(!request.modern && request.headers.is_some(), |out| {
-                    dispatch::answer(request, out)
-                });
+                // A replica that hands a call over waits for it, and hangs up only to cancel it.
+                let outlives_reader =
+                    !request.modern && request.headers.is_some() && request.via == Via::Client;
+                let mut answer = self.answer(outlives_reader, |out| dispatch::answer(request, out));
                 answer.opens_session = method == Method::Initialize;
                 answer
             }
@@ -131,7 +139,7 @@ impl Gateway {
         }
     }
 
-    fn batch(self: &Arc<Self>, incoming: Incoming, json: &Json) -> Answer {
+    fn batch(&'static self, incoming: Incoming, json: &Json) -> Answer {
         let items: Vec<Bytes> = json.root().items().take(MAX_BATCH + 1).map(|item| item.bytes()).collect();
         let named = incoming
             .headers
@@ -179,11 +187,11 @@ impl Gateway {
         })
     }
 
-    pub(super) fn refuse_unread(&self, incoming: &Incoming, reply: Reply) -> Answer {
+    pub(super) fn refuse_unread(&'static self, incoming: &Incoming, reply: Reply) -> Answer {
         self.refuse(Sender::of(self, incoming, Val::missing()), Method::Other, reply)
     }
 
-    fn refuse(&self, sender: Option<Sender>, method: Method, reply: Reply) -> Answer {
+    fn refuse(&'static self, sender: Option<Sender>, method: Method, reply: Reply) -> Answer {
         // Clients ask for a stream as a matter of course, and being told that there is none is no refusal of theirs.
         if let Some((sender, log)) =
             sender.zip(self.audit.as_ref()).filter(|_| reply.status != StatusCode::METHOD_NOT_ALLOWED)
@@ -195,7 +203,7 @@ impl Gateway {
     }
 
     pub(super) fn answer<F: Future<Output = Reply> + Send + 'static>(
-        &self,
+        &'static self,
         outlives_reader: bool,
         start: impl FnOnce(Out) -> F,
     ) -> Answer {
@@ -203,7 +211,7 @@ impl Gateway {
             steps: Some(Generator::new(start)),
             outlives_reader,
             opens_session: false,
-            own_time: self.metrics.own_time.local(),
+            metrics: &self.metrics,
         }
     }
 }
@@ -212,7 +220,7 @@ impl Answer {
     pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Step<Rope, Reply>> {
         let started = self.steps.as_ref().is_some_and(Generator::is_due).then(Instant::now);
         let step = self.steps.as_mut().map_or(Poll::Pending, |steps| steps.poll_next(cx));
-        started.inspect(|started| self.own_time.inc_by(started.elapsed().as_secs_f64()));
+        started.inspect(|started| self.metrics.count_work(started.elapsed()));
         if let Poll::Ready(Step::Done(_)) = step {
             self.steps = None;
         }
@@ -231,7 +239,6 @@ impl Answer {
 
 impl Drop for Answer {
     fn drop(&mut self) {
-        self.own_time.flush();
         if let Some(mut steps) = self.steps.take().filter(|_| self.outlives_reader)
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
@@ -246,7 +253,7 @@ impl Reply {
     }
 
     pub fn empty(status: StatusCode, outcome: Outcome) -> Self {
-        Self { status, body: None, session: None, retry_after: None, outcome, reason: None }
+        Self { status, body: None, session: None, retry_after: None, outcome, reason: None, code: None }
     }
 
     pub fn because(self, reason: impl Into<Box<str>>) -> Self {
@@ -255,7 +262,8 @@ impl Reply {
 
     pub fn error(status: StatusCode, id: &[u8], error: &RpcError) -> Self {
         let retry_after = (status == StatusCode::SERVICE_UNAVAILABLE).then_some(1);
-        Self { body: Some(error.response(id)), retry_after, ..Self::empty(status, Outcome::Refused) }
+        let (body, code) = (Some(error.response(id)), i32::try_from(error.code).ok());
+        Self { body, retry_after, code, ..Self::empty(status, Outcome::Refused) }
             .because(code::name(error.code))
     }
 

@@ -5,8 +5,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use http::StatusCode;
 
-use super::exchange::Out;
-use super::request::Request;
+use super::request::{Request, Road};
 use super::{Answer, Gateway, Incoming, Reply, agents, dispatch};
 use crate::telemetry::Outcome;
 use crate::wire::json::Json;
@@ -14,7 +13,7 @@ use crate::wire::{self, Message, Method, RpcError, code};
 
 impl Gateway {
     /// Takes one call of the tool called `name`, with its arguments as the body.
-    pub fn handle_function(self: &Arc<Self>, incoming: Incoming, name: &str, body: Bytes) -> Answer {
+    pub fn handle_function(&'static self, incoming: Incoming, name: &str, body: Bytes) -> Answer {
         let admitted =
             self.admit(false).and_then(|place| Ok((place, as_call(&incoming, name, body.clone())?)));
         let (admission, message) = match admitted {
@@ -24,9 +23,9 @@ impl Gateway {
                 return self.refuse_unread(&incoming, Reply::error(status, b"", &error));
             }
         };
-        let Incoming { caller, address, declared, headers, .. } = incoming;
+        let Incoming { caller, address, declared, headers, via, .. } = incoming;
         let request = Arc::new(Request {
-            gateway: self.clone(),
+            gateway: self,
             caller,
             address,
             message,
@@ -36,13 +35,16 @@ impl Gateway {
             declared,
             headers,
             streams: false,
-            forward: OnceLock::new(),
-            is_function: true,
+            via,
+            road: Road::Function,
+            served_by: Default::default(),
+            place: OnceLock::new(),
+            is_on_link: Default::default(),
             _admission: Some(admission),
         });
         self.answer(false, |out| async move {
             let _counted_as_buffered = body;
-            run(request, out).await
+            dispatch::answer(request, out).await
         })
     }
 }
@@ -59,22 +61,6 @@ fn as_call(incoming: &Incoming, name: &str, body: Bytes) -> Result<Message, RpcE
             .fields(|out| incoming.headers.iter().for_each(|given| agents::write_trace(out, given)));
     });
     Message::parse(call.into_bytes())
-}
-
-async fn run(request: Arc<Request>, out: Out) -> Reply {
-    let mut reply = dispatch::answer(request.clone(), out).await;
-    // MCP has one code for wrong arguments and for a wrong name.
-    if reply.status == StatusCode::BAD_REQUEST && reply.outcome == Outcome::Refused && is_unknown(&request) {
-        reply.status = StatusCode::NOT_FOUND;
-    }
-    reply
-}
-
-fn is_unknown(request: &Request) -> bool {
-    let (Ok(scope), Ok(name)) = (request.scope(), request.text("name")) else { return false };
-    let (view, directory) = (&scope.view, scope.directory());
-    view.built_in(directory).all(|tool| tool.name() != name)
-        && view.find_tool(directory, &view.tools, &name).is_none()
 }
 
 /// What an MCP client would get as a tool's error.

@@ -17,7 +17,7 @@ pub(super) fn initialize(request: &Request, scope: &Scope) -> Result<Reply, RpcE
         result.key("serverInfo").raw(meta::IMPLEMENTATION);
         describe(result, scope, revision);
     });
-    Ok(Reply { session: Some(session), ..reply })
+    Ok(Reply { session: Some(session.into()), ..reply })
 }
 
 pub(super) fn discover(request: &Request, scope: &Scope) -> Reply {

@@ -3,6 +3,7 @@
 //! A job knows nothing of the client's connection, so it can be parked and go on under a later request.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -10,10 +11,10 @@ use tokio::sync::oneshot;
 
 use super::request::Request;
 use super::route::Call;
-use super::tasks;
+use super::{tasks, traces};
 use crate::access::Permits;
 use crate::generator::{Emitter, Generator};
-use crate::upstream::{self, Backoff, ErrorKind, Question, Session, Signal};
+use crate::upstream::{self, Backoff, ErrorKind, Mark, Question, Route, Session, Signal};
 use crate::wire::json::{Json, Val};
 use crate::wire::meta::{self, LogLevel};
 use crate::wire::{Fields, Message, Method, Rope, RpcError, code};
@@ -33,6 +34,8 @@ pub(super) enum Failure {
 pub(super) struct Round {
     pub state: Option<Bytes>,
     pub responses: Option<Bytes>,
+    /// The upstream's replica that gave the state.
+    pub mark: Option<Mark>,
 }
 
 pub(super) struct Work {
@@ -57,8 +60,11 @@ impl Work {
         let _in_flight = request.gateway.metrics.start_call();
         let mut pause = Backoff::up_to(Duration::from_secs(5));
         let (mut may_reopen, mut stalled_since) = (true, None);
+        let mut route = Route::new(round.mark, self.call.needs);
         for _ in 0..MAX_ROUNDS {
-            let session = upstream.session(request.principal(), request.client_session()).await?;
+            let session = upstream.session(request.principal(), request.client_session(), &mut route).await?;
+            let mark = self.call.needs.or(session.link.mark());
+            mark.inspect(|mark| request.served_by.store(mark.get(), Ordering::Relaxed));
             let reply = match self.send_call(&session, &round).await {
                 Err(error) if error.kind == ErrorKind::SessionLost && std::mem::take(&mut may_reopen) => {
                     continue;
@@ -67,8 +73,10 @@ impl Work {
                     session.check_alive();
                     return Err(error.into());
                 }
+                Err(error) if route.fails_over(&session.link, &error) => continue,
                 reply => reply?,
             };
+            route = Route::new(mark, self.call.needs);
             let (result, kind) = (reply.result(), reply.result().get("resultType"));
             if let Some(error) = reply.error() {
                 if error.code != code::URL_ELICITATION_REQUIRED || !request.modern {
@@ -91,6 +99,7 @@ impl Work {
                     None => {}
                 }
                 round = Round {
+                    mark,
                     responses,
                     state: Some(result.get("requestState")).filter(|state| state.is_set()).map(Val::bytes),
                 };
@@ -134,7 +143,8 @@ impl Work {
                 value.iter().for_each(|value| _ = out.key(key).shared(value));
             }
         };
-        let mirrored = call.tool.iter().flat_map(|tool| &tool.offer.header_params);
+        let mirrored =
+            call.tool.iter().filter(|_| session.is_modern()).flat_map(|tool| &tool.offer.header_params);
         let headers: Vec<_> = mirrored
             .filter_map(|param| Some((param.header.clone(), param.value(call.arguments(&self.request))?)))
             .collect();
@@ -191,11 +201,17 @@ impl Work {
             progress_token: self.progress_token,
             asker: Some(&asker),
             signals: Some(&self.signals),
-            forward: request.forward.get().map(|forward| &**forward),
+            forward: request.forward(),
             timeout: config.timeout,
             ..base
         };
-        session.link.request(&full).await
+        request.is_on_link.store(config.agent.is_none(), Ordering::Relaxed);
+        let reply = match traces::is_traced(request) {
+            true => Box::pin(traces::send(self, session, &full)).await,
+            false => session.link.request(&full).await,
+        };
+        request.is_on_link.store(false, Ordering::Relaxed);
+        reply
     }
 
     pub fn client_has_tasks(&self) -> bool {

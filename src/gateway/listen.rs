@@ -3,26 +3,27 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use dashmap::DashMap;
 use futures_util::future::join_all;
 use http::StatusCode;
-use parking_lot::Mutex;
 use tokio::sync::broadcast;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
+use super::audience::Stray;
 use super::exchange::Out;
 use super::inbox::Inbox;
 use super::peers::Peer;
 use super::relay::{Listener, ask_legacy, pass_notice};
+use super::replicas::{self, Entrance, Errand};
 use super::request::{Request, Scope};
 use super::watch::{MAX_SUBSCRIPTIONS, Watch};
-use super::{Gateway, Incoming, Reply, tasks};
+use super::{Gateway, Incoming, Reply, peers, resources, tasks};
 use crate::access::Caller;
+use crate::cluster::Lost;
 use crate::telemetry::Outcome;
-use crate::upstream::{Question, Signal, Unsolicited};
+use crate::upstream::Question;
 use crate::view::{Declaration, List};
 use crate::wire::json::Val;
-use crate::wire::{self, ClientCapabilities, Fields, Message, Method, Rope, RpcError, meta};
+use crate::wire::{self, ClientCapabilities, Fields, Method, Rope, RpcError, meta};
 
 /// Each list that can change: its key in a modern filter, and its notice.
 const LISTS: [(&str, Method); 3] = [
@@ -33,34 +34,8 @@ const LISTS: [(&str, Method); 3] = [
 
 /// How soon a stream notices that its token's signing key was withdrawn.
 const RENEW_EVERY: Duration = Duration::from_secs(10);
-
-/// Each caller's open streams, for what its own upstream sessions send outside any call.
-#[derive(Default)]
-pub(super) struct Audience(DashMap<Arc<str>, broadcast::Sender<Arc<Stray>>>);
-
-struct Stray {
-    upstream: Arc<str>,
-    session: Option<u128>,
-    notice: Option<Message>,
-    /// The first stream that can answer takes them. If none does, dropping them declines them.
-    questions: Mutex<Vec<Question>>,
-}
-
-impl Audience {
-    pub fn offer(&self, Unsolicited { upstream, caller, session, signal }: Unsolicited) {
-        let (notice, questions) = match signal {
-            Signal::Notice(notice) => (Some(notice), Vec::new()),
-            Signal::Questions(questions) => (None, questions),
-        };
-        if let Some(streams) = self.0.get(&caller) {
-            drop(streams.send(Arc::new(Stray { upstream, session, notice, questions: questions.into() })));
-        }
-    }
-
-    pub fn sweep(&self) {
-        self.0.retain(|_, streams| streams.receiver_count() > 0);
-    }
-}
+/// A client that is told of a change may read the list from another replica, which gets this long to have it too.
+const CATCHING_UP: Duration = Duration::from_secs(1);
 
 pub(super) async fn modern(request: &Arc<Request>, scope: Scope, out: &Out) -> Result<Reply, RpcError> {
     let filter = request.params().get("notifications");
@@ -74,7 +49,7 @@ pub(super) async fn modern(request: &Arc<Request>, scope: Scope, out: &Out) -> R
     }
     let inbox = Arc::<Inbox>::default();
     let mut stream =
-        Stream::new(&request.gateway, &request.caller, &request.declared, &inbox, request.message.id());
+        Stream::new(request.gateway, &request.caller, &request.declared, &inbox, request.message.id());
     stream.wanted = LISTS.map(|(key, _)| filter.get(key).is_true());
     stream.digests = digests(&scope);
 
@@ -85,6 +60,9 @@ pub(super) async fn modern(request: &Arc<Request>, scope: Scope, out: &Out) -> R
             filter.get(key).items().filter_map(Val::as_string).take(MAX_SUBSCRIPTIONS + 1).collect();
         if subjects.len() > MAX_SUBSCRIPTIONS {
             return Err(RpcError::invalid_params(format!("`{key}` may have {MAX_SUBSCRIPTIONS} entries.")));
+        }
+        if key == "resourceSubscriptions" {
+            join_all(subjects.iter().map(|uri| resources::locate(request, &scope, uri))).await;
         }
         watches.extend(
             subjects
@@ -118,22 +96,35 @@ pub(super) async fn modern(request: &Arc<Request>, scope: Scope, out: &Out) -> R
     });
     out.emit(acknowledgement).await;
     stream.run(out).await;
-    Ok(Reply::ok(wire::response(request.message.id().raw(), |result| {
-        result.key("resultType").string("complete");
-        stream.tag(result);
-    })))
+    Ok(ended(request))
 }
 
-pub(super) async fn legacy(gateway: Arc<Gateway>, incoming: Incoming, peer: Arc<Peer>, out: Out) -> Reply {
+/// How a modern stream is closed on purpose.
+pub(super) fn ended(request: &Request) -> Reply {
+    Reply::ok(wire::response(request.message.id().raw(), |result| {
+        result.key("resultType").string("complete");
+        tag(request.message.id(), result);
+    }))
+}
+
+pub(super) async fn legacy(
+    gateway: &'static Gateway,
+    incoming: Incoming,
+    peer: Arc<Peer>,
+    out: Out,
+) -> Reply {
+    if gateway.cluster.get().is_some()
+        && let Some(reply) = Box::pin(among_replicas(gateway, &incoming, &peer, &out)).await
+    {
+        return reply;
+    }
     let Incoming { caller, mut declared, .. } = incoming;
     declared.extend(&peer.declared);
     let _reading = peer.inbox.readers.clone();
     gateway.ready().await;
-    let mut stream = Stream {
-        peer: Some(&peer),
-        ..Stream::new(&gateway, &caller, &declared, &peer.inbox, Val::missing())
-    };
-    if let Err(error) = Scope::new(&gateway, &caller, &declared) {
+    let mut stream =
+        Stream { peer: Some(&peer), ..Stream::new(gateway, &caller, &declared, &peer.inbox, Val::missing()) };
+    if let Err(error) = Scope::new(gateway, &caller, &declared) {
         return Reply::error(StatusCode::BAD_REQUEST, b"", &error);
     }
     // The lists may have changed since the session's last stream.
@@ -143,6 +134,35 @@ pub(super) async fn legacy(gateway: Arc<Gateway>, incoming: Incoming, peer: Arc<
     }
     peer.ended.run_until_cancelled(stream.run(&out)).await;
     Reply::empty(StatusCode::OK, Outcome::Ok)
+}
+
+/// The reply, if the stream has run at its caller's home. If that is here, the session is made ready for it.
+async fn among_replicas(
+    gateway: &'static Gateway,
+    incoming: &Incoming,
+    peer: &Peer,
+    out: &Out,
+) -> Option<Reply> {
+    if let Some(errand) = Errand::bare(gateway, incoming, Entrance::Listen) {
+        let ended = || Some(Reply::empty(StatusCode::OK, Outcome::Ok));
+        let handed = tokio::select! {
+            handed = errand.run(None, true, out) => handed,
+            () = closed(gateway, Some(peer)) => Ok(ended()),
+        };
+        match handed {
+            Ok(None) => {}
+            Ok(reply) => return reply,
+            Err(Lost::Interrupted) => return ended(),
+            Err(lost) => {
+                return Some(Reply::error(StatusCode::SERVICE_UNAVAILABLE, b"", &replicas::error(lost)));
+            }
+        }
+    }
+    if !replicas::recall(gateway, peer, incoming.headers.as_ref()).await {
+        return Some(Reply::error(StatusCode::NOT_FOUND, b"", &peers::not_found()));
+    }
+    replicas::resubscribe(gateway, incoming, peer).await;
+    None
 }
 
 struct Stream<'a> {
@@ -167,12 +187,7 @@ impl<'a> Stream<'a> {
         inbox: &'a Inbox,
         id: Val<'a>,
     ) -> Self {
-        let strays = gateway
-            .audience
-            .0
-            .entry(caller.id.clone())
-            .or_insert_with(|| broadcast::Sender::new(64))
-            .subscribe();
+        let strays = gateway.audience.join(&caller.id);
         let mut swapped = gateway.swapped.subscribe();
         // The snapshot may have been swapped since the view was resolved.
         swapped.mark_changed();
@@ -202,18 +217,32 @@ impl<'a> Stream<'a> {
                 stray = self.strays.recv() => Some(stray.map(|stray| self.stray(&stray)).unwrap_or_default()),
                 message = self.inbox.next() => Some(vec![message]),
             };
-            if news.is_none() {
-                let Some(next) = self.renew().await else { return };
-                renewal = next;
-            }
-            for message in news.unwrap_or_else(|| self.changes()) {
+            let messages = match news {
+                Some(messages) => messages,
+                None => {
+                    let Some(next) = self.renew().await else { return };
+                    renewal = next;
+                    let changes = self.changes();
+                    if !changes.is_empty() && self.gateway.cluster.get().is_some() {
+                        sleep(CATCHING_UP).await;
+                    }
+                    changes
+                }
+            };
+            for message in messages {
                 out.emit(message).await;
             }
         }
     }
 
-    /// Takes the caller's present grant, and says when to ask again. `None` if it is no longer let in.
+    /// Takes the caller's present grant, and says when to ask again. `None` if it is no longer let in, or its
+    /// home has moved.
     async fn renew(&mut self) -> Option<Instant> {
+        if let Some(cluster) = self.gateway.cluster.get()
+            && cluster.has_moved(&self.caller.id).await
+        {
+            return None;
+        }
         let policy = self.gateway.current().policy.clone();
         self.caller = Box::pin(policy.identities.renew(&self.caller)).await.ok()?;
         let left = self.caller.expires.map(|end| end.duration_since(SystemTime::now()).unwrap_or_default());
@@ -256,8 +285,12 @@ impl<'a> Stream<'a> {
         }
 
         let Some(peer) = self.peer else { return Vec::new() };
-        let ids =
-            tasks::Ids { sealer: &self.gateway.sealer, caller: &self.caller.id, upstream: &stray.upstream };
+        let ids = tasks::Ids {
+            sealer: &self.gateway.sealer,
+            caller: &self.caller.id,
+            upstream: &stray.upstream,
+            mark: stray.mark,
+        };
         let listener = Listener { ids, modern: false, log_level: peer.log_level(), knows_tasks: true };
         let can_answer = |question: &mut Question| {
             ClientCapabilities(peer.capabilities.root())
@@ -277,14 +310,14 @@ impl<'a> Stream<'a> {
     fn notification(&self, method: Method, params: impl FnOnce(&mut Fields<'_>)) -> Rope {
         wire::notification(method.as_str(), |out| {
             params(out);
-            self.tag(out);
+            tag(self.id, out);
         })
     }
+}
 
-    fn tag(&self, out: &mut Fields<'_>) {
-        if self.id.exists() {
-            out.key("_meta").fields(|meta| _ = meta.key(meta::SUBSCRIPTION_ID).value(self.id));
-        }
+fn tag(subscription: Val<'_>, out: &mut Fields<'_>) {
+    if subscription.exists() {
+        out.key("_meta").fields(|meta| _ = meta.key(meta::SUBSCRIPTION_ID).value(subscription));
     }
 }
 
@@ -292,7 +325,7 @@ impl<'a> Stream<'a> {
 async fn closed(gateway: &Gateway, peer: Option<&Peer>) {
     gateway.closing.cancelled().await;
     while peer.is_some_and(Peer::has_calls) {
-        tokio::time::sleep(Duration::from_millis(20)).await;
+        sleep(Duration::from_millis(20)).await;
     }
 }
 

@@ -1,30 +1,43 @@
 //! The work in progress: its bounds under overload, and the wait for its end when the gateway stops.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::task::Poll;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::Gateway;
+use super::request::Request;
+use crate::threads::{self, PerThread};
+use crate::upstream::MAY_HAVE_RUN;
 use crate::wire::{RpcError, code};
 
 /// An answer to a question or a cancellation frees room, so a body this small always gets in.
 const UNCOUNTED_BYTES: usize = 16 << 10;
 const DRAIN_POLL: Duration = Duration::from_millis(20);
+/// How long the errors of requests that are cut off may take to write.
+const LAST_ERRORS: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub(super) struct Load {
-    /// Each request in progress holds a copy.
-    requests: Arc<()>,
+    /// The requests in progress, by the thread that admitted them.
+    requests: PerThread<AtomicUsize>,
+    /// How many of them were beyond their thread's even share of the limit. With none, all are within the limit.
+    beyond_share: AtomicUsize,
     bytes: Arc<AtomicUsize>,
     draining: AtomicBool,
+    overdue: CancellationToken,
 }
 
 /// Counts a request as in progress until it is dropped.
 pub struct Admission {
-    _copy: Arc<()>,
+    own: &'static AtomicUsize,
+    beyond_share: Option<&'static AtomicUsize>,
 }
 
 /// Counts a request's bytes as buffered until it is dropped.
@@ -35,13 +48,18 @@ pub struct Buffered {
 
 impl Gateway {
     /// A request that `continues` a call lets that call end, so it gets in after new ones are refused.
-    pub fn admit(&self, continues: bool) -> Result<Admission, RpcError> {
-        let admission = Admission { _copy: self.load.requests.clone() };
+    pub fn admit(&'static self, continues: bool) -> Result<Admission, RpcError> {
+        let (load, limit) = (&self.load, self.current().policy.config.server.max_requests);
+        let own = load.requests.own();
+        let is_beyond = own.fetch_add(1, Ordering::SeqCst) >= limit / threads::count();
+        let beyond_share = is_beyond.then_some(&load.beyond_share);
+        beyond_share.inspect(|count| _ = count.fetch_add(1, Ordering::Relaxed));
+        let admission = Admission { own, beyond_share };
         if self.is_draining() && !continues {
             return Err(busy("This gateway is stopping"));
         }
-        let limit = self.current().policy.config.server.max_requests;
-        if self.load.requests() > if continues { 2 * limit } else { limit } {
+        let room = if continues { 2 * limit } else { limit };
+        if load.beyond_share.load(Ordering::Relaxed) > 0 && load.requests() > room {
             self.metrics.too_many_requests.inc();
             return Err(busy(&format!(
                 "The gateway is at its limit of {limit} requests (server.max_requests)"
@@ -77,32 +95,59 @@ impl Gateway {
     /// Refuses new requests, closes endless streams, and waits for the requests in progress and then for `last`.
     /// Gives up after `server.drain_timeout`.
     pub async fn drain(&self, last: impl Future<Output = ()>) {
+        if let Some(cluster) = self.cluster.get() {
+            cluster.leave().await;
+        }
         self.load.draining.store(true, Ordering::Relaxed);
         self.close_streams();
         tracing::info!(requests = self.load.requests(), "draining");
         let limit = self.current().policy.config.server.drain_timeout;
-        let finished = async {
+        let mut finished = pin!(async {
             while self.load.requests() > 0 {
                 sleep(DRAIN_POLL).await;
             }
             last.await;
-        };
-        if timeout(limit, finished).await.is_err() {
+        });
+        if timeout(limit, &mut finished).await.is_err() {
             tracing::warn!(
                 requests = self.load.requests(),
                 "server.drain_timeout is over, so requests are cut off"
             );
+            self.load.overdue.cancel();
+            self.every_upstream().iter().for_each(|upstream| upstream.wake_requests());
+            drop(timeout(LAST_ERRORS, finished).await);
         }
+    }
+
+    /// Returns when a drain is out of time. Poll it after the request's own work.
+    pub(super) async fn cut_off(&self, request: &Request) -> RpcError {
+        // To wait on the token takes a lock. The usual call is spared that, since the drain wakes it on its link.
+        let is_spared = || request.is_on_link.load(Ordering::Relaxed) && !self.is_draining();
+        poll_fn(|_| if is_spared() { Poll::Pending } else { Poll::Ready(()) }).await;
+        self.load.overdue.cancelled().await;
+        RpcError::internal(format!(
+            "The gateway stopped before this request ended (server.drain_timeout). \
+             {MAY_HAVE_RUN}"
+        ))
     }
 }
 
 impl Load {
     pub fn requests(&self) -> usize {
-        Arc::strong_count(&self.requests) - 1
+        self.requests.all().map(|own| own.load(Ordering::SeqCst)).sum()
     }
 
     pub fn bytes(&self) -> usize {
         self.bytes.load(Ordering::Relaxed)
+    }
+}
+
+impl Drop for Admission {
+    fn drop(&mut self) {
+        self.beyond_share
+            .into_iter()
+            .chain([self.own])
+            .for_each(|count| _ = count.fetch_sub(1, Ordering::Relaxed));
     }
 }
 

@@ -5,14 +5,17 @@
 //! runs it and translates it.
 
 mod agents;
+mod audience;
 mod audit;
 mod background;
 mod built_in;
 mod checks;
 mod dispatch;
+mod era;
 mod exchange;
 mod find;
 mod functions;
+mod gauges;
 mod hello;
 mod inbox;
 mod job;
@@ -23,6 +26,7 @@ mod peers;
 mod references;
 mod relay;
 mod reload;
+mod replicas;
 mod request;
 mod resources;
 mod results;
@@ -30,14 +34,15 @@ mod route;
 mod skills;
 mod snapshot;
 mod tasks;
+mod traces;
 mod watch;
 
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
@@ -45,11 +50,13 @@ use tokio_util::task::TaskTracker;
 
 pub use exchange::{Answer, Incoming, Reply};
 pub use load::{Admission, Buffered};
+pub use replicas::Via;
 pub use snapshot::{Policy, Snapshot};
 
-use crate::access::{Gates, Ledger};
+use crate::access::{Gates, Ledger, SharedLimits};
+use crate::cluster::Cluster;
 use crate::config::Config;
-use crate::store::{Logins, Sealer};
+use crate::store::{Redis, Sealer, Store, state_dir};
 use crate::telemetry::Metrics;
 use crate::telemetry::audit::Audit;
 use crate::upstream::{Environment, Upstream};
@@ -68,15 +75,20 @@ pub struct Gateway {
     ready: AtomicBool,
     pub metrics: Metrics,
     pub audit: Option<Audit>,
+    exporter: Option<Arc<traces::Exporter>>,
     /// What the limits have counted. It is kept apart from the policy, and so outlasts a change of config.
     ledger: Ledger,
     gates: Gates,
+    shared_limits: Option<Arc<SharedLimits>>,
     sealer: Arc<Sealer>,
+    pub redis: Option<Arc<Redis>>,
+    /// Set only where it serves as one of several replicas.
+    cluster: OnceLock<Arc<Cluster>>,
     peers: peers::Peers,
     parking: parking::Parking,
     links: resources::Links,
     results: crate::store::Results,
-    audience: listen::Audience,
+    audience: audience::Audience,
     watches: watch::Watches,
     /// Ends endless streams.
     closing: CancellationToken,
@@ -85,25 +97,32 @@ pub struct Gateway {
     environment: Environment,
     /// Upstreams that have left the config, and may still have calls.
     retired: Mutex<Vec<Weak<Upstream>>>,
+    /// Why the last reload was refused, if it was.
+    reload_error: Mutex<Option<String>>,
     load: load::Load,
 }
 
 impl Gateway {
     /// Starts following the upstreams, and returns without waiting for them.
-    pub fn start(config: Config) -> Result<Arc<Self>, String> {
+    ///
+    /// It lasts as long as the process, so that requests on different cores need not count their references to it.
+    pub fn start(config: Config) -> Result<&'static Self, String> {
         let state_dir = state_dir(&config);
-        let sealer = Sealer::load(&state_dir).or_else(|error| {
+        let store = Store::open(&config).or_else(|error| {
+            if config.cluster.is_some() {
+                return Err(error);
+            }
             let dir = state_dir.display().to_string();
             tracing::warn!(dir, %error, "cannot keep a sealing key, so sessions end when the gateway stops");
-            Sealer::ephemeral()
+            Sealer::ephemeral().map(|sealer| Store::local(&config, sealer))
         });
 
-        let sealer = Arc::new(sealer.map_err(|error| error.to_string())?);
+        let Store { sealer, logins, results, redis } = store.map_err(|error| error.to_string())?;
         let (unsolicited, strays) = mpsc::channel(1024);
         let environment = Environment {
             max_message_size: config.server.max_message_size,
             callers_dir: state_dir.join("callers"),
-            logins: Logins::new(&state_dir, &sealer).map_err(|error| error.to_string())?,
+            logins,
             sole_caller: None,
             sealer: sealer.clone(),
             unsolicited,
@@ -112,10 +131,18 @@ impl Gateway {
         let policy = Arc::new(Policy::new(config, &environment, None)?);
 
         let metrics = Metrics::new().map_err(|error| error.to_string())?;
+        if redis.is_some() {
+            metrics.cluster.register(&metrics.registry).map_err(|error| error.to_string())?;
+        }
         let audit =
             policy.config.audit.as_ref().map(|settings| Audit::start(settings, metrics.audit_lost.clone()));
+        let exporter = policy
+            .config
+            .traces
+            .as_ref()
+            .map(|settings| traces::Exporter::start(settings, &metrics.registry));
         let mut builder = snapshot::Builder::default();
-        let gateway = Arc::new(Self {
+        let gateway = Box::leak(Box::new(Self {
             snapshot: ArcSwap::from_pointee(builder.build(policy.clone(), &metrics)),
             policy: ArcSwap::new(policy),
             changed: Arc::default(),
@@ -123,22 +150,27 @@ impl Gateway {
             ready: AtomicBool::new(false),
             metrics,
             audit: audit.transpose()?,
+            exporter: exporter.transpose()?,
             ledger: Ledger::default(),
             gates: Gates::default(),
+            shared_limits: redis.clone().map(SharedLimits::new),
             sealer,
+            redis,
+            cluster: OnceLock::new(),
             peers: peers::Peers::default(),
             parking: parking::Parking::default(),
             links: resources::Links::default(),
-            results: Default::default(),
-            audience: listen::Audience::default(),
+            results,
+            audience: audience::Audience::default(),
             watches: watch::Watches::default(),
             closing: CancellationToken::new(),
             stopped: CancellationToken::new(),
             environment,
             retired: Mutex::default(),
+            reload_error: Mutex::default(),
             load: load::Load::default(),
-        });
-        background::start(&gateway, builder, strays);
+        }));
+        background::start(gateway, builder, strays);
         Ok(gateway)
     }
 
@@ -151,6 +183,11 @@ impl Gateway {
         self.snapshot.load_full()
     }
 
+    /// Whether single requests are written down, in the audit log or as spans.
+    pub fn records_requests(&self) -> bool {
+        self.audit.is_some() || self.exporter.is_some()
+    }
+
     /// Whether each upstream has answered, failed or had its time. It never turns false again.
     pub fn is_ready(&self) -> bool {
         self.ready.load(Ordering::Acquire)
@@ -161,58 +198,37 @@ impl Gateway {
         while !self.is_ready() && swapped.changed().await.is_ok() {}
     }
 
-    /// The metrics page, with its gauges brought up to date.
-    pub fn render_metrics(&self) -> Result<String, String> {
-        let (metrics, mut processes) = (&self.metrics, 0);
-        let snapshot = self.snapshot();
-        for (source, server) in snapshot.policy.sources.iter().zip(&snapshot.directory.catalog.servers) {
-            let (status, sessions) = (source.status(), source.upstream.session_count());
-            let (tools, withheld) = server
-                .listing
-                .as_ref()
-                .map_or((0, 0), |listing| (listing.tools.len(), listing.withheld.len()));
-            for (gauges, value) in [
-                (&metrics.upstream_up, usize::from(status.is_up())),
-                (&metrics.upstream_tools, tools),
-                (&metrics.withheld_tools, withheld),
-                (&metrics.upstream_sessions, sessions),
-            ] {
-                gauges.with_label_values(&[source.upstream.name()]).set(value as i64);
-            }
-            processes += if source.upstream.is_child() { sessions } else { 0 };
-        }
-        metrics.processes.set(processes as i64);
-        metrics.client_sessions.set(self.peers.len() as i64);
-        metrics.parked_calls.set(self.parking.len() as i64);
-        metrics.requests_in_progress.set(self.load.requests() as i64);
-        metrics.buffered_bytes.set(self.load.bytes() as i64);
-        metrics.render().map_err(|error| error.to_string())
-    }
-
     /// Closes endless streams, so that connections can finish.
     pub fn close_streams(&self) {
         self.closing.cancel();
     }
 
+    /// With those that have left the config and still have calls.
+    fn every_upstream(&self) -> Vec<Arc<Upstream>> {
+        let mut all: Vec<_> = self.retired.lock().iter().filter_map(Weak::upgrade).collect();
+        all.extend(self.snapshot().policy.sources.iter().map(|source| source.upstream.clone()));
+        all
+    }
+
     /// Ends every upstream session and child.
     pub async fn shut_down(&self) {
         self.close_streams();
+        if let Some(cluster) = self.cluster.get() {
+            cluster.close().await;
+        }
         self.stopped.cancel();
         self.parking.clear();
         self.peers.clear();
-        self.snapshot().policy.sources.iter().for_each(|source| source.upstream.close());
-        self.retired.lock().iter().filter_map(Weak::upgrade).for_each(|upstream| upstream.close());
+        self.every_upstream().iter().for_each(|upstream| upstream.close());
         // Lets the background tasks drop their sessions, which is what ends those upstream.
         tokio::time::sleep(Duration::from_millis(1)).await;
         self.environment.tasks.close();
-        drop(tokio::time::timeout(SHUTDOWN_WAIT, self.environment.tasks.wait()).await);
-        if let Some(audit) = &self.audit {
-            audit.flush(SHUTDOWN_WAIT).await;
-        }
+        let audited = OptionFuture::from(self.audit.as_ref().map(|audit| audit.flush(SHUTDOWN_WAIT)));
+        let exported = OptionFuture::from(self.exporter.as_ref().map(|exporter| exporter.flush()));
+        let _ = tokio::join!(
+            tokio::time::timeout(SHUTDOWN_WAIT, self.environment.tasks.wait()),
+            audited,
+            exported
+        );
     }
-}
-
-pub fn state_dir(config: &Config) -> PathBuf {
-    let own = || dirs::state_dir().or_else(dirs::data_local_dir).unwrap_or_default().join("toolcrib");
-    config.server.state_dir.clone().unwrap_or_else(own)
 }

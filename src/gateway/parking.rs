@@ -14,13 +14,13 @@ use tokio::time::Instant;
 
 use super::Reply;
 use super::job::{Job, Round, check_question};
-use super::peers::unix_time;
 use super::relay::{Listener, write_params};
 use super::request::Request;
 use super::route::Call;
-use crate::store::Purpose;
+use crate::cluster::ReplicaId;
+use crate::store::{Purpose, unix_time};
 use crate::telemetry::Outcome;
-use crate::upstream::Question;
+use crate::upstream::{Mark, Question};
 use crate::wire::json::Val;
 use crate::wire::{RpcError, code};
 
@@ -63,8 +63,14 @@ struct State {
     /// A digest of the arguments that were charged for, and how many retries that charge has covered.
     #[serde(default)]
     paid_for: (String, usize),
+    /// The upstream's replica that gave its state.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    mark: Option<Mark>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     upstream: Option<Box<RawValue>>,
+    /// The one that has the parked call, or knows whether the state has been used.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    replica: Option<ReplicaId>,
 }
 
 pub(super) fn park(request: &Arc<Request>, call: &Call, parked: Parked) -> Result<Reply, RpcError> {
@@ -81,10 +87,12 @@ pub(super) fn park(request: &Arc<Request>, call: &Call, parked: Parked) -> Resul
     let lifetime = call.server.upstream.config().timeout.min(STATE_LIFETIME);
     let state = State {
         id: fastrand::u64(..),
-        expires: unix_time() + STATE_LIFETIME.as_secs(),
+        expires: (unix_time() + STATE_LIFETIME).as_secs(),
+        mark: None,
         parked: true,
         paid_for: Default::default(),
         upstream: None,
+        replica: this_replica(request),
     };
     let reply = request.result_of_type("input_required", |result| {
         result.key("inputRequests").fields(|requests| {
@@ -118,13 +126,15 @@ pub(super) fn seal_upstream_state(request: &Request, call: &Call, upstream: Val<
         call,
         &State {
             id: fastrand::u64(..),
-            expires: unix_time() + STATE_LIFETIME.as_secs(),
+            expires: (unix_time() + STATE_LIFETIME).as_secs(),
+            mark: request.mark(),
             parked: false,
             paid_for: (
                 arguments_digest(request, call),
                 open(request, call).map_or(0, |state| state.paid_for.1 + 1),
             ),
             upstream,
+            replica: this_replica(request),
         },
     )
 }
@@ -137,7 +147,7 @@ pub(super) fn resume(request: &Request, call: &Call) -> Result<Resumed, RpcError
     {
         return Err(RpcError::invalid_params("`params.inputResponses` must be an object of results."));
     }
-    let mut round = Round { state: None, responses: responses.is_set().then(|| responses.bytes()) };
+    let mut round = Round { responses: responses.is_set().then(|| responses.bytes()), ..Round::default() };
     if !sealed.is_set() {
         return Ok(Resumed::Round { round, paid: false });
     }
@@ -150,15 +160,23 @@ pub(super) fn resume(request: &Request, call: &Call) -> Result<Resumed, RpcError
     let state = open(request, call).ok_or_else(invalid)?;
     let parking = &request.gateway.parking;
     if !state.parked {
+        round.mark = state.mark;
         round.state = state.upstream.map(|state| state.get().to_owned().into());
         let (arguments, retries) = &state.paid_for;
-        let paid = !parking.spent.contains_key(&state.id)
+        let paid = state.replica == this_replica(request)
+            && !parking.spent.contains_key(&state.id)
             && *retries < FREE_RETRIES
             && *arguments == arguments_digest(request, call);
         parking.spent.insert(state.id, ());
         return Ok(Resumed::Round { round, paid });
     }
 
+    if state.replica != this_replica(request) {
+        return Err(RpcError::invalid_params(
+            "The replica of the gateway that held this call was lost, and the call with it. \
+             Check its effect before you start it again.",
+        ));
+    }
     let same_arguments = |place: &Place| {
         let [first, now] = [&*place.request, request].map(|request| call.given_arguments(request));
         first.raw() == now.raw() || first.to_value() == now.to_value()
@@ -178,6 +196,15 @@ pub(super) fn resume(request: &Request, call: &Call) -> Result<Resumed, RpcError
     Ok(Resumed::Parked(parked))
 }
 
+/// The replica that a request goes on from.
+pub(super) fn holder(request: &Request, call: &Call) -> Option<ReplicaId> {
+    open(request, call)?.replica
+}
+
+fn this_replica(request: &Request) -> Option<ReplicaId> {
+    request.gateway.cluster.get().map(|cluster| cluster.id)
+}
+
 /// Takes back the use of a prepaid state, when its retry was refused before it ran.
 pub(super) fn refund(request: &Request, call: &Call) {
     open(request, call).inspect(|state| _ = request.gateway.parking.spent.remove(&state.id));
@@ -192,7 +219,7 @@ fn open(request: &Request, call: &Call) -> Option<State> {
     let state: State = bound(request, call, |binding| {
         request.gateway.sealer.open(Purpose::RequestState, binding, token.as_bytes())
     })?;
-    (state.expires >= unix_time()).then_some(state)
+    (state.expires >= unix_time().as_secs()).then_some(state)
 }
 
 fn bound<T>(request: &Request, call: &Call, with: impl FnOnce(&[&str]) -> T) -> T {

@@ -5,11 +5,13 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::sync::atomic::AtomicU64;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use dashmap::DashMap;
 use foldhash::fast::RandomState;
+use http::HeaderMap;
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
@@ -21,7 +23,7 @@ use super::inbox::Inbox;
 use super::request::Request;
 use super::{Gateway, Incoming, tasks};
 use crate::access::Caller;
-use crate::store::Purpose;
+use crate::store::{Purpose, Sealer, unix_time};
 use crate::upstream::Answer;
 use crate::view::Declaration;
 use crate::wire::json::{Json, Val};
@@ -65,6 +67,8 @@ pub(super) struct Peer {
     /// What waits for its listening stream.
     pub inbox: Arc<Inbox>,
     pub ended: CancellationToken,
+    /// The cluster's epoch in which this replica last caught up on the session.
+    pub recalled_in: AtomicU64,
     pub state: Mutex<State>,
 }
 
@@ -87,7 +91,7 @@ pub(super) fn new_token(
     let capabilities = Rope::object(|kept| kept.copy(request.params().get("capabilities"), &[])).into_bytes();
     let capabilities =
         serde_json::from_slice(&capabilities).map_err(|error| RpcError::invalid_params(error.to_string()))?;
-    let expires = unix_time() + LIFETIME.as_secs();
+    let expires = (unix_time() + LIFETIME).as_secs();
     let token =
         Token { id: fastrand::u128(..), revision: revision.to_string(), expires, capabilities, declared };
     let sealed = request.gateway.sealer.seal(Purpose::Session, &[&request.caller.id], &token);
@@ -98,8 +102,8 @@ pub(super) fn new_token(
     Ok(sealed)
 }
 
-pub(super) fn unix_time() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
+pub(super) fn not_found() -> RpcError {
+    RpcError::new(code::SESSION_NOT_FOUND, "Session not found. Start a new one with `initialize`.")
 }
 
 impl Default for Peers {
@@ -121,20 +125,19 @@ impl Peers {
             return Ok(None);
         };
         let caller = &incoming.caller.id;
-        let not_found = || {
-            RpcError::new(code::SESSION_NOT_FOUND, "Session not found. Start a new one with `initialize`.")
-        };
         if let Some(peer) = self.sessions.get(sealed) {
             return if peer.caller == *caller { Ok(Some(peer.clone())) } else { Err(not_found()) };
         }
 
         let token: Token = gateway.sealer.open(Purpose::Session, &[caller], sealed).ok_or_else(not_found)?;
-        if token.expires < unix_time() || self.ended.contains_key(&token.id) {
+        if token.expires < unix_time().as_secs() || self.ended.contains_key(&token.id) {
             return Err(not_found());
         }
-        if self.sessions.len() >= MAX_PEERS {
-            self.sessions
-                .retain(|_, peer| Arc::strong_count(peer) > 1 || peer.state.lock().is_worth_keeping());
+        // A forgotten log level is better than a refused client.
+        for is_kept in [State::is_worth_keeping, State::is_waiting] {
+            if self.sessions.len() >= MAX_PEERS {
+                self.sessions.retain(|_, peer| Arc::strong_count(peer) > 1 || is_kept(&peer.state.lock()));
+            }
         }
         if self.sessions.len() >= MAX_PEERS {
             return Err(RpcError::new(
@@ -160,10 +163,10 @@ impl Peers {
             .clone()
     }
 
-    pub fn end(&self, gateway: &Gateway, peer: &Peer, incoming: &Incoming) {
+    pub fn end(&self, gateway: &Gateway, peer: &Peer, given: Option<&HeaderMap>) {
         let Some(id) = peer.id else { return };
         self.ended.insert(id, ());
-        if let Some(sealed) = incoming.headers.as_ref().and_then(|headers| headers.get(&headers::SESSION)) {
+        if let Some(sealed) = given.and_then(|headers| headers.get(&headers::SESSION)) {
             self.sessions.remove(sealed.as_bytes());
         }
         peer.ended.cancel();
@@ -177,7 +180,7 @@ impl Peers {
     }
 
     pub fn sweep(&self) {
-        let now = unix_time();
+        let now = unix_time().as_secs();
         let keep = |peer: &mut Arc<Peer>| {
             let mut state = peer.state.lock();
             if Arc::strong_count(peer) > 1 {
@@ -191,6 +194,17 @@ impl Peers {
         };
         self.sessions.retain(|_, peer| keep(peer));
         self.sessionless.retain(|_, peer| keep(peer));
+    }
+
+    /// Forgets the sessions that a withdrawn secret has signed.
+    pub fn verify_again(&self, sealer: &Sealer) {
+        self.sessions.retain(|sealed, peer| {
+            let opens = sealer.open::<Token>(Purpose::Session, &[&peer.caller], sealed).is_some();
+            if !opens {
+                peer.ended.cancel();
+            }
+            opens
+        });
     }
 
     pub fn len(&self) -> usize {
@@ -214,6 +228,7 @@ impl Peer {
             declared: Declaration::default(),
             inbox: Arc::default(),
             ended: CancellationToken::new(),
+            recalled_in: AtomicU64::new(u64::MAX),
             state: Mutex::new(State::new()),
         }
     }
@@ -251,23 +266,24 @@ impl Peer {
         !self.state.lock().calls.is_empty()
     }
 
-    pub fn cancel(&self, id: Val<'_>) {
+    /// Returns whether there was such a call.
+    pub fn cancel(&self, id: Val<'_>) -> bool {
         let mut state = self.state.lock();
+        let named = state.calls.values().filter(|(known, _)| known == id.raw()).count();
         // Without a session, two calls with one id may be two clients'.
-        if self.id.is_some() || state.calls.values().filter(|(known, _)| known == id.raw()).count() == 1 {
+        if self.id.is_some() || named == 1 {
             state.calls.retain(|_, (known, _)| known != id.raw());
         }
+        named > 0
     }
 
-    /// Takes the client's answer to a question.
-    pub fn answered(&self, response: &Request) {
+    /// Takes the client's answer to a question. Returns whether there was such a question.
+    pub fn answered(&self, response: &Request) -> bool {
         let message = &response.message;
         let waiting = message.id().as_str().and_then(|id| self.state.lock().questions.remove(&*id));
-        if let Some(answer) = waiting {
-            drop(answer.send(
-                message.error().map_or_else(|| Ok(tasks::unsealed_answer(response, message.result())), Err),
-            ));
-        }
+        let given =
+            || message.error().map_or_else(|| Ok(tasks::unsealed_answer(response, message.result())), Err);
+        waiting.map(|answer| drop(answer.send(given()))).is_some()
     }
 }
 
@@ -286,6 +302,10 @@ impl State {
     }
 
     fn is_worth_keeping(&self) -> bool {
-        self.log_level.is_some() || !self.subscriptions.is_empty() || !self.questions.is_empty()
+        self.log_level.is_some() || self.is_waiting()
+    }
+
+    fn is_waiting(&self) -> bool {
+        !self.subscriptions.is_empty() || !self.questions.is_empty()
     }
 }

@@ -13,7 +13,6 @@ use super::request::Request;
 use super::route::Call;
 use super::{Reply, agents, checks, references, results, tasks};
 use crate::generator::{Generator, Step};
-use crate::telemetry::Outcome;
 use crate::upstream::{Question, Signal};
 use crate::wire::json::{Val, quote};
 use crate::wire::meta::{self, LogLevel};
@@ -24,9 +23,9 @@ const GATHER_FOR: Duration = Duration::from_millis(40);
 
 pub(super) async fn relay(request: &Arc<Request>, mut call: Call, out: &Out) -> Result<Reply, RpcError> {
     if call.by_reference
-        && let Err(advice) = references::expand(request, &mut call)
+        && let Err(error) = Box::pin(references::expand(request, &mut call)).await
     {
-        return Ok(request.tool_error(Outcome::Refused, &advice).because("A stored result cannot be used"));
+        return Ok(request.tool_refusal(&error).because("A stored result cannot be used"));
     }
     if let Some(refusal) = checks::arguments(request, &call) {
         return Ok(refusal);
@@ -103,7 +102,7 @@ impl Relay<'_> {
         };
         match self.unmet.take().filter(|_| failed && self.request.modern) {
             Some(unmet) => Ok(results::failure(self.request, self.call, Failure::Rpc(unmet))),
-            None => Ok(results::translate(self.request, self.call, outcome)),
+            None => Ok(results::translate(self.request, self.call, outcome).await),
         }
     }
 

@@ -6,37 +6,65 @@
 use std::sync::Arc;
 
 use super::{Gateway, Policy, background};
-use crate::config::Config;
+use crate::config::{Config, Endpoint};
+use crate::store::Account;
+use crate::upstream::is_installed;
 
 impl Gateway {
     /// Returns once requests are decided by the new config, or after saying why the old one stays.
-    pub async fn reload(self: &Arc<Self>, loaded: Result<Config, String>) {
-        let (gateway, before) = (self.clone(), self.policy.load_full());
+    pub async fn reload(&'static self, loaded: Result<Config, String>) {
+        let before = self.policy.load_full();
         let running = before.clone();
-        let preparing = tokio::task::spawn_blocking(move || gateway.prepare(loaded?, &running));
+        let preparing = tokio::task::spawn_blocking(move || self.prepare(loaded?, &running));
         match preparing.await.unwrap_or_else(|error| Err(error.to_string())) {
             Ok(policy) => {
-                self.install(Arc::new(policy), &before).await;
+                let policy = Arc::new(policy);
+                self.take_secrets(&policy);
+                self.install(policy.clone(), &before).await;
+                self.reseal_logins(&policy).await;
+                *self.reload_error.lock() = None;
                 self.metrics.reloads_done.inc();
                 tracing::info!("config reloaded");
             }
             Err(reason) => {
-                self.metrics.reloads_failed.inc();
                 tracing::error!(reason, "config not reloaded, so the old one stays");
+                *self.reload_error.lock() = Some(reason);
+                self.metrics.reloads_failed.inc();
             }
         }
     }
 
+    pub fn reload_error(&self) -> Option<String> {
+        self.reload_error.lock().clone()
+    }
+
     fn prepare(&self, mut config: Config, before: &Policy) -> Result<Policy, String> {
         let kept = config.succeed(&before.config)?;
+        check_commands(&config, &before.config)?;
         let policy = Policy::new(config, &self.environment, Some(before))?;
         if !kept.is_empty() {
             tracing::warn!(settings = kept.join(", "), "these changes need a restart");
         }
         for note in policy.config.notes.iter().filter(|note| !before.config.notes.contains(note)) {
-            tracing::warn!(note, "not carried over");
+            tracing::warn!(note, "check the config");
         }
         Ok(policy)
+    }
+
+    fn take_secrets(&self, policy: &Policy) {
+        policy.config.cluster.iter().for_each(|settings| self.sealer.rotate(settings.secrets()));
+        if self.cluster.get().is_some_and(|cluster| cluster.rekey()) {
+            self.peers.verify_again(&self.sealer);
+        }
+    }
+
+    /// Reading a login encrypts it again if its secret is no longer the first.
+    async fn reseal_logins(&self, policy: &Policy) {
+        if policy.config.cluster.as_ref().is_some_and(|settings| !settings.other_secrets.is_empty()) {
+            for name in policy.config.upstreams.keys() {
+                drop(self.environment.logins.read(&Account::of_gateway(name)).await);
+            }
+        }
     }
 
     async fn install(&self, policy: Arc<Policy>, before: &Policy) {
@@ -51,8 +79,13 @@ impl Gateway {
             let mut retired = self.retired.lock();
             retired.retain(|upstream| upstream.strong_count() > 0);
             retired.push(Arc::downgrade(&source.upstream));
-            if policy.source(name).is_some() {
-                tracing::info!(upstream = name, "upstream replaced");
+            if let Some(next) = policy.source(name) {
+                let is_kept = next.upstream.shares_sessions(&source.upstream);
+                tracing::info!(
+                    upstream = name,
+                    "upstream {}",
+                    if is_kept { "reconfigured" } else { "replaced" }
+                );
             } else {
                 tracing::info!(upstream = name, "upstream removed");
                 self.metrics.forget_upstream(name);
@@ -61,5 +94,28 @@ impl Gateway {
         for source in policy.sources.iter().filter(|source| !before.has(source)) {
             background::follow(self, source.clone());
         }
+        let keys = before.config.auth.iter().flat_map(|auth| auth.keys.keys());
+        let removed = keys
+            .filter(|name| !policy.config.auth.as_ref().is_some_and(|auth| auth.keys.contains_key(*name)));
+        for caller in removed.filter_map(|name| before.identities.by_key_name(name)) {
+            policy.sources.iter().for_each(|source| source.upstream.end_sessions_of(&caller.id));
+        }
     }
+}
+
+/// An upstream must not give way to a command that cannot start. One that was missing before holds up no reload.
+fn check_commands(config: &Config, running: &Config) -> Result<(), String> {
+    for (name, old) in &running.upstreams {
+        let Some(Endpoint::Stdio(new)) = config.upstreams.get(name).map(|new| &new.endpoint) else {
+            continue;
+        };
+        let was_missing = || matches!(&old.endpoint, Endpoint::Stdio(old) if old.command == new.command && !is_installed(old));
+        if !is_installed(new) && !was_missing() {
+            // The dashboard shows this, and a command may hold a secret.
+            return Err(format!(
+                "upstreams.{name}.command: there is no such program; check its name and PATH"
+            ));
+        }
+    }
+    Ok(())
 }

@@ -1,28 +1,27 @@
 //! A message that has been admitted: its era, its session, and how to answer it in that era.
 
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use http::{HeaderMap, StatusCode};
 use serde_json::json;
 
 use super::peers::Peer;
-use super::{Admission, Gateway, Incoming, Reply, Snapshot, agents, functions};
+use super::{Admission, Gateway, Incoming, Reply, Snapshot, Via, agents, era, functions};
 use crate::access::Caller;
-use crate::telemetry::Outcome;
-use crate::upstream::Principal;
+use crate::telemetry::{Outcome, Place};
 use crate::upstream::a2a::Forward;
+use crate::upstream::{Mark, Principal};
 use crate::view::{Declaration, Directory, View};
 use crate::wire::json::Val;
 use crate::wire::meta::{self, LogLevel};
-use crate::wire::{
-    self, ClientCapabilities, Fields, Kind, Message, Method, Revision, RpcError, code, headers,
-};
+use crate::wire::{self, ClientCapabilities, Fields, Kind, Message, Method, RpcError, code};
 
 /// How long a client may keep a list without asking again.
 const LIST_TTL_MS: u64 = 30_000;
 
 pub(super) struct Request {
-    pub gateway: Arc<Gateway>,
+    pub gateway: &'static Gateway,
     pub caller: Arc<Caller>,
     pub address: Option<std::net::IpAddr>,
     pub message: Message,
@@ -32,23 +31,36 @@ pub(super) struct Request {
     pub declared: Declaration,
     pub headers: Option<HeaderMap>,
     pub streams: bool,
-    /// Set where the message stands in for an A2A client's request.
-    pub forward: OnceLock<Box<Forward>>,
+    pub via: Via,
+    pub road: Road,
+    /// The [`Mark`] of the upstream's replica that has it, or zero.
+    pub served_by: AtomicU32,
+    /// Read through [`trace`](Self::trace).
+    pub place: OnceLock<Place>,
+    /// Whether it waits for an MCP server, where [`Gateway::cut_off`] can find it.
+    pub is_on_link: AtomicBool,
     /// Absent for what takes no place: an endless stream, a notification or an answer.
     pub _admission: Option<Admission>,
-    /// Whether it stands in for a plain HTTP call, whose answer is a bare result or an HTTP error.
-    pub is_function: bool,
+}
+
+/// How a request came. On the roads other than MCP, its message is a `tools/call` that stands in for it.
+pub(super) enum Road {
+    Mcp,
+    /// A plain HTTP call, whose answer is a bare result or an HTTP error.
+    Function,
+    /// An A2A client's request, which is what the agent gets.
+    A2a(Box<Forward>),
 }
 
 /// A view, with the snapshot that its indexes refer to. No call holds one while it waits.
 pub(super) struct Scope {
-    pub snapshot: Arc<Snapshot>,
+    pub snapshot: arc_swap::Guard<Arc<Snapshot>>,
     pub view: Arc<View>,
 }
 
 impl Scope {
     pub fn new(gateway: &Gateway, caller: &Caller, declared: &Declaration) -> Result<Self, RpcError> {
-        let snapshot = gateway.snapshot();
+        let snapshot = gateway.current();
         Ok(Self { view: snapshot.directory.view(&caller.grant, declared)?, snapshot })
     }
 
@@ -59,12 +71,13 @@ impl Scope {
 
 impl Request {
     pub fn admit(
-        gateway: &Arc<Gateway>,
+        gateway: &'static Gateway,
         incoming: Incoming,
         message: Message,
+        road: Road,
     ) -> Result<Arc<Self>, RpcError> {
         message.check_unambiguous()?;
-        let modern = is_modern(&message, incoming.headers.as_ref())?;
+        let modern = era::is_modern(&message, incoming.headers.as_ref())?;
         let _admission = match message.kind() {
             Kind::Request(Method::Listen) if !gateway.is_draining() => None,
             Kind::Request(_) => Some(gateway.admit(modern && message.params().get("requestState").is_set())?),
@@ -80,13 +93,13 @@ impl Request {
                     .unwrap_or_else(|| gateway.peers.sessionless(&incoming.caller)),
             ),
         };
-        let Incoming { caller, address, mut declared, headers, streams, .. } = incoming;
+        let Incoming { caller, address, mut declared, headers, streams, via, .. } = incoming;
         declared.extend(&Declaration::from_meta(message.meta())?);
         if let Some(peer) = &peer {
             declared.extend(&peer.declared);
         }
         Ok(Arc::new(Self {
-            gateway: gateway.clone(),
+            gateway,
             caller,
             address,
             message,
@@ -95,15 +108,18 @@ impl Request {
             declared,
             headers,
             streams,
+            via,
+            served_by: AtomicU32::new(0),
+            is_on_link: AtomicBool::new(false),
             _admission,
-            forward: OnceLock::new(),
-            is_function: false,
+            road,
+            place: OnceLock::new(),
         }))
     }
 
     /// A copy with no session or headers, for work that outlasts the request.
     pub fn detached(&self) -> Self {
-        let (gateway, caller, message) = (self.gateway.clone(), self.caller.clone(), self.message.clone());
+        let (gateway, caller, message) = (self.gateway, self.caller.clone(), self.message.clone());
         Self {
             gateway,
             caller,
@@ -112,17 +128,35 @@ impl Request {
             declared: self.declared.clone(),
             headers: None,
             _admission: None,
-            forward: OnceLock::new(),
+            road: Road::Mcp,
+            served_by: AtomicU32::new(0),
+            place: self.trace().into(),
+            is_on_link: AtomicBool::new(false),
             ..*self
         }
     }
 
+    pub fn mark(&self) -> Option<Mark> {
+        Mark::new(self.served_by.load(Ordering::Relaxed))
+    }
+
+    pub fn forward(&self) -> Option<&Forward> {
+        match &self.road {
+            Road::A2a(forward) => Some(forward),
+            Road::Mcp | Road::Function => None,
+        }
+    }
+
     pub fn is_a2a(&self) -> bool {
-        self.forward.get().is_some()
+        matches!(self.road, Road::A2a(_))
+    }
+
+    pub fn is_function(&self) -> bool {
+        matches!(self.road, Road::Function)
     }
 
     pub fn scope(&self) -> Result<Scope, RpcError> {
-        Scope::new(&self.gateway, &self.caller, &self.declared)
+        Scope::new(self.gateway, &self.caller, &self.declared)
     }
 
     pub fn params(&self) -> Val<'_> {
@@ -186,7 +220,7 @@ impl Request {
 
     /// The body that carries a result.
     pub fn response(&self, write: impl FnOnce(&mut Fields<'_>)) -> wire::Rope {
-        if self.is_function {
+        if self.is_function() {
             wire::Rope::object(write)
         } else {
             wire::response(self.message.id().raw(), write)
@@ -221,21 +255,35 @@ impl Request {
 
     /// The same, with the status that a plain HTTP call gets.
     pub fn tool_error_as(&self, status: StatusCode, outcome: Outcome, text: &str) -> Reply {
-        if self.is_function {
-            return functions::refusal(status, outcome, text);
+        match self.road {
+            Road::Function => functions::refusal(status, outcome, text),
+            Road::A2a(_) => agents::refusal(self, outcome, text),
+            Road::Mcp => {
+                let reply = self.result(|result| {
+                    result.key("content").json(&json!([{ "type": "text", "text": text }]));
+                    result.key("isError").raw("true");
+                });
+                Reply { outcome, ..reply }
+            }
         }
-        if self.is_a2a() {
-            return agents::refusal(self, outcome, text);
+    }
+
+    /// An error of the gateway's own, as a tool's error.
+    pub fn tool_refusal(&self, error: &RpcError) -> Reply {
+        let status = Reply::status_of(error).unwrap_or(StatusCode::BAD_REQUEST);
+        self.tool_error_as(status, Outcome::Refused, &error.message)
+    }
+
+    /// MCP has one code for a wrong name and for wrong arguments. Plain HTTP tells them apart.
+    pub fn unknown_tool(&self, error: &RpcError) -> Reply {
+        match self.road {
+            Road::Function => Reply::error(StatusCode::NOT_FOUND, b"", error),
+            Road::Mcp | Road::A2a(_) => self.error(error),
         }
-        let reply = self.result(|result| {
-            result.key("content").json(&json!([{ "type": "text", "text": text }]));
-            result.key("isError").raw("true");
-        });
-        Reply { outcome, ..reply }
     }
 
     pub fn error(&self, error: &RpcError) -> Reply {
-        if self.is_function {
+        if self.is_function() {
             return functions::error(error);
         }
         let status = match error.code {
@@ -247,51 +295,4 @@ impl Request {
         };
         Reply::error(status, self.message.id().raw(), error)
     }
-}
-
-/// Settles the era, and holds a modern request to its rules.
-fn is_modern(message: &Message, headers: Option<&HeaderMap>) -> Result<bool, RpcError> {
-    let in_body = message.meta().get(meta::VERSION).as_str();
-    let in_header = headers.and_then(|headers| headers.get(&headers::VERSION)).map(|value| value.as_bytes());
-    let named = in_body.as_deref().map(str::as_bytes).or(in_header);
-    let (method, revision) = (message.method(), named.and_then(Revision::parse));
-    // A client from the future names its own revision while it negotiates.
-    let negotiating = method == Method::Initialize && in_body.is_none();
-    if let (Some(headers), Some(version)) = (headers, &in_body)
-        && (in_header.is_some() || revision.is_none_or(Revision::is_modern))
-    {
-        headers::check(headers, &headers::VERSION, Some(version))?;
-    }
-    if let Some(named) = named.filter(|_| revision.is_none() && !negotiating) {
-        let (requested, supported) =
-            (format!("{:.64}", String::from_utf8_lossy(named)), Revision::ALL.map(Revision::as_str));
-        let why = format!("Unsupported protocol version {requested:?}. Use one of {}.", supported.join(", "));
-        return Err(RpcError::new(code::UNSUPPORTED_VERSION, why)
-            .with_data(json!({ "supported": supported, "requested": requested })));
-    }
-    let modern = !negotiating && revision.map_or(!method.exists_in(false), Revision::is_modern);
-    if !modern || !matches!(message.kind(), Kind::Request(_)) {
-        return Ok(modern);
-    }
-
-    if in_body.is_none() || !message.meta().get(meta::CAPABILITIES).is_object() {
-        let why = format!("`params._meta` must hold `{}` and `{}`.", meta::VERSION, meta::CAPABILITIES);
-        return Err(RpcError::invalid_params(why));
-    }
-    let level = message.meta().get(meta::LOG_LEVEL);
-    if level.is_set() && LogLevel::read(level).is_none() {
-        return Err(unknown_level());
-    }
-    if let Some(headers) = headers {
-        headers::check(headers, &headers::METHOD, message.root().get("method").as_str().as_deref())?;
-        let key = method.subject_key().filter(|_| method.exists_in(true));
-        if let Some(subject) = key.and_then(|key| message.params().get(key).as_str()) {
-            headers::check(headers, &headers::NAME, Some(&subject))?;
-        }
-    }
-    Ok(true)
-}
-
-pub(super) fn unknown_level() -> RpcError {
-    RpcError::invalid_params(format!("The log level must be one of {}.", LogLevel::NAMES.join(", ")))
 }

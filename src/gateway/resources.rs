@@ -1,6 +1,7 @@
 //! Resources: every URI that a caller is given leads back to its owner, and to no other upstream.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use quick_cache::Weighter;
@@ -9,7 +10,7 @@ use serde_json::json;
 
 use super::request::{Request, Scope};
 use super::route::{Call, Routed};
-use super::{Reply, dispatch, references, skills};
+use super::{Reply, dispatch, references, replicas, skills};
 use crate::catalog::{Catalog, read_pages, write_with};
 use crate::upstream::Session;
 use crate::view::{List, leaves_folder};
@@ -38,16 +39,48 @@ impl Default for Links {
     }
 }
 
+impl Links {
+    pub fn giver(&self, caller: &Arc<str>, uri: &str) -> Option<Arc<str>> {
+        self.0.get(&(caller.clone(), uri.to_owned()))
+    }
+}
+
 pub(super) async fn read(request: &Request, scope: Scope) -> Result<Routed, RpcError> {
     let uri = request.text("uri")?;
     if scope.directory().by_reference && uri.starts_with(references::PREFIX) {
-        return references::read_whole(request, &uri).map(Routed::Answered);
+        return references::read_whole(request, &uri).await.map(Routed::Answered);
     }
     if let Some(reply) = skills::read_local(request, &scope, &uri).await {
         return reply.map(Routed::Answered);
     }
+    locate(request, &scope, &uri).await?;
     let (server, own) = owner(request, &scope, &uri)?;
     Ok(Routed::Call(Call::new(&scope, server, Method::ReadResource, own.into())))
+}
+
+/// Learns from the other replicas who gave the caller a URI that the catalog does not account for.
+pub(super) async fn locate(request: &Request, scope: &Scope, uri: &str) -> Result<(), RpcError> {
+    let (catalog, links, caller) = (&scope.directory().catalog, &request.gateway.links, &request.caller.id);
+    if request.gateway.cluster.get().is_none()
+        || uri.len() > MAX_URI_BYTES
+        || (!catalog.uris.claimants(uri).is_empty() && owner(request, scope, uri).is_ok())
+    {
+        return Ok(());
+    }
+    let givers = replicas::givers(request, uri).await.into_iter().chain(links.giver(caller, uri));
+    let givers: BTreeSet<usize> = givers.filter_map(|name| catalog.server(&name)).collect();
+    match Vec::from_iter(givers)[..] {
+        [] => {}
+        [server] => links.0.insert((caller.clone(), uri.to_owned()), catalog.server_name(server).clone()),
+        ref several => {
+            for server in several {
+                let qualified = catalog.uris.qualify(*server, uri);
+                links.0.insert((caller.clone(), qualified), catalog.server_name(*server).clone());
+            }
+            return Err(ambiguous(request, catalog, several, uri));
+        }
+    }
+    Ok(())
 }
 
 /// The upstream that owns a URI and its own form of it, if the caller may read it.
@@ -77,15 +110,15 @@ pub(super) fn owner(request: &Request, scope: &Scope, uri: &str) -> Result<(usiz
     match readable[..] {
         [server] => Ok((server, own)),
         [] => Err(not_found(request, uri)),
-        _ => {
-            let choices: Vec<String> =
-                readable.iter().map(|server| catalog.uris.qualify(*server, uri)).collect();
-            let mut error = not_found(request, uri);
-            error.message =
-                format!("Several upstreams have this resource. Read one of: {}.", choices.join(", "));
-            Err(error)
-        }
+        _ => Err(ambiguous(request, catalog, &readable, uri)),
     }
+}
+
+fn ambiguous(request: &Request, catalog: &Catalog, servers: &[usize], uri: &str) -> RpcError {
+    let choices: Vec<String> = servers.iter().map(|server| catalog.uris.qualify(*server, uri)).collect();
+    let mut error = not_found(request, uri);
+    error.message = format!("Several upstreams have this resource. Read one of: {}.", choices.join(", "));
+    error
 }
 
 pub(super) fn not_found(request: &Request, uri: &str) -> RpcError {
@@ -196,5 +229,5 @@ fn hand_over<'a>(request: &Request, catalog: &Catalog, server: usize, uri: &'a s
 }
 
 fn given_by(request: &Request, catalog: &Catalog, uri: &str) -> Option<usize> {
-    catalog.server(&request.gateway.links.0.get(&(request.caller.id.clone(), uri.to_owned()))?)
+    catalog.server(&request.gateway.links.giver(&request.caller.id, uri)?)
 }

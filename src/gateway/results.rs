@@ -11,19 +11,18 @@ use crate::upstream::{self, ErrorKind};
 use crate::wire::json::Val;
 use crate::wire::{self, Fields, Message, Method, RpcError, code, meta};
 
-pub(super) fn translate(request: &Request, call: &Call, outcome: Result<Message, Failure>) -> Reply {
+pub(super) async fn translate(request: &Request, call: &Call, outcome: Result<Message, Failure>) -> Reply {
     if request.is_a2a() {
         return agents::translate(request, call, outcome);
     }
-    let reply = outcome.and_then(|reply| {
-        let reply = resources::show_uris(request, call, reply);
-        success(
-            request,
-            call,
-            &if call.by_reference { references::shorten(request, call, reply) } else { reply },
-        )
-    });
-    reply.unwrap_or_else(|failed| failure(request, call, failed))
+    let mut reply = match outcome {
+        Ok(reply) => resources::show_uris(request, call, reply),
+        Err(failed) => return failure(request, call, failed),
+    };
+    if call.by_reference {
+        reply = Box::pin(references::shorten(request, call, reply)).await;
+    }
+    success(request, call, &reply).unwrap_or_else(|failed| failure(request, call, failed))
 }
 
 fn success(request: &Request, call: &Call, reply: &Message) -> Result<Reply, Failure> {
@@ -36,7 +35,7 @@ fn success(request: &Request, call: &Call, reply: &Message) -> Result<Reply, Fai
     // Legacy clients take only an object, and the tool's listed schema may have been wrapped to match.
     let wrapped_schema = call.tool.as_ref().is_some_and(|tool| tool.offer.wrapped_output.is_some());
     let wraps = !request.modern
-        && !request.is_function
+        && !request.is_function()
         && structured.exists()
         && (wrapped_schema || !structured.is_object());
     let hinted = request.modern && !asks && matches!(call.method, Method::ReadResource | Method::GetSkill);
@@ -115,19 +114,20 @@ pub(super) fn failure(request: &Request, call: &Call, failure: Failure) -> Reply
                 stale.notify_one();
             }
             let (upstream, caller) = (&**call.upstream_name(), &*request.caller.id);
-            tracing::warn!(
-                upstream,
-                caller,
-                method = call.method.as_str(),
-                reason = error.detail,
-                "request failed"
-            );
+            let retry_after = if let ErrorKind::Tripped(seconds) = error.kind { Some(seconds) } else { None };
+            // An open breaker is logged once, and not for each request.
+            if retry_after.is_none() {
+                let (method, trace_id) = (call.method.as_str(), request.trace().own.trace);
+                tracing::warn!(upstream, caller, method, reason = error.detail, %trace_id, "request failed");
+            }
             if request.message.method() == Method::CallTool && !request.params().get("task").is_set() {
                 let status = match error.kind {
                     ErrorKind::TimedOut => StatusCode::GATEWAY_TIMEOUT,
+                    ErrorKind::Tripped(_) => StatusCode::SERVICE_UNAVAILABLE,
                     _ => StatusCode::BAD_GATEWAY,
                 };
-                return request.tool_error_as(status, Outcome::Failed, &error.advice(upstream));
+                let reply = request.tool_error_as(status, Outcome::Failed, &error.advice(upstream));
+                return Reply { retry_after, ..reply };
             }
             RpcError::internal(error.advice(upstream))
         }

@@ -8,7 +8,7 @@ use super::{Reply, built_in, resources};
 use crate::access::Conditions;
 use crate::catalog::{Name, Server, Tool};
 use crate::telemetry::Outcome;
-use crate::upstream::{self, Profile};
+use crate::upstream::{self, Mark, Profile};
 use crate::view::unknown;
 use crate::wire::json::{Json, Val};
 use crate::wire::{Message, Method, Revision, RpcError};
@@ -36,6 +36,8 @@ pub(super) struct Call {
     pub by_reference: bool,
     /// Its arguments, where stored results have been put into them.
     pub expanded: Option<Arc<Json>>,
+    /// The upstream's replica that holds its task.
+    pub needs: Option<Mark>,
 }
 
 impl Call {
@@ -73,6 +75,7 @@ impl Call {
             wrapped: false,
             by_reference: directory.by_reference,
             expanded: None,
+            needs: None,
         }
     }
 
@@ -124,7 +127,7 @@ pub(super) async fn tool(
         if view.search {
             error.message.push_str(" Run tools that are not listed through call_tool.");
         }
-        return Err(error);
+        return Ok(Routed::Answered(request.unknown_tool(&error)));
     };
     let call = Call::of_tool(&scope, index, record);
     if let Some(headers) = request.headers.as_ref().filter(|_| request.modern) {

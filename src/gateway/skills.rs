@@ -1,6 +1,5 @@
 //! The Skills extension: the gateway's own skills from disk, and those of upstreams by relay.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -106,19 +105,11 @@ fn local(request: &Request, scope: &Scope, uri: &str) -> Option<(usize, String)>
 
 /// The children of the folder `own`, which the client knows as `shown`, from a skill's list of files.
 fn manifest_children(entry: &Json, own: &str, shown: &str) -> Option<String> {
-    let mut children = BTreeMap::new();
-    for uri in entry.root().get("resources").items().filter_map(|file| file.get("uri").as_string()) {
-        let Some(rest) = uri.strip_prefix(own).and_then(|rest| rest.strip_prefix('/')) else { continue };
-        let (name, mime_type) = match rest.split_once('/') {
-            Some((folder, _)) => (folder, "inode/directory"),
-            None => (rest, mime_guess::from_path(rest).first_raw().unwrap_or("application/octet-stream")),
-        };
-        children.insert(
-            name.to_owned(),
-            json!({ "uri": format!("{shown}/{name}"), "name": name, "mimeType": mime_type }),
-        );
-    }
-    (!children.is_empty()).then(|| Value::from_iter(children.into_values()).to_string())
+    let uris: Vec<String> =
+        entry.root().get("resources").items().filter_map(|file| file.get("uri").as_string()).collect();
+    let paths = uris.iter().filter_map(|uri| uri.strip_prefix(own)?.strip_prefix('/'));
+    let typed = |path| (path, mime_guess::from_path(path).first_raw().unwrap_or("application/octet-stream"));
+    skills::children(paths.map(typed), |name| format!("{shown}/{name}"))
 }
 
 fn unknown(uri: &str) -> RpcError {

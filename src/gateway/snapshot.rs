@@ -49,14 +49,17 @@ impl Policy {
         let callers_part = before.is_some_and(|before| before.identities.is_open()) && !identities.is_open();
         let sources = config.upstreams.iter().map(|(name, settings)| {
             let old = before.and_then(|before| before.source(name));
-            let fits = |old: &&Arc<Source>| {
-                old.upstream.config().fingerprint == settings.fingerprint
+            let kept = old.filter(|old| {
+                old.upstream.config().connection == settings.connection
                     && !(callers_part && settings.isolation == Isolation::Caller)
+            });
+            let upstream = match kept {
+                Some(old) if old.upstream.config().fingerprint == settings.fingerprint => {
+                    return Ok(old.clone());
+                }
+                Some(old) => Ok(old.upstream.with_config(settings.clone())),
+                None => Upstream::new(name, settings.clone(), environment.clone()),
             };
-            if let Some(old) = old.filter(fits) {
-                return Ok(old.clone());
-            }
-            let upstream = Upstream::new(name, settings.clone(), environment.clone());
             let upstream = upstream.map_err(|error| format!("upstreams.{name}: {error}"))?;
             Ok(Arc::new(Source::new(upstream, old.map(Arc::as_ref))))
         });

@@ -8,13 +8,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::job::{Failure, Work};
 use super::request::{Request, Scope};
 use super::route::{Call, Routed};
 use crate::store::{Purpose, Sealer};
-use crate::upstream::{self, ErrorKind, Session};
+use crate::upstream::{self, ErrorKind, Mark, Session};
 use crate::view::Declaration;
 use crate::wire::json::{Edits, Val, quote};
 use crate::wire::{self, Fields, Message, Method, Rope, RpcError, meta};
@@ -30,11 +31,21 @@ pub(super) struct Ids<'a> {
     pub sealer: &'a Sealer,
     pub caller: &'a str,
     pub upstream: &'a str,
+    pub mark: Option<Mark>,
 }
+
+/// The upstream, its own id, and its replica that holds the task.
+#[derive(Serialize, Deserialize)]
+struct Sealed<T>(T, T, #[serde(default, skip_serializing_if = "Option::is_none")] Option<Mark>);
 
 impl<'a> Ids<'a> {
     pub fn of(request: &'a Request, call: &'a Call) -> Self {
-        Self { sealer: &request.gateway.sealer, caller: &request.caller.id, upstream: call.upstream_name() }
+        Self {
+            sealer: &request.gateway.sealer,
+            caller: &request.caller.id,
+            upstream: call.upstream_name(),
+            mark: request.mark(),
+        }
     }
 
     /// Writes an object that has a `taskId`.
@@ -46,7 +57,8 @@ impl<'a> Ids<'a> {
     /// Writes the `taskId` or the `task` of a result.
     pub fn write_ids(self, out: &mut Fields<'_>, result: Val<'_>) {
         if let Some(id) = result.get("taskId").as_str() {
-            out.key("taskId").string(&self.sealer.seal(Purpose::Task, &[self.caller], &(self.upstream, id)));
+            let task = Sealed(self.upstream, &*id, self.mark);
+            out.key("taskId").string(&self.sealer.seal(Purpose::Task, &[self.caller], &task));
         }
         if result.get("task").is_object() {
             out.key("task").fields(|out| self.write_task(out, result.get("task")));
@@ -62,23 +74,23 @@ impl<'a> Ids<'a> {
     }
 }
 
-/// The upstream and its own id, for a task of this caller on an upstream that it may still use.
-pub(super) fn find(request: &Request, scope: &Scope, sealed: &str) -> Result<(usize, String), RpcError> {
+/// A call about a task of this caller, on an upstream that it may still use.
+pub(super) fn find(request: &Request, scope: &Scope, method: Method, sealed: &str) -> Result<Call, RpcError> {
     let directory = scope.directory();
     let allowed = directory.view(&request.caller.grant, &Declaration::default())?;
-    let found =
-        open(request, sealed).and_then(|(upstream, id)| Some((directory.catalog.server(&upstream)?, id)));
-    found
-        .filter(|(server, _)| allowed.servers(directory).contains(server))
-        .ok_or_else(|| RpcError::invalid_params("Task not found."))
+    let found = open(request, sealed).and_then(|Sealed(upstream, id, needs)| {
+        let server = directory.catalog.server(&upstream);
+        let server = server.filter(|server| allowed.servers(directory).contains(server))?;
+        Some(Call { needs, ..Call::new(scope, server, method, id.into()) })
+    });
+    found.ok_or_else(|| RpcError::invalid_params("Task not found."))
 }
 
 pub(super) fn route(request: &Request, scope: Scope) -> Result<Routed, RpcError> {
     if request.modern {
         request.capabilities().require_tasks()?;
     }
-    let (server, id) = find(request, &scope, &request.text("taskId")?)?;
-    let call = Call::new(&scope, server, request.message.method(), id.into());
+    let call = find(request, &scope, request.message.method(), &request.text("taskId")?)?;
     match call.server.is_modern() == request.modern {
         true => Ok(Routed::Call(call)),
         false => Err(RpcError::invalid_params("Task not found: it was started in another revision of MCP.")),
@@ -89,13 +101,13 @@ pub(super) fn route(request: &Request, scope: Scope) -> Result<Routed, RpcError>
 pub(super) fn unsealed_answer(response: &Request, answer: Val<'_>) -> Bytes {
     let (id, mut edits) = (answer.get("_meta").get(meta::RELATED_TASK).get("taskId"), Edits::default());
     match id.as_str().and_then(|sealed| open(response, &sealed)) {
-        Some((_, own)) => edits.replace(id, quote(&own)),
+        Some(Sealed(_, own, _)) => edits.replace(id, quote(&own)),
         None => return answer.bytes(),
     }
     edits.apply(answer).into_bytes()
 }
 
-fn open(request: &Request, sealed: &str) -> Option<(String, String)> {
+fn open(request: &Request, sealed: &str) -> Option<Sealed<String>> {
     request.gateway.sealer.open(Purpose::Task, &[&request.caller.id], sealed.as_bytes())
 }
 

@@ -11,11 +11,12 @@ use tokio_util::task::AbortOnDropHandle;
 use super::inbox::Inbox;
 use super::request::{Request, Scope};
 use super::route::Call;
-use super::{Reply, resources, tasks};
+use super::{Reply, replicas, resources, tasks};
 use crate::access::Grant;
 use crate::catalog::Server;
 use crate::generator::{Generator, Step};
-use crate::upstream::{Backoff, Profile, Signal};
+use crate::store::Fact;
+use crate::upstream::{Backoff, Profile, Route, Signal};
 use crate::wire::{self, Message, Method, RpcError, code, meta};
 
 pub(super) const MAX_SUBSCRIPTIONS: usize = 1000;
@@ -52,16 +53,21 @@ pub(super) async fn subscribe(request: &Arc<Request>, scope: Scope) -> Result<Re
             "A session may have {MAX_SUBSCRIPTIONS} subscriptions. End one first."
         )));
     }
+    resources::locate(request, &scope, &uri).await?;
     let watch = Watch::resource(request, &scope, &uri, &peer.inbox)?;
     drop(scope);
     let running = watch.start().await?;
-    peer.state.lock().subscriptions.entry(uri.into_owned()).or_insert(running);
+    peer.state.lock().subscriptions.entry(uri.to_string()).or_insert(running);
+    replicas::note(request.gateway, peer, request.via, Fact::Subscribed(&uri)).await;
     Ok(request.result(|_| {}))
 }
 
-pub(super) fn unsubscribe(request: &Request) -> Result<Reply, RpcError> {
+pub(super) async fn unsubscribe(request: &Request) -> Result<Reply, RpcError> {
     let uri = request.text("uri")?;
-    request.peer.iter().for_each(|peer| drop(peer.state.lock().subscriptions.remove(&*uri)));
+    if let Some(peer) = &request.peer {
+        peer.state.lock().subscriptions.remove(&*uri);
+        replicas::note(request.gateway, peer, request.via, Fact::Unsubscribed(&uri)).await;
+    }
     Ok(request.result(|_| {}))
 }
 
@@ -81,8 +87,7 @@ impl Watch {
     }
 
     pub fn task(request: &Request, scope: &Scope, id: &str, inbox: &Arc<Inbox>) -> Result<Self, RpcError> {
-        let (server, own) = tasks::find(request, scope, id)?;
-        let call = Call::new(scope, server, Method::GetTask, own.into());
+        let call = tasks::find(request, scope, Method::GetTask, id)?;
         if call.server.is_modern() { Ok(Self::new(request, call, id, inbox)) } else { Err(no_updates(&call)) }
     }
 
@@ -124,7 +129,7 @@ impl Watch {
 
     /// Follows the config until the upstream leaves it, and returns the one that takes its place.
     async fn successor(&self) -> Option<Server> {
-        let gateway = &self.request.gateway;
+        let gateway = self.request.gateway;
         let mut swapped = gateway.swapped.subscribe();
         loop {
             let snapshot = gateway.snapshot();
@@ -136,7 +141,7 @@ impl Watch {
             }
             let catalog = &snapshot.directory.catalog;
             let server = &catalog.servers[catalog.server(self.call.upstream_name())?];
-            if !Arc::ptr_eq(&server.upstream, &self.call.server.upstream) {
+            if !server.upstream.shares_sessions(&self.call.server.upstream) {
                 return Some(server.clone());
             }
             drop(snapshot);
@@ -153,11 +158,17 @@ impl Watch {
             let (call, request, client, since) =
                 (self.call.clone(), self.request.clone(), self.session, Instant::now());
             let mut notices = Generator::new(|signals| async move {
-                let session = call.server.upstream.session(request.principal(), client).await?;
-                match call.method {
-                    Method::Subscribe => session.watch(&call.subject, &signals).await,
-                    _ => {
-                        session.listen(&|filter| _ = filter.key(key).json(&[&*call.subject]), &signals).await
+                let mut route = Route::new(None, call.needs);
+                loop {
+                    let session =
+                        call.server.upstream.session(request.principal(), client, &mut route).await?;
+                    let filter = |filter: &mut wire::Fields<'_>| _ = filter.key(key).json(&[&*call.subject]);
+                    let ended = match call.method {
+                        Method::Subscribe => session.watch(&call.subject, &signals).await,
+                        _ => session.listen(&filter, &signals).await,
+                    };
+                    if !ended.as_ref().is_err_and(|error| route.fails_over(&session.link, error)) {
+                        return ended;
                     }
                 }
             });

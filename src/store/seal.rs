@@ -1,12 +1,16 @@
 //! Tokens that only this gateway can make, each good for one purpose and one caller.
 //!
-//! They are signed, not encrypted: a caller can read its own token, so nothing secret goes in.
+//! They are signed, not encrypted: a caller can read its own token, so nothing secret goes in. The same keys
+//! encrypt what the gateway stores.
 
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
+use std::sync::Arc;
 
-use aws_lc_rs::{constant_time, hmac, rand};
+use arc_swap::ArcSwap;
+use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
+use aws_lc_rs::{constant_time, hmac};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use serde::Serialize;
@@ -21,9 +25,17 @@ pub enum Purpose {
     Session = 1,
     RequestState = 2,
     Task = 3,
+    Replica = 4,
 }
 
-pub struct Sealer(hmac::Key);
+/// The first key seals, and any opens.
+pub struct Sealer(ArcSwap<Vec<hmac::Key>>);
+
+pub struct Decrypted {
+    pub content: Vec<u8>,
+    /// Whether a key that no longer seals has encrypted it.
+    pub is_stale: bool,
+}
 
 impl Sealer {
     /// Uses the key in `dir`, and makes one there if there is none.
@@ -45,54 +57,87 @@ impl Sealer {
             .filter(|key| key.len() == 32);
         let key =
             key.ok_or_else(|| io::Error::other("sealing.key is damaged; delete it to have a new one made"))?;
-        Ok(Self::new(&key))
+        Ok(Self::new([&key[..]]))
     }
 
     /// With a key that lasts as long as the process.
     pub fn ephemeral() -> io::Result<Self> {
-        Ok(Self::new(&random_key()?))
+        Ok(Self::new([&random_key()?[..]]))
     }
 
-    pub fn new(key: &[u8]) -> Self {
-        Self(hmac::Key::new(hmac::HMAC_SHA256, key))
+    pub fn new<'a>(secrets: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        let sealer = Self(ArcSwap::default());
+        sealer.rotate(secrets);
+        sealer
+    }
+
+    pub fn rotate<'a>(&self, secrets: impl IntoIterator<Item = &'a [u8]>) {
+        self.0
+            .store(Arc::new(secrets.into_iter().map(|key| hmac::Key::new(hmac::HMAC_SHA256, key)).collect()));
     }
 
     /// The same input gives the same token. `bound_to` is not in it, but must be the same to open it.
     pub fn seal(&self, purpose: Purpose, bound_to: &[&str], content: &impl Serialize) -> String {
         let mut bytes = serde_json::to_vec(content).unwrap_or_default();
-        bytes.extend_from_slice(&self.tag(purpose, bound_to, &bytes).as_ref()[..TAG_LENGTH]);
+        if let Some(key) = self.0.load().first() {
+            bytes.extend_from_slice(&tag(key, purpose, bound_to, &bytes).as_ref()[..TAG_LENGTH]);
+        }
         FORMAT.to_owned() + &BASE64.encode(bytes)
     }
 
     pub fn open<T: DeserializeOwned>(&self, purpose: Purpose, bound_to: &[&str], token: &[u8]) -> Option<T> {
         let bytes = BASE64.decode(token.strip_prefix(FORMAT.as_bytes())?).ok()?;
-        let (content, tag) = bytes.split_last_chunk::<TAG_LENGTH>()?;
-        constant_time::verify_slices_are_equal(
-            tag,
-            &self.tag(purpose, bound_to, content).as_ref()[..TAG_LENGTH],
-        )
-        .ok()?;
+        let (content, given) = bytes.split_last_chunk::<TAG_LENGTH>()?;
+        self.0.load().iter().find(|key| {
+            let expected = tag(key, purpose, bound_to, content);
+            constant_time::verify_slices_are_equal(given, &expected.as_ref()[..TAG_LENGTH]).is_ok()
+        })?;
         serde_json::from_slice(content).ok()
     }
 
-    /// A key for another use. No token's tag can equal it, since no purpose is zero.
-    pub fn derive(&self, usage: &str) -> hmac::Tag {
-        hmac::sign(&self.0, &[&[0], usage.as_bytes()].concat())
+    /// A nonce, and then AES-256-GCM over `content`. It opens only under the same `usage` and `name`.
+    pub fn encrypt(&self, usage: &str, name: &str, mut content: Vec<u8>) -> io::Result<Vec<u8>> {
+        let key = self.ciphers(usage).next();
+        let nonce = key.and_then(|key| key.seal_in_place_append_tag(Aad::from(name), &mut content).ok());
+        Ok([&nonce.ok_or_else(|| io::Error::other("it cannot be encrypted"))?.as_ref()[..], &content]
+            .concat())
     }
 
-    fn tag(&self, purpose: Purpose, bound_to: &[&str], content: &[u8]) -> hmac::Tag {
-        let mut context = hmac::Context::with_key(&self.0);
-        context.update(&[purpose as u8]);
-        for part in bound_to.iter().map(|part| part.as_bytes()).chain([content]) {
-            context.update(&(part.len() as u64).to_be_bytes());
-            context.update(part);
-        }
-        context.sign()
+    pub fn decrypt(&self, usage: &str, name: &str, sealed: &[u8]) -> Option<Decrypted> {
+        let (nonce, sealed) = sealed.split_first_chunk::<NONCE_LEN>()?;
+        self.ciphers(usage).enumerate().find_map(|(index, key)| {
+            let mut content = sealed.to_vec();
+            let length = key.open_in_place(Nonce::from(nonce), Aad::from(name), &mut content).ok()?.len();
+            content.truncate(length);
+            Some(Decrypted { content, is_stale: index > 0 })
+        })
     }
+
+    /// A key for another use, from each secret. No token's tag can equal one, since no purpose is zero.
+    pub fn derive(&self, usage: &str) -> Vec<hmac::Tag> {
+        self.0.load().iter().map(|key| hmac::sign(key, &[&[0], usage.as_bytes()].concat())).collect()
+    }
+
+    fn ciphers(&self, usage: &str) -> impl Iterator<Item = RandomizedNonceKey> {
+        self.derive(usage)
+            .into_iter()
+            .filter_map(|key| RandomizedNonceKey::new(&AES_256_GCM, key.as_ref()).ok())
+    }
+}
+
+fn tag(key: &hmac::Key, purpose: Purpose, bound_to: &[&str], content: &[u8]) -> hmac::Tag {
+    let mut context = hmac::Context::with_key(key);
+    context.update(&[purpose as u8]);
+    for part in bound_to.iter().map(|part| part.as_bytes()).chain([content]) {
+        context.update(&(part.len() as u64).to_be_bytes());
+        context.update(part);
+    }
+    context.sign()
 }
 
 fn random_key() -> io::Result<[u8; 32]> {
     let mut key = [0; 32];
-    rand::fill(&mut key).map_err(io::Error::other)?;
+    // The TLS library would first spend tens of milliseconds on gathering entropy of its own.
+    getrandom::fill(&mut key).map_err(io::Error::other)?;
     Ok(key)
 }

@@ -15,8 +15,12 @@ pub fn start(log: &Log, default_level: &str) -> Result<(), String> {
     let filter = if level.contains('=') { level.to_owned() } else { format!("toolcrib={level}") };
     let filter =
         EnvFilter::try_new(filter).map_err(|error| format!("log.level {level:?} is not valid: {error}"))?;
-    let logger =
-        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+    // A failed write would be reported on standard error too, which panics once its reader has gone.
+    let logger = tracing_subscriber::fmt()
+        .log_internal_errors(false)
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_target(false);
     let started = match log.format {
         LogFormat::Json => logger.json().flatten_event(true).try_init(),
         LogFormat::Text => logger

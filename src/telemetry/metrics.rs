@@ -1,6 +1,9 @@
 //! Prometheus metrics. Every label value comes from the config, the catalog or a closed set, never from a caller.
 
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::time::Duration;
 
 use prometheus::core::Collector;
 use prometheus::{
@@ -9,38 +12,10 @@ use prometheus::{
 };
 
 use super::Recent;
+use super::cluster::ClusterMetrics;
+use super::outcome::{OUTCOMES, Outcome};
+use crate::threads::PerThread;
 use crate::wire::Method;
-
-/// None of these ends with another, because the library hashes label values with no separator.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Outcome {
-    Ok,
-    /// The tool ran and reported a failure.
-    ToolError,
-    InputRequired,
-    /// The gateway did not accept the request.
-    Refused,
-    RateLimited,
-    /// The upstream gave an error, or no usable reply.
-    Failed,
-    Cancelled,
-}
-
-const OUTCOMES: usize = Outcome::Cancelled as usize + 1;
-
-impl Outcome {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::ToolError => "tool_error",
-            Self::InputRequired => "input_required",
-            Self::Refused => "refused",
-            Self::RateLimited => "rate_limited",
-            Self::Failed => "failed",
-            Self::Cancelled => "cancelled",
-        }
-    }
-}
 
 pub struct Metrics {
     pub registry: Registry,
@@ -50,6 +25,8 @@ pub struct Metrics {
     call_duration: HistogramVec,
     in_flight: IntGauge,
     pub upstream_up: IntGaugeVec,
+    pub breakers_open: IntGaugeVec,
+    pub breaker_trips: IntCounterVec,
     pub upstream_tools: IntGaugeVec,
     pub withheld_tools: IntGaugeVec,
     pub upstream_sessions: IntGaugeVec,
@@ -61,17 +38,30 @@ pub struct Metrics {
     pub audit_lost: IntCounter,
     pub reloads_done: IntCounter,
     pub reloads_failed: IntCounter,
+    pub last_reload_successful: IntGauge,
     pub requests_in_progress: IntGauge,
     pub buffered_bytes: IntGauge,
     pub too_many_requests: IntCounter,
     pub too_many_bytes: IntCounter,
-    pub list_bytes_served: IntCounter,
-    pub list_bytes_saved: IntCounter,
+    pub too_many_connections: IntCounter,
+    list_bytes_served: IntCounter,
+    list_bytes_saved: IntCounter,
     pub result_bytes_saved: IntCounter,
     pub results_unstored: IntCounter,
-    pub own_time: prometheus::Counter,
+    own_time: prometheus::Counter,
+    tallies: PerThread<Tally>,
     pub rebuild_duration: Histogram,
-    pub recent: Box<Recent>,
+    pub recent: Recent,
+    pub cluster: ClusterMetrics,
+}
+
+/// What every request counts. Each thread has its own, which is moved to the metrics when they are read.
+struct Tally {
+    requests: [[AtomicU64; OUTCOMES]; Method::COUNT],
+    in_flight: AtomicI64,
+    own_nanos: AtomicU64,
+    list_bytes_served: AtomicU64,
+    list_bytes_saved: AtomicU64,
 }
 
 /// All tool calls since the start.
@@ -94,7 +84,7 @@ pub struct ToolCounters {
 }
 
 /// Counts a call as running until it is dropped.
-pub struct InFlight<'a>(&'a IntGauge);
+pub struct InFlight<'a>(&'a AtomicI64);
 
 const CALL_BUCKETS: [f64; 16] =
     [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0];
@@ -132,6 +122,11 @@ impl Metrics {
         Ok(Self {
             reloads_done: reloads.with_label_values(&["ok"]),
             reloads_failed: reloads.with_label_values(&["failed"]),
+            last_reload_successful: gauge(
+                "toolcrib_config_last_reload_successful",
+                "0 while the config in force is not the one in the file.",
+            )?,
+            too_many_connections: overloaded.with_label_values(&["max_connections"]),
             too_many_requests: overloaded.with_label_values(&["max_requests"]),
             too_many_bytes: overloaded.with_label_values(&["max_buffered"]),
             requests_in_progress: gauge(
@@ -151,7 +146,16 @@ impl Metrics {
             )?,
             call_duration: add(&registry, HistogramVec::new(call_duration, &["upstream"]))?,
             in_flight: gauge("toolcrib_calls_in_flight", "Requests that wait on an upstream.")?,
-            upstream_up: by_upstream("toolcrib_upstream_up", "1 if the upstream's last listing succeeded.")?,
+            upstream_up: by_upstream(
+                "toolcrib_upstream_up",
+                "1 if the last listing succeeded and a replica is usable.",
+            )?,
+            breakers_open: by_upstream("toolcrib_upstream_breakers_open", "Replicas whose breaker is open.")?,
+            breaker_trips: counters(
+                "toolcrib_upstream_breaker_trips_total",
+                "Times that a breaker opened.",
+                &["upstream"],
+            )?,
             upstream_tools: by_upstream("toolcrib_upstream_tools", "Tools that are served.")?,
             withheld_tools: by_upstream("toolcrib_withheld_tools", "Tools that are listed but not served.")?,
             upstream_sessions: by_upstream("toolcrib_upstream_sessions", "Open sessions with the upstream.")?,
@@ -175,7 +179,7 @@ impl Metrics {
             )?,
             results_unstored: counter(
                 "toolcrib_results_unstored_total",
-                "Large results that the store had no room for.",
+                "Large results that could not be stored.",
             )?,
             list_bytes_served: counter(
                 "toolcrib_list_bytes_served_total",
@@ -187,18 +191,26 @@ impl Metrics {
             )?,
             own_time: add(&registry, own_time)?,
             rebuild_duration: add(&registry, Histogram::with_opts(rebuild_duration))?,
-            recent: Box::default(),
+            tallies: PerThread::default(),
+            recent: Recent::default(),
+            cluster: ClusterMetrics::new()?,
             registry,
         })
     }
 
     pub fn count_request(&self, method: Method, outcome: Outcome) {
-        self.by_method[method as usize].count(&self.requests, method.as_str(), outcome);
+        self.tallies.own().requests[method as usize][outcome as usize].fetch_add(1, Relaxed);
+    }
+
+    /// Counts time that a request spent in the gateway itself.
+    pub fn count_work(&self, took: Duration) {
+        self.tallies.own().own_nanos.fetch_add(took.as_nanos() as u64, Relaxed);
     }
 
     pub fn count_list(&self, served: usize, whole_catalog: usize) {
-        self.list_bytes_served.inc_by(served as u64);
-        self.list_bytes_saved.inc_by(whole_catalog.saturating_sub(served) as u64);
+        let own = self.tallies.own();
+        own.list_bytes_served.fetch_add(served as u64, Relaxed);
+        own.list_bytes_saved.fetch_add(whole_catalog.saturating_sub(served) as u64, Relaxed);
     }
 
     pub fn tool(&self, tool: &str, upstream: &str) -> ToolCounters {
@@ -210,7 +222,7 @@ impl Metrics {
     }
 
     pub fn count_call(&self, counters: &ToolCounters, outcome: Outcome, seconds: f64) {
-        counters.calls.count(&self.tool_calls, &counters.tool, outcome);
+        counters.calls.count(&self.tool_calls, &counters.tool, outcome, 1);
         if !matches!(outcome, Outcome::Refused | Outcome::RateLimited) {
             counters.duration.observe(seconds);
         }
@@ -218,27 +230,33 @@ impl Metrics {
 
     /// Drops the series of a tool that has left the catalog.
     pub fn forget_tool(&self, tool: &str) {
-        use Outcome::*;
-        for outcome in [Ok, ToolError, InputRequired, Refused, RateLimited, Failed, Cancelled] {
+        for outcome in Outcome::ALL {
             let _ = self.tool_calls.remove_label_values(&[tool, outcome.as_str()]);
         }
     }
 
     /// Drops the gauges of an upstream that has left the config.
     pub fn forget_upstream(&self, upstream: &str) {
-        for gauges in [&self.upstream_up, &self.upstream_tools, &self.withheld_tools, &self.upstream_sessions]
-        {
+        for gauges in [
+            &self.upstream_up,
+            &self.breakers_open,
+            &self.upstream_tools,
+            &self.withheld_tools,
+            &self.upstream_sessions,
+        ] {
             let _ = gauges.remove_label_values(&[upstream]);
         }
     }
 
     pub fn start_call(&self) -> InFlight<'_> {
-        self.in_flight.inc();
-        InFlight(&self.in_flight)
+        let own = &self.tallies.own().in_flight;
+        own.fetch_add(1, Relaxed);
+        InFlight(own)
     }
 
     pub fn totals(&self) -> Totals {
         use Outcome::*;
+        self.take_tallies();
         let calls = &self.by_method[Method::CallTool as usize].0;
         let value = |counter: &OnceLock<IntCounter>| counter.get().map_or(0, IntCounter::get);
         let mut within = CALL_BUCKETS.map(|bound| (bound, 0)).to_vec();
@@ -251,7 +269,35 @@ impl Metrics {
     }
 
     pub fn render(&self) -> prometheus::Result<String> {
+        self.take_tallies();
         TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+
+    fn take_tallies(&self) {
+        self.in_flight.set(self.tallies.all().map(|tally| tally.in_flight.load(Relaxed)).sum());
+        for tally in self.tallies.all() {
+            self.list_bytes_served.inc_by(tally.list_bytes_served.swap(0, Relaxed));
+            self.list_bytes_saved.inc_by(tally.list_bytes_saved.swap(0, Relaxed));
+            self.own_time.inc_by(Duration::from_nanos(tally.own_nanos.swap(0, Relaxed)).as_secs_f64());
+            for (method, counts) in Method::ALL.into_iter().zip(&tally.requests) {
+                let counts = Outcome::ALL.into_iter().zip(counts.iter().map(|count| count.swap(0, Relaxed)));
+                for (outcome, count) in counts.filter(|(_, count)| *count > 0) {
+                    self.by_method[method as usize].count(&self.requests, method.as_str(), outcome, count);
+                }
+            }
+        }
+    }
+}
+
+impl Default for Tally {
+    fn default() -> Self {
+        Self {
+            requests: Method::ALL.map(|_| Default::default()),
+            in_flight: 0.into(),
+            own_nanos: 0.into(),
+            list_bytes_served: 0.into(),
+            list_bytes_saved: 0.into(),
+        }
     }
 }
 
@@ -262,13 +308,15 @@ impl ToolCounters {
 }
 
 impl ByOutcome {
-    fn count(&self, family: &IntCounterVec, label: &str, outcome: Outcome) {
-        self.0[outcome as usize].get_or_init(|| family.with_label_values(&[label, outcome.as_str()])).inc();
+    fn count(&self, family: &IntCounterVec, label: &str, outcome: Outcome, count: u64) {
+        self.0[outcome as usize]
+            .get_or_init(|| family.with_label_values(&[label, outcome.as_str()]))
+            .inc_by(count);
     }
 }
 
 impl Drop for InFlight<'_> {
     fn drop(&mut self) {
-        self.0.dec();
+        self.0.fetch_sub(1, Relaxed);
     }
 }

@@ -1,11 +1,20 @@
-//! What an operator sees: logs and metrics. Arguments and results stay out of both.
+//! What an operator sees: logs, metrics and spans. Arguments and results stay out of them.
 
 pub mod audit;
+mod cluster;
 pub mod logs;
 mod metrics;
+mod outcome;
+mod propagation;
 mod recent;
+mod span;
 mod trace;
+mod tracer;
 
-pub use metrics::{InFlight, Metrics, Outcome, ToolCounters, Totals};
+pub use metrics::{InFlight, Metrics, ToolCounters, Totals};
+pub use outcome::Outcome;
+pub use propagation::Carried;
 pub use recent::{Call, Recent};
-pub use trace::{TraceId, TraceParent};
+pub use span::Span;
+pub use trace::{Place, TraceId, TraceParent};
+pub use tracer::{Batch, Tracer};

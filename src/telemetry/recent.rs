@@ -3,19 +3,18 @@
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use super::{Outcome, ToolCounters};
+use crate::threads::PerThread;
 use crate::wire::Method;
 
 const KEPT: usize = 50;
-/// Threads past this many share rings.
-const RINGS: usize = 64;
 
-pub struct Recent([Ring; RINGS]);
+#[derive(Default)]
+pub struct Recent(PerThread<Mutex<VecDeque<Call>>>);
 
 /// It has no room for arguments or results, nor for any text that a request held.
 #[derive(Clone)]
@@ -28,21 +27,9 @@ pub struct Call {
     pub tool: Option<Arc<ToolCounters>>,
 }
 
-/// Aligned, so that two rings never share a cache line.
-#[repr(align(128))]
-struct Ring(Mutex<VecDeque<Call>>);
-
-impl Default for Recent {
-    fn default() -> Self {
-        Self(std::array::from_fn(|_| Ring(Mutex::new(VecDeque::with_capacity(KEPT)))))
-    }
-}
-
 impl Recent {
     pub fn add(&self, call: Call) {
-        static THREADS: AtomicUsize = AtomicUsize::new(0);
-        thread_local!(static OWN: usize = THREADS.fetch_add(1, Ordering::Relaxed) % RINGS);
-        let mut ring = self.0[OWN.with(|own| *own)].0.lock();
+        let mut ring = self.0.own().lock();
         if ring.len() == KEPT {
             ring.pop_front();
         }
@@ -51,7 +38,7 @@ impl Recent {
 
     /// The one that ended last comes first.
     pub fn latest(&self) -> Vec<Call> {
-        let mut calls: Vec<Call> = self.0.iter().flat_map(|ring| ring.0.lock().clone()).collect();
+        let mut calls: Vec<Call> = self.0.all().flat_map(|ring| ring.lock().clone()).collect();
         calls.sort_by_key(|call| Reverse(call.started + call.took));
         calls.truncate(KEPT);
         calls
@@ -73,10 +60,15 @@ mod tests {
             caller: "key:ci".into(),
             tool: None,
         };
+        // A thread that has ended hands its ring on.
+        let all_done = std::sync::Barrier::new(3);
         std::thread::scope(|threads| {
             for first in 0..3 {
-                let (recent, call) = (&recent, &call);
-                threads.spawn(move || (first..600).step_by(3).for_each(|second| recent.add(call(second))));
+                let (recent, call, all_done) = (&recent, &call, &all_done);
+                threads.spawn(move || {
+                    (first..600).step_by(3).for_each(|second| recent.add(call(second)));
+                    all_done.wait();
+                });
             }
         });
         let seconds: Vec<u64> = recent.latest().iter().map(|call| call.took.as_secs()).collect();

@@ -5,6 +5,7 @@ use std::fmt;
 use http::HeaderMap;
 use serde::{Serialize, Serializer};
 
+use super::Tracer;
 use crate::wire::json::Val;
 
 const TRACEPARENT: &str = "traceparent";
@@ -17,13 +18,32 @@ pub struct TraceParent {
     pub trace: TraceId,
     pub span: [u8; 8],
     pub sampled: bool,
+    /// Whether the id's maker says that it is random. It is only passed on.
+    is_random: bool,
+}
+
+/// Where a request is in its trace.
+#[derive(Debug, Clone, Copy)]
+pub struct Place {
+    pub own: TraceParent,
+    pub parent: Option<TraceParent>,
+}
+
+impl Place {
+    /// Under the request's parent, or else at the root of a new trace.
+    pub fn of(meta: Val<'_>, headers: Option<&HeaderMap>, tracer: Option<&Tracer>) -> Self {
+        let parent = TraceParent::of(meta, headers);
+        let trace = parent.map_or_else(|| TraceId(fastrand::u128(1..).to_be_bytes()), |parent| parent.trace);
+        let sampled = tracer.is_some_and(|tracer| tracer.samples(trace, parent));
+        let is_random = parent.is_some_and(|parent| parent.is_random);
+        Self { own: TraceParent { trace, span: new_span_id(), sampled, is_random }, parent }
+    }
 }
 
 impl TraceId {
-    /// That of the request's parent, or else a new one.
+    /// For a message that never becomes a request.
     pub fn of(meta: Val<'_>, headers: Option<&HeaderMap>) -> Self {
-        TraceParent::of(meta, headers)
-            .map_or_else(|| Self(fastrand::u128(1..).to_be_bytes()), |parent| parent.trace)
+        Place::of(meta, headers, None).own.trace
     }
 }
 
@@ -41,8 +61,25 @@ impl TraceParent {
         // Later versions may add fields.
         let is_valid =
             version != 0xff && (version > 0 || fields.next().is_none()) && trace != [0; 16] && span != [0; 8];
-        is_valid.then_some(Self { trace: TraceId(trace), span, sampled: flags & 1 == 1 })
+        is_valid.then_some(Self {
+            trace: TraceId(trace),
+            span,
+            sampled: flags & 1 != 0,
+            is_random: flags & 2 != 0,
+        })
     }
+
+    pub fn child(self) -> Self {
+        Self { span: new_span_id(), ..self }
+    }
+
+    pub(super) fn flags(self) -> u8 {
+        u8::from(self.sampled) | u8::from(self.is_random) << 1
+    }
+}
+
+fn new_span_id() -> [u8; 8] {
+    fastrand::u64(1..).to_be_bytes()
 }
 
 fn field<const N: usize>(text: Option<&str>) -> Option<[u8; N]> {
@@ -53,6 +90,12 @@ fn field<const N: usize>(text: Option<&str>) -> Option<[u8; N]> {
 impl fmt::Display for TraceId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:032x}", u128::from_be_bytes(self.0))
+    }
+}
+
+impl fmt::Display for TraceParent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "00-{}-{:016x}-{:02x}", self.trace, u64::from_be_bytes(self.span), self.flags())
     }
 }
 

@@ -8,17 +8,25 @@ use http::StatusCode;
 
 use crate::wire::{Method, RpcError};
 
+/// What a model is told of a request that was cut off.
+pub const MAY_HAVE_RUN: &str =
+    "The outcome is unknown: the request may have run. Check its effect before you repeat it.";
+
 /// `detail` completes the sentence "Upstream NAME …". Callers read it, so it holds no URL or credential.
 #[derive(Debug, Clone)]
 pub struct Error {
     pub kind: ErrorKind,
     pub detail: String,
+    /// Whether it may mean that the server is down, as a refusal does not.
+    pub is_fault: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ErrorKind {
     /// Nothing was sent.
     Unavailable,
+    /// Nothing was sent, since the breaker is open. With the seconds between probes.
+    Tripped(u64),
     /// The session had ended, so the request did not run. A new session may take it.
     SessionLost,
     /// An HTTP error with no JSON-RPC reply.
@@ -32,7 +40,11 @@ pub enum ErrorKind {
 
 impl Error {
     pub fn new(kind: ErrorKind, detail: impl Into<String>) -> Self {
-        Self { kind, detail: detail.into() }
+        let is_fault = match kind {
+            ErrorKind::Status(status) => status.is_server_error(),
+            kind => matches!(kind, ErrorKind::Interrupted | ErrorKind::TimedOut),
+        };
+        Self { kind, detail: detail.into(), is_fault }
     }
 
     pub fn unavailable(detail: impl Into<String>) -> Self {
@@ -52,7 +64,7 @@ impl Error {
     }
 
     pub fn unreachable(cause: &(dyn std::error::Error + 'static)) -> Self {
-        Self::unavailable(format!("cannot be reached: {}", root_cause(cause)))
+        Self { is_fault: true, ..Self::unavailable(format!("cannot be reached: {}", root_cause(cause))) }
     }
 
     pub fn interrupted(cause: &(dyn std::error::Error + 'static)) -> Self {
@@ -85,7 +97,7 @@ impl Error {
 
     pub fn may_have_run(&self) -> bool {
         match self.kind {
-            ErrorKind::Unavailable | ErrorKind::SessionLost => false,
+            ErrorKind::Unavailable | ErrorKind::Tripped(_) | ErrorKind::SessionLost => false,
             ErrorKind::Status(status) => status.is_server_error(),
             _ => true,
         }
@@ -93,7 +105,7 @@ impl Error {
 
     /// The same failure, met before the request itself was sent.
     pub fn before_sending(self) -> Self {
-        if self.is_about_credentials() { self } else { Self::unavailable(self.detail) }
+        if self.is_about_credentials() { self } else { Self { kind: ErrorKind::Unavailable, ..self } }
     }
 
     pub fn is_about_credentials(&self) -> bool {
@@ -103,10 +115,11 @@ impl Error {
     /// What happened and what to do next, for a model.
     pub fn advice(&self, upstream: &str) -> String {
         let next = match self.kind {
+            ErrorKind::Tripped(seconds) => &format!(
+                "The request did not run. The gateway checks on it every {seconds} s, so try again later."
+            ),
             ErrorKind::TooLarge => "The request ran. Ask for less at a time.",
-            _ if self.may_have_run() => {
-                "The outcome is unknown: the request may have run. Check its effect before you repeat it."
-            }
+            _ if self.may_have_run() => MAY_HAVE_RUN,
             ErrorKind::Status(status)
                 if status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS =>
             {

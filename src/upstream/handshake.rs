@@ -44,7 +44,12 @@ impl Profile {
     }
 
     pub fn instructions(&self) -> Option<String> {
-        self.result.root().get("instructions").as_string().filter(|text| !text.trim().is_empty())
+        self.result
+            .root()
+            .get("instructions")
+            .as_text()
+            .map(String::from)
+            .filter(|text| !text.trim().is_empty())
     }
 
     pub fn server_name(&self) -> Option<String> {

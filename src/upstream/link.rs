@@ -21,6 +21,8 @@ pub(super) const SEND_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Link {
     pub(super) shared: Arc<Shared>,
     pub(super) owner: Owner,
+    /// Its place among the upstream's replicas.
+    pub(super) replica: usize,
     pub(super) transport: Transport,
     pub(super) router: Mutex<Router>,
     /// Set by the handshake.
@@ -42,10 +44,11 @@ pub(super) enum Transport {
 }
 
 impl Link {
-    pub(super) fn new(shared: Arc<Shared>, owner: Owner, transport: Transport) -> Arc<Self> {
-        Arc::new(Self {
+    pub(super) fn new(shared: Arc<Shared>, owner: Owner, replica: usize, transport: Transport) -> Arc<Self> {
+        let link = Arc::new(Self {
             shared,
             owner,
+            replica,
             transport,
             router: Mutex::new(Router::new()),
             revision: OnceLock::new(),
@@ -53,14 +56,22 @@ impl Link {
             closed: CancellationToken::new(),
             resource_changes: AtomicU64::new(0),
             questions: Questions::default(),
-        })
+        });
+        link.shared.links.lock().push(Arc::downgrade(&link));
+        link
+    }
+
+    /// That of its replica. Absent for a child.
+    pub fn url(&self) -> Option<&url::Url> {
+        let crate::config::Endpoint::Http(endpoint) = &self.shared.config.endpoint else { return None };
+        std::iter::once(&endpoint.url).chain(&endpoint.replicas).nth(self.replica)
     }
 
     /// Sends a message whose reply, if it has one, arrives by [`receive`](Self::receive).
     pub(super) async fn send(&self, message: Rope) -> Result<(), Error> {
         match &self.transport {
             Transport::Streamable(channel) => channel.send(self, message).await,
-            Transport::OldSse(channel) => channel.send(self, message).await,
+            Transport::OldSse(channel) => channel.send(self, message, None).await,
             Transport::Stdio(channel) => channel.send(message).await,
             // A2A has no notifications.
             Transport::A2a(_) => Ok(()),
@@ -202,6 +213,7 @@ impl Link {
                 upstream,
                 caller,
                 session,
+                mark: self.mark(),
                 signal,
             }));
         }

@@ -4,13 +4,16 @@
 
 pub mod a2a;
 mod backoff;
+mod breaker;
 pub mod credentials;
 mod error;
+mod events;
 mod handshake;
 pub mod http;
 mod link;
 mod old_sse;
 mod questions;
+mod replica;
 mod request;
 mod router;
 mod secrets;
@@ -20,8 +23,8 @@ mod stdio;
 mod streamable;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use tokio::sync::{Notify, mpsc, oneshot};
@@ -30,13 +33,14 @@ use tokio_util::task::TaskTracker;
 pub use backoff::Backoff;
 pub use credentials::Principal;
 pub use credentials::metadata_paths;
-pub use error::{Error, ErrorKind};
+pub use error::{Error, ErrorKind, MAY_HAVE_RUN};
 pub use handshake::Profile;
 pub use link::Link;
+pub use replica::{Mark, Route};
 pub use request::Request;
 pub use session::Session;
 pub use sessions::Upstream;
-pub use stdio::reaper;
+pub use stdio::{is_installed, reaper};
 
 use crate::config;
 use crate::store::Sealer;
@@ -93,6 +97,7 @@ pub struct Unsolicited {
     pub upstream: Arc<str>,
     pub caller: Arc<str>,
     pub session: Option<u128>,
+    pub mark: Option<Mark>,
     pub signal: Signal,
 }
 
@@ -114,11 +119,17 @@ pub struct Environment {
 /// What all of one upstream's links have in common.
 struct Shared {
     name: Arc<str>,
+    /// Only the settings behind [`config::Upstream::connection`] are sure to be current.
     config: config::Upstream,
     environment: Environment,
     ids: AtomicU64,
     /// Raised when its lists may be out of date.
     stale: Notify,
+    replicas: Box<[replica::Replica]>,
+    /// Raised when a breaker closes.
+    recovered: Notify,
+    /// Also those that no slot holds any more.
+    links: parking_lot::Mutex<Vec<Weak<Link>>>,
 }
 
 impl Shared {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, StatusCode};
 
+use super::events::{open_events, pump};
 use super::http::{Client, Target};
 use super::link::Transport;
-use super::streamable::{open_events, pump};
-use super::{Error, ErrorKind, Link, Owner, Shared};
+use super::{Error, ErrorKind, Link, Owner, Request, Shared};
 use crate::wire::sse::{Decoder, Event};
 use crate::wire::{Rope, headers};
 
@@ -17,7 +17,12 @@ pub struct Channel {
     endpoint: Target,
 }
 
-pub(super) async fn open(shared: Arc<Shared>, owner: Owner, client: Arc<Client>) -> Result<Arc<Link>, Error> {
+pub(super) async fn open(
+    shared: Arc<Shared>,
+    owner: Owner,
+    replica: usize,
+    client: Arc<Client>,
+) -> Result<Arc<Link>, Error> {
     let elsewhere = || Error::invalid("its message endpoint is on another origin");
     let mut response =
         open_events(&client, &client.target("").ok_or_else(elsewhere)?, client.headers()).await?;
@@ -32,7 +37,7 @@ pub(super) async fn open(shared: Arc<Shared>, owner: Owner, client: Arc<Client>)
     };
     let endpoint = client.target(String::from_utf8_lossy(&endpoint).trim()).ok_or_else(elsewhere)?;
 
-    let link = Link::new(shared, owner, Transport::OldSse(Channel { client, endpoint }));
+    let link = Link::new(shared, owner, replica, Transport::OldSse(Channel { client, endpoint }));
     let (weak, closed) = (Arc::downgrade(&link), link.closed.clone());
     tokio::spawn(async move {
         let ended = closed.run_until_cancelled(pump(&weak, &mut events, &mut response)).await;
@@ -49,8 +54,9 @@ pub(super) async fn open(shared: Arc<Shared>, owner: Owner, client: Arc<Client>)
 }
 
 impl Channel {
-    pub async fn send(&self, link: &Link, message: Rope) -> Result<(), Error> {
+    pub async fn send(&self, link: &Link, message: Rope, request: Option<&Request<'_>>) -> Result<(), Error> {
         let mut headers = self.client.headers();
+        request.inspect(|request| request.add_headers(&mut headers));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(headers::JSON));
         if let Some(revision) = link.revision.get() {
             headers.insert(&headers::VERSION, HeaderValue::from_static(revision.as_str()));

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use tokio::time::Instant;
 
 use super::link::Transport;
@@ -65,13 +65,17 @@ impl<'a> Request<'a> {
     pub fn within(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
+
+    pub(super) fn add_headers(&self, headers: &mut HeaderMap) {
+        self.headers.iter().for_each(|(name, value)| drop(headers.insert(name, value.clone())));
+    }
 }
 
 impl Link {
     /// Runs a request. Dropping the future cancels it upstream.
     pub async fn request(self: &Arc<Self>, request: &Request<'_>) -> Result<Message, Error> {
         if let Transport::A2a(agent) = &self.transport {
-            return Box::pin(agent.answer(self, request)).await;
+            return self.breaker().observe(Box::pin(agent.answer(self, request)).await);
         }
         let id = self.shared.next_id();
         let mut mailbox = Mailbox::default();
@@ -87,7 +91,10 @@ impl Link {
             match &self.transport {
                 Transport::Streamable(channel) => channel.exchange(self, id, request, modern, body).await,
                 Transport::Stdio(channel) => channel.send(body).await.map(|()| None),
-                _ => Box::pin(self.send(body)).await.map(|()| None),
+                Transport::OldSse(channel) => {
+                    Box::pin(channel.send(self, body, Some(request))).await.map(|()| None)
+                }
+                Transport::A2a(_) => Ok(None),
             }
         });
         let timeout = request.timeout.min(FOREVER);
@@ -110,7 +117,7 @@ impl Link {
                         silence.as_mut().reset(resumed);
                         continue;
                     }
-                    return Err(Error::timed_out(timeout));
+                    return self.breaker().observe(Err(Error::timed_out(timeout)));
                 }
             };
             match delivery {
@@ -129,7 +136,7 @@ impl Link {
             }
         };
         running.cancellable = false;
-        reply
+        self.breaker().observe(reply)
     }
 
     fn write(&self, id: u64, request: &Request<'_>, modern: bool) -> Rope {

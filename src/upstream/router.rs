@@ -183,8 +183,16 @@ impl Router {
         self.mailboxes.values().all(|mailbox| mailbox.asker.is_none())
     }
 
+    pub fn has_watchers(&self) -> bool {
+        self.mailboxes.values().any(|mailbox| mailbox.watches.is_some())
+    }
+
     pub fn is_watching(&self, uri: &str) -> bool {
         self.mailboxes.values().any(|mailbox| mailbox.watches.as_deref() == Some(uri))
+    }
+
+    pub fn wake_all(&mut self) {
+        self.mailboxes.values_mut().filter_map(|mailbox| mailbox.waker.take()).for_each(Waker::wake);
     }
 
     /// Fails every running request, and all later ones.

@@ -21,6 +21,7 @@ impl Secrets {
         let values: Vec<&str> = match endpoint {
             Endpoint::Http(http) => {
                 let headers = http.headers.values().filter_map(|value| str::from_utf8(value.as_bytes()).ok());
+                let urls = [&http.url].into_iter().chain(&http.replicas);
                 headers
                     .chain(
                         http.credentials
@@ -30,8 +31,7 @@ impl Secrets {
                             .map(ExposeSecret::expose_secret),
                     )
                     .chain(http.url.password())
-                    .chain(http.url.query())
-                    .chain(http.url.path().split('/'))
+                    .chain(urls.flat_map(|url| url.query().into_iter().chain(url.path().split('/'))))
                     .collect()
             }
             Endpoint::Stdio(child) => {

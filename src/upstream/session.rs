@@ -62,10 +62,14 @@ impl Session {
         }
     }
 
+    /// The least that a live server answers.
+    pub(super) fn probe_method(&self) -> Method {
+        if self.is_modern() { Method::Discover } else { Method::Ping }
+    }
+
     /// After a timeout: ends a child that answers nothing at all any more, so that the next call gets a new one.
     pub fn check_alive(&self) {
-        let (link, probe) =
-            (self.link.clone(), if self.is_modern() { Method::Discover } else { Method::Ping });
+        let (link, probe) = (self.link.clone(), self.probe_method());
         tokio::spawn(async move {
             let silent = link.request(&Request::new(probe, &|_| {}).within(PROBE_TIMEOUT)).await.is_err();
             if silent && link.router.lock().is_unused() {

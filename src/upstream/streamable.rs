@@ -8,6 +8,7 @@ use http::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use tokio::sync::oneshot;
 
+use super::events::{open_events, pump};
 use super::http::{Client, Response, Target};
 use super::link::{SEND_TIMEOUT, Transport, own_number};
 use super::{Backoff, Error, ErrorKind, Link, Request};
@@ -17,6 +18,7 @@ use crate::wire::{Kind, Message, Method, Remains, Revision, Rope, RpcError, code
 
 /// Some servers send a stream's headers only with its first event, so they get no longer than this.
 const LISTENER_WAIT: Duration = Duration::from_millis(250);
+const SCANNED_APART: usize = 2 << 20;
 const RESUME_ATTEMPTS: usize = 3;
 
 #[derive(Clone)]
@@ -51,10 +53,8 @@ impl Channel {
             if let Some(subject) = request.subject {
                 headers.insert(&headers::NAME, headers::encode(subject));
             }
-            for (name, value) in request.headers {
-                headers.insert(name, value.clone());
-            }
         }
+        request.add_headers(&mut headers);
         let mut response = match link.revision.get() {
             Some(_) => self.client.send(http::Method::POST, self.target(), headers, body).await?,
             None => Box::pin(self.greet(request.method, headers, body)).await?,
@@ -68,7 +68,7 @@ impl Channel {
         let text = response.collect(limit).await?;
         match response.status {
             StatusCode::ACCEPTED if !modern && text.is_empty() => Ok(None),
-            status if status.is_success() => match read(link, id, text)? {
+            status if status.is_success() => match read(link, id, parse(text).await?)? {
                 Some(reply) => Ok(Some(reply)),
                 None => Err(Error::invalid("it does not answer the request")),
             },
@@ -143,17 +143,19 @@ impl Channel {
         loop {
             while let Some(event) = events.pop() {
                 match event {
-                    Event::Message(text) => match read(link, id, text.clone()) {
-                        Ok(Some(reply)) => {
-                            response.finish();
-                            return Ok(reply);
+                    Event::Message(text) => {
+                        match parse(text.clone()).await.and_then(|json| read(link, id, json)) {
+                            Ok(Some(reply)) => {
+                                response.finish();
+                                return Ok(reply);
+                            }
+                            // Lets the request pass the message on before more is read.
+                            Ok(None) => tokio::task::yield_now().await,
+                            Err(error) if Remains::of(&text).id().is_some() => return Err(error),
+                            // It may be a stray log line, with the reply still to come.
+                            Err(error) => unreadable = Some(error),
                         }
-                        // Lets the request pass the message on before more is read.
-                        Ok(None) => tokio::task::yield_now().await,
-                        Err(error) if Remains::of(&text).id().is_some() => return Err(error),
-                        // It may be a stray log line, with the reply still to come.
-                        Err(error) => unreadable = Some(error),
-                    },
+                    }
                     Event::TooLong(_) => return Err(Error::too_large(limit)),
                     Event::Endpoint(_) => {}
                 }
@@ -219,7 +221,10 @@ impl Channel {
                     shared.stale.notify_one();
                     return None;
                 }
-                Err(_) => events.last_id = None,
+                Err(error) => {
+                    link.upgrade()?.breaker().note(&error);
+                    events.last_id = None;
+                }
             }
             tokio::time::sleep(reconnect_wait(&events, &mut backoff)).await;
         }
@@ -281,51 +286,22 @@ impl Link {
     }
 }
 
-pub(super) async fn open_events(
-    client: &Client,
-    target: &Target,
-    mut headers: HeaderMap,
-) -> Result<Response, Error> {
-    headers.insert(ACCEPT, HeaderValue::from_static(headers::EVENT_STREAM));
-    let response = client.send(http::Method::GET, target, headers, Rope::default()).await?;
-    match response.status.is_success() && headers::has_content_type(&response.headers, headers::EVENT_STREAM)
-    {
-        true => Ok(response),
-        false => Err(Error::status(response.status)),
+/// A very large message is scanned on another thread, so that it holds up no other call.
+async fn parse(text: Bytes) -> Result<Json, Error> {
+    if text.len() < SCANNED_APART {
+        return Json::parse(text).map_err(Error::invalid);
     }
-}
-
-/// Hands a link the messages of a stream that all its requests share, until the stream ends.
-pub(super) async fn pump(
-    link: &Weak<Link>,
-    events: &mut Decoder,
-    response: &mut Response,
-) -> Result<(), Error> {
-    loop {
-        while let Some(event) = events.pop() {
-            let Some(link) = link.upgrade() else { return Ok(()) };
-            match event {
-                Event::Message(text) => link.receive_text(text),
-                Event::TooLong(remains) => {
-                    link.receive_unreadable(
-                        &remains,
-                        Error::too_large(link.shared.environment.max_message_size),
-                    );
-                }
-                Event::Endpoint(_) => {}
-            }
-        }
-        let Some(chunk) = response.chunk().await? else { return Ok(()) };
-        events.push(chunk);
-    }
+    let scanning = tokio::task::spawn_blocking(move || Json::parse(text).map_err(Error::invalid));
+    scanning.await.unwrap_or_else(|_| Err(Error::new(ErrorKind::Interrupted, "is shutting down")))
 }
 
 /// Sorts what came in answer to request `id`, and returns its reply if that is among it.
-fn read(link: &Arc<Link>, id: u64, text: Bytes) -> Result<Option<Message>, Error> {
-    let json = Json::parse(text).map_err(Error::invalid)?;
+fn read(link: &Arc<Link>, id: u64, json: Json) -> Result<Option<Message>, Error> {
     if json.root().is_array() {
         let mut objects = json.root().items().filter(|item| item.is_object());
-        return objects.try_fold(None, |reply, item| Ok(reply.or(read(link, id, item.bytes())?)));
+        return objects.try_fold(None, |reply, item| {
+            Ok(reply.or(read(link, id, Json::parse(item.bytes()).map_err(Error::invalid)?)?))
+        });
     }
     let message = Message::new(json).map_err(|error| Error::invalid(error.message))?;
     if message.kind() == Kind::Response && (own_number(message.id()) == Some(id) || message.error().is_some())

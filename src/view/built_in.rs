@@ -21,9 +21,7 @@ pub const INSTRUCTIONS: &str = "Most tools here are not listed. Search for them 
 impl View {
     pub fn built_in(&self, directory: &Directory) -> impl Iterator<Item = BuiltIn> + use<> {
         let (search, by_reference) = (self.search, directory.by_reference);
-        BuiltIn::ALL
-            .into_iter()
-            .filter(move |tool| if *tool == BuiltIn::ReadResult { by_reference } else { search })
+        BuiltIn::ALL.into_iter().filter(move |tool| if tool.needs_search() { search } else { by_reference })
     }
 }
 
@@ -39,6 +37,11 @@ impl BuiltIn {
 
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|tool| tool.name() == name)
+    }
+
+    /// Whether only a view with `search=true` has it.
+    pub fn needs_search(self) -> bool {
+        self != Self::ReadResult
     }
 
     pub fn name(self) -> &'static str {

@@ -80,21 +80,23 @@ impl Directory {
             }
         }
 
-        let options = OptionsBuilder::new()
-            .estimated_items_capacity(1024)
-            .weight_capacity(CACHE_BYTES)
-            .shards(1)
-            .build();
+        let catalog_bytes: usize = catalog.tools.iter().map(|tool| tool.offer.definition.text().len()).sum();
+        // Each shard has its own lock, and must have room for the largest view.
+        let shards = (CACHE_BYTES / (16 * catalog_bytes as u64).max(1)).clamp(1, 16);
+        let (shards, mut options) = (1 << shards.ilog2(), OptionsBuilder::new());
+        let options =
+            options.estimated_items_capacity(1024).weight_capacity(CACHE_BYTES).shards(shards).build();
+        let weight = ViewWeight { most: CACHE_BYTES / shards as u64 / 2 };
         let mut directory = Self {
             index: Index::build(&servers, &tools, &context),
             skill_index: Index::default(),
             app_only: (0..tools.len()).filter(|tool| is_app_only(&catalog, *tool)).collect(),
             mappings: config.skills.map.clone(),
             resolver: Resolver::new(&servers, &tools),
-            catalog_bytes: catalog.tools.iter().map(|tool| tool.offer.definition.text().len()).sum(),
+            catalog_bytes,
             views: match options {
                 Ok(options) => {
-                    Cache::with_options(options, ViewWeight, Default::default(), DefaultLifecycle::default())
+                    Cache::with_options(options, weight, Default::default(), DefaultLifecycle::default())
                 }
                 Err(_) => unreachable!("both capacities are set"),
             },
@@ -228,11 +230,13 @@ impl Equivalent<(u64, Declaration)> for Key<'_> {
 }
 
 #[derive(Clone)]
-struct ViewWeight;
+struct ViewWeight {
+    most: u64,
+}
 
 impl Weighter<(u64, Declaration), Arc<View>> for ViewWeight {
     fn weight(&self, (_, declared): &(u64, Declaration), view: &Arc<View>) -> u64 {
         // One view of a huge catalog must still fit.
-        ((declared.size() + view.size) as u64).min(CACHE_BYTES / 4)
+        ((declared.size() + view.size) as u64).min(self.most)
     }
 }

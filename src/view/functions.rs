@@ -1,22 +1,31 @@
 //! A view's tools as the APIs of OpenAI and Anthropic take them. One definition that an API refuses fails the
 //! whole request, so a tool that cannot be made to fit is left out, and named.
+//!
+//! docs/function-calling.md gives the source of each limit.
 
 use indexmap::{IndexMap, IndexSet};
 use serde_json::json;
 
 use super::{Directory, List, View};
+use crate::catalog::{each_dangling, schema_pointer};
 use crate::wire::Rope;
-use crate::wire::json::{Json, Val};
+use crate::wire::json::{Edits, Json, Val, mend};
 
 pub const MAX_OPENAI_TOOLS: usize = 128;
-const MAX_OPENAI_DESCRIPTION: usize = 1024;
-/// Of a tool, and for Anthropic of an argument.
-const MAX_NAME: usize = 64;
-/// How many schemas are merged into one. It also ends a cycle of references.
+/// Anthropic takes 128, which is as far as `server.max_name_length` goes.
+const MAX_OPENAI_NAME: usize = 64;
+const MAX_AZURE_DESCRIPTION: usize = 1024;
+const MAX_ANTHROPIC_ARGUMENT: usize = 64;
+/// How many schemas are merged into one, or copied in place of references. It also ends a cycle of references.
 const MAX_BRANCHES: usize = 256;
-/// What the APIs refuse at the top of a schema, and what is written anew.
-const REPLACED: &[&str] =
-    &["allOf", "anyOf", "oneOf", "not", "enum", "const", "$ref", "$schema", "properties", "required"];
+/// How much may be copied in place of references.
+const MAX_INLINED_BYTES: usize = 256 * 1024;
+/// What says which values an argument takes, as a description does not.
+const TYPING: &[&str] = &["type", "$ref", "enum", "const", "allOf", "anyOf", "oneOf"];
+/// What both APIs refuse at the top of a schema, and what is written anew.
+const REPLACED: &[&str] = &["allOf", "anyOf", "oneOf", "$ref", "$schema", "properties", "required"];
+/// What only OpenAI refuses there.
+const REFUSED_BY_OPENAI: &[&str] = &["not", "enum", "const"];
 
 impl View {
     /// Empty if there are more tools than the API takes.
@@ -28,7 +37,7 @@ impl View {
                 Err(why) => omitted.push(json!({ "name": tool.root().get("name").as_str(), "reason": why })),
             }
         }
-        if api == List::OpenAi && tools.len() > MAX_OPENAI_TOOLS {
+        if api != List::Anthropic && tools.len() > MAX_OPENAI_TOOLS {
             return Rope::default();
         }
         Rope::object(|out| {
@@ -52,12 +61,15 @@ impl View {
 }
 
 fn function(tool: Val<'_>, api: List) -> Result<Rope, String> {
-    if tool.get("name").as_str().is_none_or(|name| name.len() > MAX_NAME) {
-        return Err(format!("Its name is longer than {MAX_NAME} characters (server.max_name_length)."));
+    if api != List::Anthropic && tool.get("name").as_str().is_none_or(|name| name.len() > MAX_OPENAI_NAME) {
+        return Err(format!(
+            "Its name is longer than {MAX_OPENAI_NAME} characters (server.max_name_length)."
+        ));
     }
     let schema = parameters(tool.get("inputSchema"), api)?;
-    let description = tool.get("description").as_str().or_else(|| tool.get("title").as_str());
-    let describe = |key: &str, length: usize| {
+    let description = tool.get("description").as_text().or_else(|| tool.get("title").as_text());
+    let length = if api == List::Azure { MAX_AZURE_DESCRIPTION } else { usize::MAX };
+    let describe = |key: &str| {
         Rope::object(|out| {
             out.key("name").value(tool.get("name"));
             if let Some(description) = &description {
@@ -66,28 +78,28 @@ fn function(tool: Val<'_>, api: List) -> Result<Rope, String> {
             out.key(key).value(schema.root());
         })
     };
-    if api == List::OpenAi {
+    if api != List::Anthropic {
         return Ok(Rope::object(|out| {
             out.key("type").string("function");
-            out.key("function").append(describe("parameters", MAX_OPENAI_DESCRIPTION));
+            out.key("function").append(describe("parameters"));
         }));
     }
     match jsonschema::draft202012::meta::is_valid(&schema.root().to_value()) {
-        true => Ok(describe("input_schema", usize::MAX)),
+        true => Ok(describe("input_schema")),
         false => Err("Its input schema is not valid in JSON Schema 2020-12.".into()),
     }
 }
 
 /// One plain object, which takes at least what `schema` does. The upstream still holds a call to its own schema.
 fn parameters(schema: Val<'_>, api: List) -> Result<Json, String> {
-    let mut properties = IndexMap::<String, IndexSet<&[u8]>>::new();
+    let mut properties = IndexMap::<String, Forms<'_>>::new();
     let mut required = IndexSet::new();
     for (branch, always) in branches(schema) {
         for property in branch.get("properties").members() {
-            let name = property.key().as_string().unwrap_or_default();
-            // The schema's own word on an argument holds in every branch.
-            let own = Some(schema.get("properties").get(&name)).filter(|own| own.exists());
-            properties.entry(name).or_default().insert(own.unwrap_or(property.value).raw());
+            let name = property.key().as_string().ok_or("The name of an argument is not valid Unicode.")?;
+            let forms = properties.entry(name).or_default();
+            let forms = if always { &mut forms.always } else { &mut forms.sometimes };
+            forms.insert(property.value.raw(), property.value);
         }
         required.extend(branch.get("required").items().filter(|_| always).filter_map(Val::as_string));
     }
@@ -97,32 +109,95 @@ fn parameters(schema: Val<'_>, api: List) -> Result<Json, String> {
         }
         properties.retain(|name, _| is_plain(name));
     }
+    let refused = if api == List::Anthropic { &[] } else { REFUSED_BY_OPENAI };
     let merged = Rope::object(|out| {
-        out.copy(schema, REPLACED);
+        out.copy(schema, &[REPLACED, refused].concat());
         out.key("properties").fields(|out| {
             for (name, forms) in &properties {
-                let out = out.any_key(name);
-                match forms.len() {
-                    1 => out.raw(forms[0]),
-                    _ => out.fields(|out| out.key("anyOf").array(forms, |out, form| _ = out.raw(form))),
-                };
+                forms.write(out.any_key(name));
             }
         });
         if !required.is_empty() {
             out.key("required").json(&required);
         }
     });
-    Json::parse(merged.into_bytes()).map_err(|error| format!("Its input schema cannot be merged: {error}."))
+    inline_lost(merged, schema).map_err(|why| format!("Its input schema {why}."))
+}
+
+/// The schemas of one argument, by their text.
+#[derive(Default)]
+struct Forms<'a> {
+    always: IndexMap<&'a [u8], Val<'a>>,
+    sometimes: IndexMap<&'a [u8], Val<'a>>,
+}
+
+impl Forms<'_> {
+    /// Of two that have the same keyword, the first wins. The alternatives count only if nothing else gives a type.
+    fn write(&self, out: &mut Rope) {
+        let is_typed = self.always.values().any(|form| TYPING.iter().any(|key| form.get(key).exists()));
+        let mut forms: Vec<_> = self.always.values().copied().collect();
+        let choices: Vec<_> = self.sometimes.values().copied().filter(|_| !is_typed).collect();
+        forms.extend(choices.iter().filter(|_| choices.len() == 1));
+        if let ([only], 0 | 1) = (&forms[..], choices.len()) {
+            out.value(*only);
+            return;
+        }
+        let mut keywords = IndexMap::new();
+        for member in forms.into_iter().flat_map(Val::members) {
+            keywords.entry(member.key().as_text().unwrap_or_default()).or_insert(member.value);
+        }
+        out.fields(|out| {
+            keywords.iter().for_each(|(key, value)| _ = out.any_key(key).value(*value));
+            if choices.len() > 1 {
+                out.key("anyOf").array(choices, |out, form| _ = out.value(form));
+            }
+        });
+    }
+}
+
+/// Replaces each reference to what fitting has removed by its target in `original`.
+fn inline_lost(mut fitted: Rope, original: Val<'_>) -> Result<Json, String> {
+    let (mut copies, mut size) = (0, 0);
+    loop {
+        let schema = Json::parse(mend(&fitted.into_bytes()).into());
+        let schema = schema.map_err(|error| format!("cannot be merged: {error}"))?;
+        let mut edits = Edits::default();
+        each_dangling(schema.root(), |node| {
+            let target = target(original, node).ok_or("has a `$ref` that points to nothing")?;
+            (copies, size) = (copies + 1, size + target.raw().len());
+            if copies > MAX_BRANCHES || size > MAX_INLINED_BYTES {
+                return Err("refers in a cycle, or too often, to a part that the API does not take".into());
+            }
+            // What stands beside the reference wins over the target's own.
+            let beside: Vec<_> = node.members().filter_map(|member| member.key().as_string()).collect();
+            let beside: Vec<_> = beside.iter().map(String::as_str).filter(|key| *key != "$ref").collect();
+            let copy = Rope::object(|out| {
+                out.copy(node, &["$ref"]);
+                out.copy(target, &beside);
+            });
+            edits.replace(node, copy.into_bytes());
+            Ok(())
+        })?;
+        if edits.is_empty() {
+            return Ok(schema);
+        }
+        fitted = edits.apply(schema.root());
+    }
+}
+
+/// What the `$ref` of `node` points to within `schema`.
+fn target<'a>(schema: Val<'a>, node: Val<'_>) -> Option<Val<'a>> {
+    schema_pointer(node)?.split('/').skip(1).try_fold(schema, |holder, key| match holder.is_array() {
+        true => holder.items().nth(key.parse().ok()?),
+        false => Some(holder.get(&key.replace("~1", "/").replace("~0", "~"))).filter(|found| found.exists()),
+    })
 }
 
 /// The schema and those that it is composed of, each with whether it always applies.
 fn branches(schema: Val<'_>) -> Vec<(Val<'_>, bool)> {
     let (mut found, mut next) = (vec![(schema, true)], 0);
     while let Some(&(branch, always)) = found.get(next) {
-        let target = branch.get("$ref").as_str().and_then(|pointer| {
-            Some(pointer.strip_prefix("#/")?.split('/').fold(schema, |holder, key| holder.get(key)))
-        });
-        found.extend(branch.get("allOf").items().chain(target).map(|part| (part, always)));
+        found.extend(branch.get("allOf").items().chain(target(schema, branch)).map(|part| (part, always)));
         found
             .extend(branch.get("anyOf").items().chain(branch.get("oneOf").items()).map(|part| (part, false)));
         found.truncate(MAX_BRANCHES);
@@ -132,6 +207,6 @@ fn branches(schema: Val<'_>) -> Vec<(Val<'_>, bool)> {
 }
 
 fn is_plain(name: &str) -> bool {
-    (1..=MAX_NAME).contains(&name.len())
+    (1..=MAX_ANTHROPIC_ARGUMENT).contains(&name.len())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))
 }

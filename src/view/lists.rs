@@ -15,8 +15,9 @@ use crate::wire::json::{Edits, quote};
 pub enum List {
     ModernTools,
     LegacyTools,
-    /// These three are whole documents.
+    /// These four are whole documents.
     OpenAi,
+    Azure,
     Anthropic,
     OpenApi,
     Prompts,
@@ -82,7 +83,7 @@ impl View {
                     Err(built_in) => _ = out.json(&built_in.definition()),
                 });
             }
-            List::OpenAi | List::Anthropic => return self.write_functions(directory, list),
+            List::OpenAi | List::Azure | List::Anthropic => return self.write_functions(directory, list),
             List::OpenApi => return self.write_openapi(directory),
             List::Prompts => {
                 out.array(self.prompts.ones().map(|index| &catalog.prompts[index]), |out, prompt| {

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::built_in::BuiltIn;
 use super::{Directory, View};
 use crate::catalog::rebase_schema;
 use crate::wire::json::Val;
@@ -23,7 +24,7 @@ impl View {
                     // A call by this document declares no group, so a name that a group gives would be unknown.
                     let path = index.map_or(&name, |index| &directory.catalog.tools[index].name.shown);
                     paths.any_key(&format!("/v1/tools/{path}")).fields(|out| {
-                        out.key("post").fields(|out| operation(out, tool.root(), &name, index.is_none()));
+                        out.key("post").fields(|out| operation(out, tool.root(), &name));
                     });
                 }
             });
@@ -41,14 +42,14 @@ impl View {
     }
 }
 
-fn operation(out: &mut Fields<'_>, tool: Val<'_>, name: &str, is_built_in: bool) {
+fn operation(out: &mut Fields<'_>, tool: Val<'_>, name: &str) {
     out.key("operationId").string(name);
     for (key, text) in [("summary", tool.get("title")), ("description", tool.get("description"))] {
         if text.is_string() {
             out.key(key).value(text);
         }
     }
-    if is_built_in {
+    if BuiltIn::named(name).is_some_and(BuiltIn::needs_search) {
         let schema = json!({ "type": "boolean", "enum": [true], "default": true });
         out.key("parameters")
             .json(&json!([{ "name": "search", "in": "query", "required": true, "schema": schema }]));

@@ -3,6 +3,7 @@
 //! Identifiers are split, English words are stemmed, and scripts without spaces become overlapping
 //! pairs of characters, which needs no dictionary.
 
+use std::cell::RefCell;
 use std::sync::LazyLock;
 
 use foldhash::{HashMap, HashSet};
@@ -49,11 +50,22 @@ pub(super) fn scan(text: &str, mut each: impl FnMut(&str, Piece)) {
     let mut emit = |piece: &str, kind| {
         if piece.len() <= MAX_WORD_BYTES {
             lower.clear();
-            lower.extend(piece.chars().flat_map(char::to_lowercase));
+            if piece.is_ascii() {
+                lower.push_str(piece);
+                lower.make_ascii_lowercase();
+            } else {
+                lower.extend(piece.chars().flat_map(char::to_lowercase));
+            }
             each(&lower, kind);
         }
     };
     for mut rest in text.split(|c: char| !c.is_alphanumeric()) {
+        // Most words are of one piece.
+        if rest.bytes().skip(1).all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) && !rest.is_empty()
+        {
+            emit(rest, Piece::Word);
+            continue;
+        }
         while !rest.is_empty() {
             let unspaced = rest.starts_with(is_unspaced);
             let (run, tail) = rest.split_at(rest.find(|c| is_unspaced(c) != unspaced).unwrap_or(rest.len()));
@@ -134,6 +146,11 @@ pub(super) struct Lexicon {
     terms: HashMap<String, usize>,
 }
 
+thread_local! {
+    /// A rebuild has a lexicon for each upstream, and a thread of its own, with which these end.
+    static STEMS: RefCell<HashMap<String, Option<String>>> = RefCell::default();
+}
+
 impl Lexicon {
     /// The number of a piece's term.
     pub fn number(&mut self, piece: &str) -> Option<usize> {
@@ -141,7 +158,9 @@ impl Lexicon {
             return known;
         }
         let next = self.terms.len();
-        let number = term(piece).map(|term| *self.terms.entry(term).or_insert(next));
+        let number = STEMS
+            .with_borrow_mut(|stems| stems.entry(piece.to_owned()).or_insert_with(|| term(piece)).clone())
+            .map(|term| *self.terms.entry(term).or_insert(next));
         self.spellings.insert(piece.to_owned(), number);
         number
     }

@@ -8,6 +8,12 @@ pub const UNSUPPORTED_OPERATION: i64 = -32004;
 pub const VERSION_NOT_SUPPORTED: i64 = -32009;
 
 pub const VERSION_HEADER: &str = "a2a-version";
+/// The extensions that a client asks for and an agent has applied, in either version.
+pub const EXTENSION_HEADERS: [&str; 2] = ["a2a-extensions", "x-a2a-extensions"];
+// Agents take each field under its Protocol Buffers name too.
+pub const TASK_KEYS: [&str; 2] = ["taskId", "task_id"];
+pub const CONTEXT_KEYS: [&str; 2] = ["contextId", "context_id"];
+pub const REFERENCE_KEYS: [&str; 2] = ["referenceTaskIds", "reference_task_ids"];
 /// The current place of a card, and the older one.
 pub const CARD_PATHS: [&str; 2] = ["/.well-known/agent-card.json", "/.well-known/agent.json"];
 
@@ -102,6 +108,10 @@ impl Operation {
         }
     }
 
+    pub fn sends(self) -> bool {
+        matches!(self, Self::Send | Self::Stream)
+    }
+
     pub fn streams(self) -> bool {
         matches!(self, Self::Stream | Self::Subscribe)
     }
@@ -167,11 +177,25 @@ pub fn payload(result: Val<'_>) -> Val<'_> {
     wrappers.iter().map(|key| result.get(key)).find(|inner| inner.is_object()).unwrap_or(result)
 }
 
+/// Clients write an id that they lack as null or as empty text.
+pub fn is_given(id: Val<'_>) -> bool {
+    id.is_set() && !id.is("")
+}
+
+/// What a message gives for one field, under any of its spellings.
+pub fn given<'a>(message: Val<'a>, keys: [&'static str; 2]) -> impl Iterator<Item = Val<'a>> {
+    keys.into_iter().map(move |key| message.get(key)).filter(|id| is_given(*id))
+}
+
 /// What a message says, a line for each part. A file is its URL, if it has one.
 pub fn text_of(message: Val<'_>) -> String {
-    let lines = message.get("parts").items().filter_map(|part| match Part::read(part) {
-        Part::Text(text) | Part::File { url: text, .. } => text.as_str(),
-        Part::Data(data) => Some(String::from_utf8_lossy(data.raw())),
+    // An agent may read any of the kinds that one part claims to be, so rules must see them all.
+    let lines = message.get("parts").items().flat_map(|part| {
+        let (texts, data) =
+            ([part.get("text"), part.get("url"), part.get("file").get("uri")], part.get("data"));
+        let data =
+            if let Part::Data(data) = Part::read(part) { Some(data) } else { data.is_set().then_some(data) };
+        texts.into_iter().filter_map(Val::as_text).chain(data.map(|data| String::from_utf8_lossy(data.raw())))
     });
     lines.collect::<Vec<_>>().join("\n")
 }

@@ -72,7 +72,7 @@ impl RpcError {
 
     pub fn read(error: Val<'_>) -> Self {
         let code = error.get("code").as_number().unwrap_or(code::INTERNAL);
-        Self::new(code, error.get("message").as_string().unwrap_or_default()).with_rest(error.bytes())
+        Self::new(code, error.get("message").as_text().unwrap_or_default()).with_rest(error.bytes())
     }
 
     pub fn with_data(self, data: serde_json::Value) -> Self {

@@ -75,7 +75,10 @@ impl Message {
     pub fn check_keys(object: Val<'_>, keys: &[&str]) -> Result<(), RpcError> {
         let mut seen = 0u32;
         for member in object.members() {
-            let Some(index) = keys.iter().position(|key| member.resembles(key)) else { continue };
+            let (is_plain, length) = (member.is_plain(), member.unquoted().len());
+            let resembles =
+                |key: &&str| (!is_plain || key.len() == length) && (member.is(key) || member.resembles(key));
+            let Some(index) = keys.iter().position(resembles) else { continue };
             if seen & (1 << index) != 0 || !member.is(keys[index]) {
                 let why = format!(
                     "Invalid message: `{}` is a duplicate, or is written in another case.",

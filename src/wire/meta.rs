@@ -10,6 +10,8 @@ pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
 pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 pub const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
+/// On a block of an agent's result: the name of the artifact or file that it holds.
+pub const ARTIFACT: &str = "toolcrib/artifact";
 pub const SKILLS: &str = "toolcrib/skills";
 pub const GROUPS: &str = "toolcrib/groups";
 
@@ -31,7 +33,10 @@ impl LogLevel {
     pub const INFO: Self = Self(1);
 
     pub fn read(value: Val<'_>) -> Option<Self> {
-        let name = value.as_str()?;
+        Self::parse(&value.as_str()?)
+    }
+
+    pub fn parse(name: &str) -> Option<Self> {
         Self::NAMES.iter().position(|known| *known == name).map(|index| Self(index as u8))
     }
 

@@ -10,6 +10,7 @@ macro_rules! methods {
 
         impl Method {
             pub const COUNT: usize = Self::Other as usize + 1;
+            pub const ALL: [Self; Self::COUNT] = [$(Self::$variant,)* Self::Other];
 
             pub fn parse(name: &str) -> Self {
                 match name {

@@ -30,7 +30,8 @@ fn the_example_loads_with_its_commented_settings() {
     let is_setting = |line: &&str| line.starts_with('[') || line.split(' ').nth(1) == Some("=");
     let lines = EXAMPLE.lines().map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line));
     let home = Home::new().set("GITHUB_TOKEN", "t").set("CI_KEY_SHA256", &"aB".repeat(32));
-    let home = home.set("ADMIN_KEY_SHA256", &"cd".repeat(32));
+    let home =
+        home.set("ADMIN_KEY_SHA256", &"cd".repeat(32)).set("TOOLCRIB_CLUSTER_SECRET", &"ef".repeat(32));
     home.write(".cursor/mcp.json", r#"{"mcpServers": {"a": {"command": "a"}}}"#);
     home.write(".vscode/mcp.json", r#"{"servers": {}}"#);
     let config = home.load("config.toml", lines.collect::<Vec<_>>().join("\n"));
@@ -152,7 +153,6 @@ fn errors_name_the_file_the_key_and_the_fix_and_no_secret() {
         ("server.max_name_length = 4", "server.max_name_length: must be from 16 to 128"),
         ("admin.listen = '127.0.0.1:8750'", "admin.listen: is the same as server.listen"),
         ("log.level = 'verbose'", "log.level: expected error, warn"),
-        ("auth = {}", "auth: lets nobody in"),
         ("auth.keys.a.sha256 = 's3cret'", "auth.keys.a.sha256: expected the key's SHA-256 digest"),
         (&twins, "auth.keys.b.sha256: the key `a` has the same digest"),
         (&no_role, "auth.keys.a.roles: there is no role `traige`; did you mean `triage`?"),

@@ -131,3 +131,15 @@ async fn a_new_key_opens_a_gateway_that_has_its_table() {
     }
     assert_eq!(accepted.len(), 1, "the key is printed once, and its hash is no key: {output}");
 }
+
+#[tokio::test]
+async fn a_gateway_stops_cleanly_after_the_reader_of_its_log_has_gone() {
+    let mock = Mock::start("up", ModernJson);
+    let setup = Setup::new(&[&mock], "");
+    let mut child = setup.command(&["serve", "--config", "config.toml"]).spawn().unwrap();
+    let mut log = BufReader::new(child.stderr.take().unwrap()).lines();
+    while !within("a log line", log.next_line()).await.unwrap().unwrap().contains("listening") {}
+    drop(log);
+    signal(&child, rustix::process::Signal::TERM);
+    assert_eq!(within("the gateway to end", child.wait()).await.unwrap().code(), Some(0));
+}

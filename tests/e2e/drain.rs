@@ -5,6 +5,8 @@ use rustix::process::Signal;
 use crate::support::question::{form, retry};
 use crate::support::*;
 
+const CUT_OFF: &str = "(server.drain_timeout). The outcome is unknown";
+
 async fn begin_drain(gateway: &Gateway) {
     gateway.signal(Signal::TERM);
     gateway.until_logged("draining").await;
@@ -79,11 +81,34 @@ async fn a_question_can_still_be_answered() {
 #[tokio::test]
 async fn a_call_that_outlasts_the_timeout_is_cut_off_and_every_child_ends() {
     let (mock, mut gateway) = Gateway::over(LegacyStdio, "server.drain_timeout = '100ms'").await;
-    let _held = gateway.connect(Legacy).await.hold(json!(1), "endless").await;
+    let (held, _) = gateway.connect(Legacy).await.hold(json!(1), "endless").await;
     // The call's child is one that the config no longer has.
     gateway.setup.configure(&[&mock], "server.drain_timeout = '100ms'\nupstreams.up.env.CHANGED = 'yes'");
     until("a second process", async || mock.processes() == 2).await;
     assert_eq!(gateway.terminate().await.code(), Some(0));
     gateway.until_logged("requests are cut off").await;
+    assert_has(held.finish().await.string_at("/error/message"), CUT_OFF);
     until("every process to end", async || mock.processes() == 0).await;
+}
+
+#[tokio::test]
+async fn requests_that_are_cut_off_get_an_error() {
+    each_pair(&[ModernJson, ModernTls, OldSse], async |wire, era| {
+        let (_mock, mut gateway) = Gateway::over(wire, "server.drain_timeout = '100ms'").await;
+        let client = gateway.connect(era).await;
+        let (held, _) = client.hold(json!("held"), "endless").await;
+        let params = json!({"name": "up__ask", "arguments": {"rounds": [[form("Name?")]]}});
+        let mut asking = client.send(&client.message("tools/call", params));
+        asking.next().await;
+        assert!(gateway.terminate().await.success());
+
+        let held = held.finish().await;
+        assert_eq!((held.code(), &held.json["id"]), (-32603, &json!("held")));
+        assert_has(held.string_at("/error/message"), CUT_OFF);
+        // A modern client's question was its result.
+        if era == Legacy {
+            assert_has(asking.finish().await.string_at("/error/message"), CUT_OFF);
+        }
+    })
+    .await;
 }

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 /// A client of `path` that sends none of MCP's headers.
-fn at(gateway: &Gateway, path: &str) -> Client {
+pub fn at(gateway: &Gateway, path: &str) -> Client {
     Client::new(&format!("{}{path}", gateway.url.trim_end_matches("/mcp")), Legacy)
         .without("mcp-protocol-version")
 }
@@ -12,7 +12,7 @@ async fn get(client: Client) -> Answer {
     client.http("GET").finish().await
 }
 
-async fn post(client: Client, body: impl ToString) -> Answer {
+pub async fn post(client: Client, body: impl ToString) -> Answer {
     client.send_as(&Value::Null, body.to_string()).finish().await
 }
 
@@ -26,6 +26,7 @@ fn union() -> Value {
         "type": "object",
         "$schema": "http://json-schema.org/draft-07/schema#",
         "allOf": [{"properties": {"id": {"type": "string"}, "$top": {"type": "integer"}}, "required": ["id"]}],
+        "not": {"required": ["old"]},
         "oneOf": [{"$ref": "#/$defs/Move"}, {"properties": {"kind": kind("drop")}, "required": ["kind"]}],
         "$defs": {"Move": {"properties": {"kind": kind("move"), "to": {"type": "string"}}, "required": ["to"]}},
     })
@@ -151,17 +152,35 @@ async fn definitions_keep_to_each_apis_limits() {
             },
             "required": ["id"],
         });
-        let function = json!({"name": "up__a", "description": "é".repeat(1024), "parameters": parameters});
-        assert_eq!(openai["tools"][0], json!({"type": "function", "function": function}));
+        let azure = get(at(&gateway, "/v1/tools?format=azure")).await.json;
+        for (listed, length) in [(&openai, 1500), (&azure, 1024)] {
+            let function =
+                json!({"name": "up__a", "description": "é".repeat(length), "parameters": parameters});
+            assert_eq!(listed["tools"][0], json!({"type": "function", "function": function}));
+        }
 
         let anthropic = get(at(&gateway, "/v1/tools?format=Anthropic")).await.json;
         parameters["properties"].as_object_mut().unwrap().remove("$top");
+        parameters["not"] = union()["not"].clone();
         let tool = json!({"name": "up__a", "description": "é".repeat(1500), "input_schema": parameters});
         assert_eq!(anthropic["tools"], json!([tool]));
         assert_eq!(column(&anthropic["omitted"], "name"), ["up__b", "up__c"]);
         assert_eq!(get(at(&gateway, "/v1/tools?format=other")).await.status, 400);
     })
     .await;
+}
+
+#[tokio::test]
+async fn only_anthropic_takes_a_name_of_more_than_64_characters() {
+    let mock = Mock::scripted("up", ModernJson, |script| {
+        script.tools = [60, 61, 124].map(|length| tool(&"n".repeat(length))).into();
+    });
+    let gateway = Gateway::start(&[&mock], "server.max_name_length = 128").await;
+    for (format, counts) in [("openai", (1, 2)), ("azure", (1, 2)), ("anthropic", (3, 0))] {
+        let listed = get(at(&gateway, &format!("/v1/tools?format={format}"))).await.json;
+        let count = |key: &str| listed[key].as_array().map_or(0, Vec::len);
+        assert_eq!((count("tools"), count("omitted")), counts, "{format}");
+    }
 }
 
 #[tokio::test]
@@ -192,4 +211,42 @@ async fn the_openapi_document_leads_to_working_calls() {
     assert_eq!(follow(&schema["oneOf"][0]), &union()["$defs"]["Move"]);
     let url = format!("{}{path}", document["servers"][0]["url"].as_str().unwrap());
     assert_eq!(post(Client::new(&url, Legacy), "{}").await.string_at("/content/0/text"), "up ran a");
+}
+
+#[tokio::test]
+async fn fitting_keeps_types_and_leaves_no_reference_dangling() {
+    let (text, to) = (json!({"type": "string"}), |place: &str| json!({"$ref": format!("#/{place}")}));
+    let moved = json!({
+        "properties": {"n": {"description": "N"}, "$filter": text, "q": to("properties/%24filter")},
+        "allOf": [{"properties": {"n": {"type": "integer"}}}],
+        "oneOf": [
+            {"properties": {"a": text}},
+            {"properties": {"b": {"$ref": "#/oneOf/0/properties/a", "description": "B"}}},
+        ],
+    });
+    let cycle = json!({"oneOf": [{"properties": {"next": to("oneOf/0")}}]});
+    let broken = json!({"properties": {"a": to("$defs/nothing")}});
+    let mock = Mock::scripted("up", ModernJson, |script| {
+        script.tools = vec![with_schema("a", moved), with_schema("b", cycle), with_schema("c", broken)];
+    });
+    let gateway = Gateway::start(&[&mock], "").await;
+    let listed = get(at(&gateway, "/v1/tools?format=anthropic")).await.json;
+    let properties = json!({
+        "n": {"description": "N", "type": "integer"},
+        "q": text,
+        "a": text,
+        "b": {"description": "B", "type": "string"},
+    });
+    assert_eq!(listed["tools"][0]["input_schema"]["properties"], properties);
+    assert_eq!(column(&listed["omitted"], "name"), ["up__b", "up__c"]);
+}
+
+#[tokio::test]
+async fn the_openapi_document_asks_for_search_only_where_it_is_needed() {
+    let (_mock, gateway) = Gateway::over(ModernJson, "results.inline_limit = '2KiB'").await;
+    let document = get(at(&gateway, "/v1/openapi.json?search=true")).await.json;
+    for (tool, needs) in [("find_tools", true), ("read_result", false)] {
+        let operation = document["paths"][format!("/v1/tools/{tool}")]["post"].as_object().unwrap();
+        assert_eq!(operation.contains_key("parameters"), needs, "{tool}");
+    }
 }

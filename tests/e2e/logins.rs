@@ -15,7 +15,7 @@ const FORMAT_1: [(&str, &str); 2] = [
 ];
 
 /// Plays the user. With `pasted`, the browser is on another machine.
-async fn sign_in(setup: &Setup, pasted: bool) {
+pub async fn sign_in(setup: &Setup, pasted: bool) {
     let visit = async |url: &str| Exchange::open("GET", url, Default::default(), Vec::new()).finish().await;
     let mut child = setup.command(&["login", "up"]).spawn().unwrap();
     let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();

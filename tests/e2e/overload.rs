@@ -1,4 +1,7 @@
-//! The bounds on requests in progress and on their bytes.
+//! The bounds on connections, on requests in progress and on their bytes.
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use crate::support::question::{form, retry};
 use crate::support::*;
@@ -79,4 +82,27 @@ async fn bytes_past_the_bound_are_refused_until_there_is_room() {
     drop(unfinished);
     until_idle(&gateway).await;
     assert_eq!(client.call("up__echo", json!({"text": large})).await.text(), large);
+}
+
+#[tokio::test]
+async fn connections_past_the_bound_are_refused_until_there_is_room() {
+    let (_mock, gateway) = Gateway::over(ModernJson, "server.max_connections = 8").await;
+    let address = gateway.url.trim_start_matches("http://").trim_end_matches("/mcp");
+    let mut open = Vec::new();
+    for _ in 0..8 {
+        open.push(TcpStream::connect(address).await.unwrap());
+    }
+    let (mut late, mut response) = (TcpStream::connect(address).await.unwrap(), String::new());
+    within("the refusal", late.read_to_string(&mut response)).await.unwrap();
+    assert_has(&response, "HTTP/1.1 503");
+    assert_has(&response, "max_connections");
+    // A client that reads only after it has written must not be reset meanwhile.
+    for part in ["POST /mcp HTTP/1.1\r\n", "content-length: 2\r\n\r\n", "{}"] {
+        late.write_all(part.as_bytes()).await.unwrap();
+    }
+    assert_eq!(gateway.metric("toolcrib_overloaded_total", &["max_connections"]).await, 1.0);
+    gateway.until_logged("refusing connections past server.max_connections").await;
+
+    drop(open);
+    until("room", async || gateway.client(Modern).run("up__echo").await.status == 200).await;
 }

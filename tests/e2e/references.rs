@@ -4,7 +4,7 @@ use crate::support::*;
 
 const LIMIT: &str = "results.inline_limit = '2KiB'\n";
 
-fn links(answer: &Answer) -> Vec<String> {
+pub fn links(answer: &Answer) -> Vec<String> {
     let blocks = answer.result()["content"].as_array().unwrap().iter();
     blocks
         .filter(|block| block["type"] == "resource_link")
@@ -12,11 +12,11 @@ fn links(answer: &Answer) -> Vec<String> {
         .collect()
 }
 
-async fn big(client: &Client, size: usize) -> Answer {
+pub async fn big(client: &Client, size: usize) -> Answer {
     client.call("up__big", json!({"size": size})).await
 }
 
-async fn stored(client: &Client) -> String {
+pub async fn stored(client: &Client) -> String {
     links(&big(client, 10_000).await).remove(0)
 }
 
@@ -24,7 +24,7 @@ async fn returning(client: &Client, result: Value) -> Answer {
     client.provoke(&[&responding(result)]).await
 }
 
-fn digits() -> String {
+pub fn digits() -> String {
     "0123456789".repeat(1000)
 }
 
@@ -235,4 +235,47 @@ async fn function_calls_give_and_take_references() {
     );
     post("up__echo", json!({"text": uri})).await;
     assert_eq!(mock.calls()[1].json["params"]["arguments"]["text"], digits());
+}
+
+#[tokio::test]
+async fn one_caller_cannot_fill_the_store() {
+    let (_mock, gateway) = Gateway::over(ModernJson, &(two_callers() + SMALL_STORE)).await;
+    fill_the_store(&gateway, &gateway).await;
+}
+
+pub const SMALL_STORE: &str = "results = { inline_limit = '2KiB', store_size = 45000 }\n";
+
+pub async fn fill_the_store(one: &Gateway, other: &Gateway) {
+    let mut kept = String::new();
+    for caller in ["alice", "bob"] {
+        for gateway in [one, other, one] {
+            let answer = big(&gateway.client(Modern).key(caller), 10_000).await;
+            kept.push(if links(&answer).is_empty() && answer.text() == digits() { '-' } else { '+' });
+        }
+    }
+    assert_eq!(kept, "++-++-");
+}
+
+#[tokio::test]
+async fn broken_text_audiences_and_the_uris_of_resources_are_kept() {
+    let (_mock, gateway) = Gateway::over(ModernJson, LIMIT).await;
+    let (client, for_user) = (gateway.connect(Modern).await, json!({"audience": ["user"]}));
+    let content = json!([
+        {"type": "text", "text": "header"},
+        {"type": "text", "text": digits() + r" \ud83d half"},
+        {"type": "text", "text": digits(), "annotations": for_user},
+        {"type": "resource", "resource": {"uri": "file:///a.txt", "text": digits() + "half"}},
+    ]);
+    let result = json!({"content": content}).to_string().replace("half", r"\ud83d");
+    let answer = client.provoke(&[&responding(result)]).await;
+    let texts = [format!("header\n{} \\ud83d \u{fffd}", digits()), digits(), digits() + "\u{fffd}"];
+    assert_eq!(links(&answer).len(), texts.len());
+    for (uri, text) in links(&answer).iter().zip(texts) {
+        assert_eq!(client.read(uri).await.string_at("/result/contents/0/text"), text);
+    }
+    let blocks = answer.result()["content"].as_array().unwrap();
+    let marked: Vec<_> = blocks.iter().map(|block| block["annotations"] == for_user).collect();
+    assert_eq!(marked, [false, false, true, true, false, false]);
+    assert_eq!(blocks[5]["name"], "file:///a.txt");
+    assert_has(said(&answer, 4), "file:///a.txt");
 }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, select_all};
 use rustix::process::Signal;
 
 use crate::support::issuer::Issuer;
@@ -38,7 +38,8 @@ async fn no_call_fails_while_its_upstream_is_replaced_again_and_again() {
         }));
         let reloading = async {
             for seconds in 100..110 {
-                let config = format!("{}upstreams.up.timeout = '{seconds}s'", two_callers());
+                let settings = format!("timeout = '{seconds}s'\nupstreams.up.max_sessions = {}", seconds / 2);
+                let config = format!("{}upstreams.up.{settings}", two_callers());
                 let change = || {
                     gateway.setup.configure(&[&mock], &config);
                     gateway.signal(Signal::HUP);
@@ -74,6 +75,31 @@ async fn an_unchanged_upstream_keeps_its_sessions_and_listeners_hear_of_a_new_on
 }
 
 #[tokio::test]
+async fn settings_apart_from_the_connection_apply_to_the_same_sessions() {
+    each(&[LegacySse, LegacyStdio, ModernStdio], async |wire| {
+        let (mock, gateway) = Gateway::over(wire, &two_callers()).await;
+        let alice = gateway.connect_as(Modern, "alice").await;
+        assert_eq!(alice.run("up__count").await.text(), "1");
+        let census = || (mock.seen("initialize").len(), mock.seen("server/discover").len(), mock.processes());
+        let before = census();
+
+        let reconfigure = async |settings: &[&str]| {
+            let lines: String = settings.iter().map(|line| format!("upstreams.up.{line}\n")).collect();
+            reload(&gateway, &[&mock], &(lines + &two_callers())).await;
+        };
+        reconfigure(&["prefix = 'new'", "exclude_tools = ['echo']"]).await;
+        assert_eq!(alice.run("new__count").await.text(), "2");
+        assert!(alice.run("new__echo").await.failed());
+
+        reconfigure(&["timeout = '1s'"]).await;
+        until("the tool to return", async || !alice.run("up__echo").await.failed()).await;
+        assert_eq!((alice.run("up__count").await.text(), census()), ("3", before));
+        assert_has(alice.run("up__hold").await.failure(), "no answer within 1s");
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_changed_or_removed_upstream_finishes_its_calls_and_then_ends() {
     each(&[true, false], async |stays| {
         let (mock, other) = (Mock::start("up", LegacyStdio), Mock::start("other", ModernJson));
@@ -81,7 +107,12 @@ async fn a_changed_or_removed_upstream_finishes_its_calls_and_then_ends() {
         let client = gateway.connect(Modern).await;
         let (held, _) = client.hold(json!(1), "kept").await;
         if stays {
-            reload(&gateway, &[&mock, &other], "upstreams.up.exclude_tools = ['echo']").await;
+            reload(
+                &gateway,
+                &[&mock, &other],
+                "upstreams.up.exclude_tools = ['echo']\nupstreams.up.env.CHANGED = 'yes'",
+            )
+            .await;
             assert_eq!(client.run("up__count").await.text(), "1");
         } else {
             reload(&gateway, &[&other], "").await;
@@ -143,6 +174,74 @@ async fn a_revoked_key_stops_at_once_and_its_streams_end() {
 }
 
 #[tokio::test]
+async fn an_empty_auth_table_revokes_the_last_key() {
+    let (mock, gateway) = Gateway::over(ModernJson, &two_callers()).await;
+    reload(&gateway, &[&mock], "[auth]").await;
+    gateway.until_logged("[auth] lets nobody in").await;
+    for client in [gateway.client(Modern), gateway.client(Modern).key("alice")] {
+        assert_eq!(client.run("up__echo").await.status, 401);
+    }
+    reload(&gateway, &[&mock], &two_callers()).await;
+    assert_eq!(gateway.client(Modern).key("alice").run("up__echo").await.text(), "echo");
+}
+
+#[tokio::test]
+async fn a_queued_call_is_judged_by_the_new_config() {
+    let limit = "limits.l = { in_flight = 1, queue_timeout = '1m' }\n";
+    let cases = [
+        (key_table("alice", &["all"]) + "roles.all.allow = ['*']", "The key is not valid"),
+        (two_callers() + "\nroles.all.deny = ['up__echo']", "no longer allow it"),
+        (two_callers() + "\nroles.all.arguments.up__echo.required = ['text']", "no longer allow it"),
+        (two_callers() + "\nroles.all.deny = ['up__count']", r#""text":"echo""#),
+    ];
+    for (config, outcome) in cases {
+        let (mock, gateway) = Gateway::over(ModernSse, &format!("{limit}{}", two_callers())).await;
+        let bob = gateway.client(Modern).key("bob");
+        let (held, _) = bob.hold(json!(1), "started").await;
+        // The queue has one place, so one is in it once the other is refused.
+        let (_, _, mut queued) = select_all([(); 2].map(|()| Box::pin(bob.run("up__echo")))).await;
+        reload(&gateway, &[&mock], &format!("{limit}{config}")).await;
+        mock.release();
+        assert_eq!(held.finish().await.text(), "started");
+        let answer = queued.remove(0).await;
+        assert_has(&answer.raw, outcome);
+        assert_eq!(mock.calls().len(), 1 + usize::from(!answer.failed()));
+    }
+}
+
+#[tokio::test]
+async fn a_removed_keys_process_ends_with_its_last_call() {
+    let (mock, gateway) = Gateway::over(LegacyStdio, &two_callers()).await;
+    let [alice, bob] = ["alice", "bob"].map(|name| gateway.client(Modern).key(name));
+    assert_eq!(alice.run("up__count").await.text(), "1");
+    let (held, _) = bob.hold(json!(1), "started").await;
+    let before = mock.processes();
+    reload(&gateway, &[&mock], &(key_table("alice", &["all"]) + "roles.all.allow = ['*']")).await;
+    mock.release();
+    assert_eq!(held.finish().await.text(), "started");
+    until("bob's process to end", async || mock.processes() == before - 1).await;
+    assert_eq!(alice.run("up__count").await.text(), "2");
+    reload(&gateway, &[&mock], "[auth]").await;
+    until("alice's process to end", async || mock.processes() == before - 2).await;
+}
+
+#[tokio::test]
+async fn a_command_that_cannot_be_found_replaces_no_upstream() {
+    let absent = "upstreams.absent.command = 'no-such-program'\n";
+    let (mock, gateway) = Gateway::over(LegacyStdio, absent).await;
+    let client = gateway.connect(Modern).await;
+    assert_eq!(client.run("up__count").await.text(), "1");
+    for typo in ["no-such-program", "./config.toml"] {
+        let config = format!("upstreams.up.command = '{typo}'");
+        after(&gateway, "failed", || gateway.setup.configure(&[&mock], &config)).await;
+    }
+    gateway.until_logged("upstreams.up.command: there is no such program").await;
+    reload(&gateway, &[&mock], &format!("{absent}upstreams.absent.args = ['changed']")).await;
+    reload(&gateway, &[&mock], "upstreams.absent.command = 'true'").await;
+    assert_eq!(client.run("up__count").await.text(), "2");
+}
+
+#[tokio::test]
 async fn the_first_keys_do_not_inherit_the_sessions_of_the_sole_caller() {
     each(&[LegacySse, LegacyStdio], async |wire| {
         let (mock, gateway) = Gateway::over(wire, "").await;
@@ -175,6 +274,11 @@ async fn a_bad_or_half_written_file_keeps_the_old_config_and_says_why() {
     for outcome in ["ok", "failed"] {
         assert_has(&page, &format!("toolcrib_config_reloads_total{{outcome={outcome:?}}} 0"));
     }
+    let shown = async || {
+        let error = gateway.admin("/api/status").await.json["reload_error"].take();
+        (gateway.metric("toolcrib_config_last_reload_successful", &[]).await, error)
+    };
+    assert_eq!(shown().await, (1.0, Value::Null));
     let (path, upstream) =
         (gateway.setup.path("config.toml"), format!("upstreams.up.url = {:?}\n", mock.url()));
     for (text, why) in [
@@ -187,11 +291,15 @@ async fn a_bad_or_half_written_file_keeps_the_old_config_and_says_why() {
         let change = || text.map_or_else(|| fs::remove_file(&path), |text| fs::write(&path, text)).unwrap();
         after(&gateway, "failed", change).await;
         gateway.until_logged(why).await;
+        let (successful, error) = shown().await;
+        assert_eq!(successful, 0.0);
+        assert_has(error.as_str().unwrap(), why);
         assert_eq!(gateway.client(Modern).key("alice").run("up__echo").await.text(), "echo");
         assert_eq!(gateway.client(Modern).run("up__echo").await.status, 401);
     }
     reload(&gateway, &[&mock], &(two_callers() + "upstreams.up.prefix = 'mended'")).await;
     assert_eq!(gateway.client(Modern).key("alice").run("mended__echo").await.text(), "echo");
+    assert_eq!(shown().await, (1.0, Value::Null));
 }
 
 #[tokio::test]

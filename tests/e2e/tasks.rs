@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-fn worker(name: &str, wire: Wire) -> Mock {
+pub fn worker(name: &str, wire: Wire) -> Mock {
     let mock = Mock::offering(name, wire, &["job"]);
     match wire.is_modern() {
         true => mock.script().extensions = json!({TASKS: {}}),
@@ -11,18 +11,18 @@ fn worker(name: &str, wire: Wire) -> Mock {
     mock
 }
 
-fn task_client(gateway: &Gateway) -> Client {
+pub fn task_client(gateway: &Gateway) -> Client {
     gateway.client(Modern).capabilities(json!({"elicitation": {}, "extensions": {TASKS: {}}}))
 }
 
-async fn until_status(client: &Client, task: &Value, status: &str) -> Value {
+pub async fn until_status(client: &Client, task: &Value, status: &str) -> Value {
     let get = async || client.request("tasks/get", task.clone()).await.result().clone();
     until(status, async || get().await["status"] == status).await;
     get().await
 }
 
 /// Starts a task, and gives the params that name it.
-async fn start(client: &Client, tool: &str, arguments: Value) -> Value {
+pub async fn start(client: &Client, tool: &str, arguments: Value) -> Value {
     let created = client.call(tool, arguments).await;
     assert_eq!(created.result()["resultType"], "task", "{created:?}");
     json!({"taskId": created.result()["taskId"]})

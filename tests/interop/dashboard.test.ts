@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { once } from "node:events";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
@@ -13,7 +13,7 @@ import type { BrowserContextOptions, Page } from "playwright-core";
 import { stringify } from "smol-toml";
 import { connect } from "./clients/peer.ts";
 import { launch } from "./support/browser.ts";
-import { binary, serve } from "./support/gateway.ts";
+import { binary, serve, toolcrib } from "./support/gateway.ts";
 import { eventually, run, scratch, start } from "./support/process.ts";
 
 const MARKUP = `<img src=x onerror="document.title='taken'"><script>document.title='taken'</script>`;
@@ -73,7 +73,7 @@ test("markup from upstreams and skills stays text on every page", async (t) => {
   const tools = [
     tool("plain", MARKUP),
     tool("wide", "W".repeat(5000)),
-    { name: `${MARKUP}\u202e`, inputSchema: MARKUP },
+    { name: `${MARKUP}\u202e\ufe0f\u3164`, inputSchema: MARKUP },
   ];
   const gateway = await serve({
     upstreams: {
@@ -94,7 +94,7 @@ test("markup from upstreams and skills stays text on every page", async (t) => {
     assert.ok(await page.evaluate("document.documentElement.scrollWidth <= innerWidth"), title);
     await shoot(page, `markup-${title}`);
   }
-  await page.getByText("‹U+202E›").waitFor();
+  await page.getByText("‹U+202E›‹U+FE0F›‹U+3164›").waitFor();
   await page.goto(`${gateway.admin}/#view?groups=${encodeURIComponent("<b>x</b>")}`);
   await page.locator(".notice", { hasText: "<b>x</b>" }).waitFor();
   assert.equal(await page.title(), "toolcrib");
@@ -122,6 +122,37 @@ test("a tool that changed since it was pinned is shown with its diff", async (t)
   assert.match(await page.locator(".diff .added").innerText(), /<img src=x/);
   await shoot(page, "diff");
   assert.deepEqual(faults, []);
+});
+
+test("a refused reload is shown until one succeeds", async (t) => {
+  const command = toolcrib("serve", { upstreams: { up: await upstream(t, { result: { tools: [] } }) } });
+  const gateway = await start(command, /"message":"listening"/);
+  t.after(gateway.stop);
+  const { page, faults } = await open(t, JSON.parse(gateway.line).admin);
+  const file = command.args.at(-1) ?? "";
+  const good = readFileSync(file, "utf8");
+  writeFileSync(file, `sever = 1\n${good}`);
+  const banner = page.getByText(/not reloaded.*sever/);
+  await banner.waitFor();
+  await shoot(page, "banner");
+  writeFileSync(file, good);
+  await banner.waitFor({ state: "detached" });
+  assert.deepEqual(faults, []);
+});
+
+test("on a phone a long name leaves room for the other columns, and options follow the address", async (t) => {
+  const tools = [{ ...tool("w".repeat(44), "Reads a record."), annotations: { readOnlyHint: true } }];
+  const gateway = await serve({ upstreams: { up: await upstream(t, { result: { tools } }) } });
+  t.after(gateway.stop);
+  const { page } = await open(t, gateway.admin, { viewport: { width: 390, height: 800 } });
+  await visit(page, "Tools");
+  await shoot(page, "phone-long");
+  const last = await rows(page, "Tools").locator("td").last().boundingBox();
+  assert.ok(last && last.x + last.width <= 390, JSON.stringify(last));
+
+  await page.goto(`${gateway.admin}/#view?readonly=false&search=1`);
+  assert.equal(await page.getByRole("checkbox", { name: "readonly" }).isChecked(), false);
+  assert.equal(await page.getByRole("checkbox", { name: "search" }).isChecked(), true);
 });
 
 test("a thousand tools can be paged, filtered and viewed as a key, behind the admin key", async (t) => {

@@ -1,9 +1,10 @@
-// Real clients of each era use an upstream of each era, over HTTP and through `toolcrib stdio`.
+// Real clients of each era use an upstream of each era, over HTTP, through `toolcrib stdio`, and across replicas.
 
 import assert from "node:assert/strict";
 import { type TestContext, test } from "node:test";
 import { connect, type Peer, textOf } from "./clients/peer.ts";
-import { FRONTS, through } from "./support/gateway.ts";
+import { fleet } from "./support/fleet.ts";
+import { FRONTS, through, transparent } from "./support/gateway.ts";
 import { eventually } from "./support/process.ts";
 import { ERAS, fixture } from "./support/servers.ts";
 
@@ -17,6 +18,18 @@ for (const upstreamEra of ERAS) {
     t.after(peer.close);
     await exercise(t, peer);
   });
+
+  for (const era of ERAS) {
+    test(`a ${era} client, through replicas in turn to a ${upstreamEra} upstream`, async (t) => {
+      const upstream = await fixture(upstreamEra);
+      t.after(upstream.stop);
+      const replicas = await fleet(transparent(upstream));
+      t.after(replicas.stop);
+      const peer = await connect(era, replicas);
+      t.after(peer.close);
+      await exercise(t, peer);
+    });
+  }
 
   for (const front of FRONTS) {
     for (const era of ERAS) {

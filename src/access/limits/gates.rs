@@ -7,10 +7,8 @@ use dashmap::DashMap;
 use smallvec::SmallVec;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::{Cap, Lack, Refusal};
-
-/// Nobody knows when a running call will end.
-const RETRY_AFTER: Duration = Duration::from_secs(1);
+use super::shared::Lease;
+use super::{Cap, Refusal};
 
 /// A cap whose sizes change gets a new gate.
 #[derive(Default)]
@@ -24,7 +22,11 @@ struct Gate {
 
 /// A call's places in flight, until it is dropped.
 #[derive(Default)]
-pub struct Permits(SmallVec<[OwnedSemaphorePermit; 2]>);
+pub struct Permits {
+    /// Dropped first, so that the next call in this replica's queue finds the place free.
+    pub shared: Option<Lease>,
+    own: SmallVec<[OwnedSemaphorePermit; 2]>,
+}
 
 impl Gates {
     /// A place under every cap, if all have one now.
@@ -32,15 +34,14 @@ impl Gates {
         caps.iter()
             .map(|cap| self.gate(cap).running.try_acquire_owned().ok())
             .collect::<Option<_>>()
-            .map(Permits)
+            .map(|own| Permits { own, shared: None })
     }
 
     /// Waits its turn at each cap, where the queue has room.
     pub async fn enter(&self, caps: &[Cap<'_>]) -> Result<Permits, Refusal> {
         let mut permits = Permits::default();
         for cap in caps {
-            let refusal = || Refusal { limit: cap.limit.to_owned(), lack: Lack::InFlight, wait: RETRY_AFTER };
-            permits.0.push(self.gate(cap).pass(cap.patience).await.ok_or_else(refusal)?);
+            permits.own.push(self.gate(cap).pass(cap.patience).await.ok_or_else(|| Refusal::full(cap))?);
         }
         Ok(permits)
     }

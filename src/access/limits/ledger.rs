@@ -5,7 +5,7 @@
 use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
 use super::{Budget, Lack, Measure, Refusal, nanos};
@@ -33,15 +33,31 @@ impl Default for Ledger {
     }
 }
 
+/// A measure at one moment, in nanoseconds.
+pub(super) struct Terms {
+    clock: u64,
+    pub cost: u64,
+    pub allowance: u64,
+    /// For a daily quota: the day's number, and what is left of it.
+    pub day: Option<(u64, u64)>,
+}
+
+/// What is owed to each of some budgets.
+pub(super) type Debts = SmallVec<[u64; 4]>;
+
 impl Ledger {
     /// Takes one call from every budget, or from none. A refusal has the longest wait.
     pub fn take(&self, budgets: &[Budget<'_>], now: SystemTime) -> Result<(), Refusal> {
-        self.settle(budgets, since_1970(now), true)
+        let mut held = self.hold(budgets);
+        let debts = held.debts(budgets, now);
+        refusal(budgets, &debts, now).map_or(Ok(()), Err)?;
+        held.set(budgets, &debts, true, now);
+        Ok(())
     }
 
     /// What [`take`](Self::take) would say.
     pub fn peek(&self, budgets: &[Budget<'_>], now: SystemTime) -> Result<(), Refusal> {
-        self.settle(budgets, since_1970(now), false)
+        refusal(budgets, &self.debts(budgets, now), now).map_or(Ok(()), Err)
     }
 
     /// Forgets budgets that are full.
@@ -54,60 +70,93 @@ impl Ledger {
         }
     }
 
-    fn settle(&self, budgets: &[Budget<'_>], now: u64, takes: bool) -> Result<(), Refusal> {
-        let shard_of = |budget: &Budget<'_>| (budget.key % SHARDS as u64) as usize;
-        // All are held at once, so no other call sees a charge that is then undone. One order rules out deadlock.
+    pub(super) fn debts(&self, budgets: &[Budget<'_>], now: SystemTime) -> Debts {
+        self.hold(budgets).debts(budgets, now)
+    }
+
+    /// Takes over debts that were counted elsewhere, and one more call if it was `charged`.
+    pub(super) fn adopt(&self, budgets: &[Budget<'_>], debts: &[u64], charged: bool, now: SystemTime) {
+        self.hold(budgets).set(budgets, debts, charged, now);
+    }
+
+    /// All are held at once, so no other call sees a charge that is then undone. One order rules out deadlock.
+    fn hold(&self, budgets: &[Budget<'_>]) -> Held<'_> {
         let mut order: SmallVec<[usize; 4]> = budgets.iter().map(shard_of).collect();
         order.sort_unstable();
         order.dedup();
-        let mut held: SmallVec<[_; 4]> = order.iter().map(|shard| self.0[*shard].lock()).collect();
-        let place = |budget: &Budget<'_>| order.partition_point(|shard| *shard < shard_of(budget));
+        Held { shards: order.iter().map(|shard| self.0[*shard].lock()).collect(), order }
+    }
+}
 
-        let mut charged: SmallVec<[Account; 4]> = SmallVec::new();
-        let mut longest: Option<(u64, &str, Lack)> = None;
-        for budget in budgets {
-            match charge(held[place(budget)].get_mut(&budget.key), budget.measure, now) {
-                Ok(account) => charged.push(account),
-                Err((wait, lack)) if longest.is_none_or(|(known, ..)| known < wait) => {
-                    longest = Some((wait, budget.limit, lack));
-                }
-                Err(_) => {}
-            }
-        }
-        if let Some((wait, limit, lack)) = longest {
-            return Err(Refusal { limit: limit.to_owned(), lack, wait: Duration::from_nanos(wait) });
-        }
-        for (budget, account) in budgets.iter().zip(charged).filter(|_| takes) {
-            let shard = &mut held[place(budget)];
+struct Held<'a> {
+    order: SmallVec<[usize; 4]>,
+    shards: SmallVec<[MutexGuard<'a, Shard>; 4]>,
+}
+
+impl Held<'_> {
+    fn shard(&mut self, budget: &Budget<'_>) -> &mut Shard {
+        &mut self.shards[self.order.partition_point(|shard| *shard < shard_of(budget))]
+    }
+
+    fn debts(&mut self, budgets: &[Budget<'_>], now: SystemTime) -> Debts {
+        let debts = budgets.iter().map(|budget| {
+            let Terms { clock, allowance, .. } = Terms::of(budget.measure, now);
+            self.shard(budget).get_mut(&budget.key).map_or(0, |account| {
+                // No debt is larger than the budget, even after the clock is set back or the limit is changed.
+                account.full_at = account.full_at.min(clock.saturating_add(allowance));
+                account.full_at.saturating_sub(clock)
+            })
+        });
+        debts.collect()
+    }
+
+    fn set(&mut self, budgets: &[Budget<'_>], debts: &[u64], charged: bool, now: SystemTime) {
+        for (budget, debt) in budgets.iter().zip(debts) {
+            let Terms { clock, cost, allowance, .. } = Terms::of(budget.measure, now);
+            let owed = debt.saturating_add(if charged { cost } else { 0 });
+            let account = Account {
+                full_at: clock.saturating_add(owed),
+                spent: (owed as f64 / allowance as f64 * 1e6) as u32,
+            };
+            let shard = self.shard(budget);
             if shard.insert(budget.key, account).is_none() && shard.len() > MAX_BUDGETS / SHARDS {
                 make_room(shard);
             }
         }
-        Ok(())
     }
 }
 
-/// The account after one more call, or the nanoseconds to wait.
-fn charge(account: Option<&mut Account>, measure: Measure, now: u64) -> Result<Account, (u64, Lack)> {
-    let (clock, cost, calls) = match measure {
-        Measure::Rate { interval, burst } => (now, nanos(interval), burst),
-        Measure::Daily { calls } => ((now / DAY + 1).saturating_mul(DAY), 1, calls),
-    };
-    let allowance = cost.saturating_mul(calls);
-    let owed = account.map_or(0, |account| {
-        // No debt is larger than the budget, even after the clock is set back or the limit is changed.
-        account.full_at = account.full_at.min(clock.saturating_add(allowance));
-        account.full_at.saturating_sub(clock)
-    });
-    let owed = owed.saturating_add(cost);
-    match measure {
-        _ if owed <= allowance => Ok(Account {
-            full_at: clock.saturating_add(owed),
-            spent: (owed as f64 / allowance as f64 * 1e6) as u32,
-        }),
-        Measure::Rate { .. } => Err((owed - allowance, Lack::Rate)),
-        Measure::Daily { .. } => Err((clock - now, Lack::Daily)),
+impl Terms {
+    pub fn of(measure: Measure, now: SystemTime) -> Self {
+        let now = since_1970(now);
+        match measure {
+            Measure::Rate { interval, burst } => Self {
+                clock: now,
+                cost: nanos(interval),
+                allowance: nanos(interval).saturating_mul(burst),
+                day: None,
+            },
+            Measure::Daily { calls } => {
+                let midnight = (now / DAY + 1).saturating_mul(DAY);
+                Self { clock: midnight, cost: 1, allowance: calls, day: Some((now / DAY, midnight - now)) }
+            }
+        }
     }
+}
+
+/// Why one more call does not fit, with the longest wait.
+pub(super) fn refusal(budgets: &[Budget<'_>], debts: &[u64], now: SystemTime) -> Option<Refusal> {
+    let lacking = budgets.iter().zip(debts).filter_map(|(budget, debt)| {
+        let Terms { cost, allowance, day, .. } = Terms::of(budget.measure, now);
+        let excess = debt.saturating_add(cost).checked_sub(allowance).filter(|excess| *excess > 0)?;
+        Some((day.map_or((excess, Lack::Rate), |(_, left)| (left, Lack::Daily)), budget.limit))
+    });
+    let ((wait, lack), limit) = lacking.min_by_key(|((wait, _), _)| std::cmp::Reverse(*wait))?;
+    Some(Refusal { limit: limit.to_owned(), lack, wait: Duration::from_nanos(wait) })
+}
+
+fn shard_of(budget: &Budget<'_>) -> usize {
+    (budget.key % SHARDS as u64) as usize
 }
 
 /// Forgets the least spent quarter, so that a crowd of new callers does not refill a heavy one's budget.

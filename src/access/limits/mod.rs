@@ -1,10 +1,12 @@
 //! How much a caller may do. [`Limits`] says what a call draws on, and keeps no state.
 //!
 //! The state is in a [`Ledger`] for rates and quotas, and in [`Gates`] for calls in flight. Both go by keys that
-//! are the same in every process, so they outlast the config that named them.
+//! are the same in every process, so they outlast the config that named them, and replicas can share them in
+//! [`SharedLimits`].
 
 mod gates;
 mod ledger;
+mod shared;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,6 +16,7 @@ use smallvec::SmallVec;
 
 pub use gates::{Gates, Permits};
 pub use ledger::Ledger;
+pub use shared::{SharedLimits, Ticket};
 
 use super::{Caller, Grant, Thing};
 use crate::config::{self, Per};
@@ -165,6 +168,11 @@ fn keys(parts: [&str; 5]) -> [u64; 3] {
 }
 
 impl Refusal {
+    fn full(cap: &Cap<'_>) -> Self {
+        // Nobody knows when a running call will end.
+        Self { limit: cap.limit.to_owned(), lack: Lack::InFlight, wait: Duration::from_secs(1) }
+    }
+
     pub fn seconds(&self) -> u64 {
         self.wait.as_secs() + u64::from(self.wait.subsec_nanos() > 0)
     }

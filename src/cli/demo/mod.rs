@@ -24,7 +24,7 @@ pub fn run(args: Args) -> Outcome {
         );
     }
     let dir = tempfile::tempdir().map_err(|error| format!("cannot make a temporary folder: {error}"))?;
-    runtime::block_on(None, async {
+    runtime::block_on(async {
         let mut config = setup::start(dir.path())
             .await
             .map_err(|error| format!("cannot start the demo's servers: {error}"))?;

@@ -19,7 +19,7 @@ use card::Scheme;
 pub const ROOT: &str = "/a2a";
 
 pub async fn respond(visitor: &Visitor, head: &mut Parts, body: hyper::body::Incoming) -> Response<Body> {
-    let (gateway, base) = (&visitor.site.gateway, visitor.site.base_url(head));
+    let (gateway, base) = (visitor.site.gateway, visitor.site.base_url(head));
     let mut incoming =
         match auth::identify(visitor, head).await.and_then(|caller| mcp::admit(visitor, caller, head)) {
             Ok(incoming) => incoming,
@@ -33,8 +33,10 @@ pub async fn respond(visitor: &Visitor, head: &mut Parts, body: hyper::body::Inc
     match head.method {
         Method::POST if is_endpoint => match auth::read_body(gateway, &mut incoming.caller, body).await {
             Ok(message) => {
-                let (answer, streams) = gateway.handle_a2a(incoming, path, message);
-                mcp::deliver(answer, streams).await
+                let (answer, delivery) = gateway.handle_a2a(incoming, path, message);
+                let mut response = mcp::deliver(answer, delivery.streams).await;
+                response.headers_mut().extend(delivery.headers.get().cloned().unwrap_or_default());
+                response
             }
             Err(refusal) => refusal,
         },

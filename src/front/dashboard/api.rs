@@ -22,6 +22,7 @@ pub fn status(gateway: &Gateway, url: &str, history: &History) -> Value {
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "url": url,
+        "reload_error": gateway.reload_error(),
         "tools": directory.catalog.tools.len(),
         "groups": directory.groups.len(),
         "skills": directory.skills.len(),
@@ -37,11 +38,19 @@ pub fn status(gateway: &Gateway, url: &str, history: &History) -> Value {
 fn upstream((source, server): (&Arc<Source>, &Server)) -> Value {
     let status = source.status();
     let listing = server.listing.as_deref();
+    let outages = source.upstream.outages().into_iter().map(|outage| {
+        let place = match source.upstream.replica_count() {
+            1 => String::new(),
+            all => format!(" for replica {} of {all}", outage.replica),
+        };
+        format!("The breaker is open{place}: it {}", outage.cause)
+    });
+    let problems = outages.chain(listing.iter().flat_map(|listing| listing.problems.clone()));
     json!({
         "name": source.upstream.name(),
         "state": if status.is_up() { "up" } else if status.is_settled() { "down" } else { "starting" },
         "error": status.last_error.as_ref().map(|(at, text)| json!({ "age": at.elapsed().as_secs_f64(), "text": text })),
-        "problems": listing.map_or(&[][..], |listing| &listing.problems),
+        "problems": problems.collect::<Value>(),
         "transport": source.upstream.transport_name(),
         "revision": listing.map(|listing| listing.profile.revision.as_str()),
         "tools": listing.map_or(0, |listing| listing.tools.len()),

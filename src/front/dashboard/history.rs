@@ -30,7 +30,7 @@ pub struct Sample {
 }
 
 impl History {
-    pub fn start(gateway: Arc<Gateway>) -> Self {
+    pub fn start(gateway: &'static Gateway) -> Self {
         let samples = Arc::new(Mutex::new(VecDeque::with_capacity(KEPT)));
         let (written, mut before) = (samples.clone(), gateway.metrics.totals());
         let sampler = tokio::spawn(async move {

@@ -3,8 +3,6 @@
 mod api;
 mod history;
 
-use std::sync::Arc;
-
 use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Response, StatusCode, Uri};
 use serde_json::{Value, json};
@@ -36,21 +34,21 @@ const FILES: [(&str, &str, &str); 11] = [
 ];
 
 pub struct Dashboard {
-    gateway: Arc<Gateway>,
+    gateway: &'static Gateway,
     url: String,
     history: History,
 }
 
 impl Dashboard {
-    pub fn start(gateway: Arc<Gateway>, url: String) -> Self {
-        Self { history: History::start(gateway.clone()), gateway, url }
+    pub fn start(gateway: &'static Gateway, url: String) -> Self {
+        Self { history: History::start(gateway), gateway, url }
     }
 
     pub fn respond(&self, uri: &Uri) -> Option<Response<Body>> {
         let (snapshot, json) =
             (self.gateway.snapshot(), |status, value: Value| (status, JSON, value.to_string()));
         let (status, content_type, body) = match uri.path() {
-            "/api/status" => json(StatusCode::OK, api::status(&self.gateway, &self.url, &self.history)),
+            "/api/status" => json(StatusCode::OK, api::status(self.gateway, &self.url, &self.history)),
             "/api/catalog" => json(StatusCode::OK, api::catalog(&snapshot)),
             "/api/withheld" => json(StatusCode::OK, api::withheld(&snapshot)),
             "/api/view" => match api::view(&snapshot, uri.query().unwrap_or_default()) {

@@ -15,54 +15,49 @@ use super::request::Request;
 use super::route::Call;
 use crate::store::{ResultId, Stored};
 use crate::wire::json::{Edits, Json, Val, quote};
+use crate::wire::{RpcError, code};
 
 pub(super) const PREFIX: &str = "toolcrib://results/";
 /// Each level of the arguments is scanned once for each level above it.
 const MAX_DEPTH: usize = 32;
 
 /// Replaces each argument that is a reference by its content. An error is advice for the model.
-pub(super) fn expand(request: &Request, call: &mut Call) -> Result<(), String> {
+pub(super) async fn expand(request: &Request, call: &mut Call) -> Result<(), RpcError> {
     let arguments = call.given_arguments(request);
     // An A2A client's message is passed on as it came, so its rules must see it so too.
     if call.tool.is_none() || request.is_a2a() || !may_refer(arguments) {
         return Ok(());
     }
     let limit = request.gateway.current().policy.config.server.max_message_size;
-    let mut expansion = Expansion { request, edits: Edits::default(), size: arguments.raw().len(), limit };
-    expansion.visit(arguments, 0)?;
-    if !expansion.edits.is_empty() {
-        let expanded = Json::parse(expansion.edits.apply(arguments).into_bytes());
-        call.expanded = Some(Arc::new(expanded.map_err(|error| error.to_string())?));
+    let (mut references, mut edits, mut size) = (Vec::new(), Edits::default(), arguments.raw().len());
+    collect(arguments, 0, &mut references);
+    for value in references {
+        let content = quote(&find(request, &value.as_str().unwrap_or_default()).await?.content);
+        size += content.len();
+        if size > limit {
+            return Err(RpcError::invalid_params(format!(
+                "With the stored results in place, the arguments are larger than the limit of {} \
+                 (server.max_message_size). Pass fewer at a time.",
+                ByteSize(limit as u64)
+            )));
+        }
+        edits.replace(value, content);
+    }
+    if !edits.is_empty() {
+        let expanded = Json::parse(edits.apply(arguments).into_bytes());
+        call.expanded = Some(Arc::new(expanded?));
     }
     Ok(())
 }
 
-struct Expansion<'a> {
-    request: &'a Request,
-    edits: Edits,
-    size: usize,
-    limit: usize,
-}
-
-impl Expansion<'_> {
-    fn visit(&mut self, value: Val<'_>, depth: usize) -> Result<(), String> {
-        if let Some(uri) = value.as_str().filter(|text| is_reference(text)) {
-            let content = quote(&find(self.request, &uri)?.content);
-            self.size += content.len();
-            if self.size > self.limit {
-                return Err(format!(
-                    "With the stored results in place, the arguments are larger than the limit of {} \
-                     (server.max_message_size). Pass fewer at a time.",
-                    ByteSize(self.limit as u64)
-                ));
-            }
-            self.edits.replace(value, content);
-        }
-        let inner = value.members().map(|member| member.value).chain(value.items());
-        inner
-            .filter(|inner| depth < MAX_DEPTH && may_refer(*inner))
-            .try_for_each(|inner| self.visit(inner, depth + 1))
+fn collect<'a>(value: Val<'a>, depth: usize, references: &mut Vec<Val<'a>>) {
+    if value.as_str().is_some_and(|text| is_reference(&text)) {
+        references.push(value);
     }
+    let inner = value.members().map(|member| member.value).chain(value.items());
+    inner
+        .filter(|inner| depth < MAX_DEPTH && may_refer(*inner))
+        .for_each(|inner| collect(inner, depth + 1, references));
 }
 
 /// Only the scheme is looked for, since some encoders escape slashes.
@@ -76,20 +71,28 @@ fn is_reference(text: &str) -> bool {
 }
 
 /// Another caller's result answers exactly like one that does not exist.
-fn find(request: &Request, uri: &str) -> Result<Arc<Stored>, String> {
-    let (gateway, caller) = (&request.gateway, &request.caller);
+async fn find(request: &Request, uri: &str) -> Result<Arc<Stored>, RpcError> {
+    let (gateway, caller) = (request.gateway, &request.caller);
     let id = uri.strip_prefix(PREFIX).and_then(ResultId::parse);
     let is_shared = |stored: &Stored| {
         let shared = &gateway.current().policy.config.results.share_within;
         shared.iter().any(|role| stored.roles.contains(role) && caller.grant.roles.contains(role))
     };
-    match id.and_then(|id| gateway.results.get(id)) {
-        Some(stored) if stored.owner == caller.id || is_shared(&stored) => Ok(stored),
+    let found = match id {
+        Some(id) => gateway.results.get(id).await,
+        None => Ok(None),
+    };
+    let out_of_reach = |_| {
+        let why = "cannot be read just now, since the store is down. Try again shortly.";
+        RpcError::new(code::BUSY, format!("The stored result {uri} {why}"))
+    };
+    Err(RpcError::invalid_params(match found.map_err(out_of_reach)? {
+        Some(stored) if stored.owner == caller.id || is_shared(&stored) => return Ok(stored),
         _ if id.is_some_and(ResultId::has_expired) => {
-            Err(format!("The stored result {uri} has expired. Repeat the call that gave it."))
+            format!("The stored result {uri} has expired. Repeat the call that gave it.")
         }
-        _ => Err(format!(
+        _ => format!(
             "There is no stored result {uri:.100} for you. Check the URI, or repeat the call that gave it."
-        )),
-    }
+        ),
+    }))
 }

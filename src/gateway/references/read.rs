@@ -9,18 +9,18 @@ use crate::gateway::Reply;
 use crate::gateway::built_in::{optional, required};
 use crate::gateway::request::Request;
 use crate::gateway::resources::not_found;
-use crate::wire::RpcError;
 use crate::wire::json::Val;
+use crate::wire::{RpcError, code};
 
 const USUAL_LENGTH: usize = 8192;
 /// How much of a long line is shown on each side of a match.
 const CONTEXT: usize = 150;
 const MAX_SEARCH: usize = 256;
 
-pub fn read_whole(request: &Request, uri: &str) -> Result<Reply, RpcError> {
-    let stored = find(request, uri).map_err(|why| {
-        let mut error = not_found(request, uri);
-        error.message = why;
+pub async fn read_whole(request: &Request, uri: &str) -> Result<Reply, RpcError> {
+    let stored = find(request, uri).await.map_err(|why| {
+        let mut error = if why.code == code::BUSY { RpcError::internal("") } else { not_found(request, uri) };
+        error.message = why.message;
         error
     })?;
     Ok(request.result(|result| {
@@ -38,8 +38,8 @@ pub fn read_whole(request: &Request, uri: &str) -> Result<Reply, RpcError> {
     }))
 }
 
-pub fn read_part(request: &Request, arguments: Val<'_>) -> Result<Reply, RpcError> {
-    let stored = find(request, &required(arguments, "uri")?).map_err(RpcError::invalid_params)?;
+pub async fn read_part(request: &Request, arguments: Val<'_>) -> Result<Reply, RpcError> {
+    let stored = find(request, &required(arguments, "uri")?).await?;
     if stored.is_file {
         let why =
             "This result is a file, which has no text to read. Pass its URI as an argument of another tool.";

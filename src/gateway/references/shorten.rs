@@ -1,43 +1,67 @@
 //! Stores the large parts of a tool's result, and leaves a preview and a link for each.
 
-use serde_json::json;
+use indexmap::IndexMap;
+use serde_json::{Value, json};
 
 use super::PREFIX;
 use crate::config;
 use crate::gateway::request::Request;
 use crate::gateway::route::Call;
-use crate::store::{ResultId, Stored};
+use crate::store::{ResultId, Room, Stored};
 use crate::wire::json::{Edits, Val};
-use crate::wire::{Message, Method, Revision, Rope, headers};
+use crate::wire::{Message, Method, Revision, Rope, headers, meta};
 
 /// For all the previews of one result together.
 const MAX_PREVIEW: usize = 2048;
 /// With more blocks than this besides text, the links alone would be long, so the content is stored as one.
 const MAX_BLOCKS: usize = 8;
+/// A note in its place would be no shorter.
+const MIN_STORED: usize = 256;
 /// What the caller needs to go on with an agent's task.
 const TASK_KEYS: [&str; 3] = ["task_id", "context_id", "state"];
 
 /// Returns `reply` itself if it is small, or cannot be stored.
-pub fn shorten(request: &Request, call: &Call, reply: Message) -> Message {
+pub async fn shorten(request: &Request, call: &Call, reply: Message) -> Message {
     let snapshot = request.gateway.current();
-    let settings = &snapshot.policy.config.results;
     let result = match call.method {
         Method::CallTool | Method::TaskResult => reply.result(),
         Method::GetTask => reply.result().get("result"),
         _ => return reply,
     };
-    let Some(limit) = settings.limit().filter(|limit| result.raw().len() > *limit) else { return reply };
+    let Some(limit) = snapshot.policy.config.results.limit().filter(|limit| result.raw().len() > *limit)
+    else {
+        return reply;
+    };
     // The page of an MCP App draws itself from the result.
     if call.tool.as_ref().is_some_and(|tool| !tool.app_uris.is_empty()) {
         return reply;
     }
-    let mut shortener = Shortener { request, settings, blocks: Vec::new(), entries: Vec::new() };
-    let short = shortener.rewrite(result, (limit / 4).min(MAX_PREVIEW), call).into_bytes();
+    // Only what is stored waits, so only that holds the policy.
+    let policy = snapshot.policy.clone();
+    drop(snapshot);
+    let settings = &policy.config.results;
+    let mut shortener = Shortener {
+        request,
+        settings,
+        blocks: Vec::new(),
+        texts: Vec::new(),
+        links: Vec::new(),
+        entries: Vec::new(),
+    };
+    let budget = (limit / 4).min(MAX_PREVIEW);
+    let short = match call.server.upstream.config().agent {
+        Some(_) => shortener.of_agent(result, budget, limit),
+        None => shortener.of_tool(result, budget),
+    }
+    .into_bytes();
     if shortener.entries.is_empty() || short.len() >= result.raw().len() {
         return reply;
     }
     let metrics = &request.gateway.metrics;
-    if !request.gateway.results.put(shortener.entries, settings.store_size) {
+    let usual = if policy.identities.is_open() { settings.store_size } else { settings.store_size / 2 };
+    let for_one = settings.caller_store_size.map_or(usual, |size| size.as_u64() as usize);
+    let room = Room { in_all: settings.store_size, for_one };
+    if !request.gateway.results.put(&request.caller.id, shortener.entries, room).await {
         metrics.results_unstored.inc();
         return reply;
     }
@@ -53,101 +77,184 @@ struct Shortener<'a> {
     settings: &'a config::Results,
     /// The new content.
     blocks: Vec<Rope>,
+    /// What its text blocks say.
+    texts: Vec<String>,
+    /// The name and the URI of each entry.
+    links: Vec<Value>,
     entries: Vec<(ResultId, Stored)>,
 }
 
-impl Shortener<'_> {
-    fn rewrite(&mut self, result: Val<'_>, budget: usize, call: &Call) -> Rope {
-        let (content, structured) = (result.get("content"), result.get("structuredContent"));
-        let (texts, others): (Vec<_>, Vec<_>) =
-            content.items().partition(|block| block.get("type").is("text"));
-        let text = texts.iter().filter_map(|block| block.get("text").as_str()).collect::<Vec<_>>().join("\n");
-        let share = budget / (others.len().min(MAX_BLOCKS) + 1);
-        let is_large = structured.raw().len() > budget;
-        let is_agent = call.server.upstream.config().agent.is_some();
-        let is_copy = is_large && (is_agent || repeats(structured, &text));
+/// What a note and a link keep of the blocks that they stand for.
+#[derive(Default)]
+struct Origin {
+    name: Option<String>,
+    audience: Vec<&'static str>,
+}
 
-        if text.len() > share {
-            self.store(text, "text/plain", Some(share));
-        } else if !text.is_empty() {
-            self.push(&json!({ "type": "text", "text": text }));
-        }
-        if others.len() > MAX_BLOCKS {
-            let mut all = Rope::new();
-            all.array(others, |all, block| _ = all.value(block));
-            self.store(String::from_utf8_lossy(&all.into_bytes()).into(), headers::JSON, Some(share));
-        } else {
-            others.into_iter().for_each(|block| self.block(block, share));
-        }
-        if is_large && !is_copy {
-            self.store(String::from_utf8_lossy(structured.raw()).into(), headers::JSON, Some(share));
+impl Shortener<'_> {
+    fn of_tool(&mut self, result: Val<'_>, budget: usize) -> Rope {
+        let (blocks, structured): (Vec<_>, _) =
+            (result.get("content").items().collect(), result.get("structuredContent"));
+        let is_large = structured.raw().len() > budget;
+        let is_stored = is_large && !repeats(structured, &text_of(&blocks));
+        let budget = if is_stored { budget / 2 } else { budget };
+        self.content(&blocks, false, budget, 0);
+        if is_stored {
+            let json = String::from_utf8_lossy(structured.raw()).into();
+            self.store(json, headers::JSON, Some(budget), &Origin::default());
         }
         Rope::object(|out| {
             out.key("content").array(self.blocks.drain(..), |out, block| _ = out.append(block));
-            if !is_large {
-                out.optional("structuredContent", structured);
-            } else if is_agent {
-                out.key("structuredContent")
-                    .fields(|out| TASK_KEYS.iter().for_each(|key| out.optional(key, structured.get(key))));
-            }
+            out.copy(result, if is_large { &["content", "structuredContent"] } else { &["content"] });
+        })
+    }
+
+    /// Each artifact is stored by itself. What follows them is the agent's message and then the advice.
+    fn of_agent(&mut self, result: Val<'_>, budget: usize, limit: usize) -> Rope {
+        let (blocks, structured): (Vec<_>, _) =
+            (result.get("content").items().collect(), result.get("structuredContent"));
+        let last = blocks.iter().rposition(|block| block.get("_meta").get(meta::ARTIFACT).exists());
+        let (artifacts, status) = blocks.split_at(last.map_or(0, |last| last + 1));
+        let (message, advice) = status.split_at(status.len().saturating_sub(1));
+        // Every text is shown twice, and an artifact may have a heading.
+        for (blocks, kept) in [(artifacts, 0), (message, limit / 2), (advice, limit / 2)] {
+            self.content(blocks, blocks.len() <= 2 * MAX_BLOCKS, budget / 2, kept);
+        }
+        Rope::object(|out| {
+            out.key("content").array(self.blocks.drain(..), |out, block| _ = out.append(block));
+            out.key("structuredContent").fields(|out| {
+                TASK_KEYS.iter().for_each(|key| out.optional(key, structured.get(key)));
+                out.key("text").string(&self.texts.join("\n"));
+                out.key("stored").json(&self.links);
+            });
             out.copy(result, &["content", "structuredContent"]);
         })
     }
 
+    /// Texts for one audience are joined, unless they stay `apart`. A text of up to `kept` bytes is never stored.
+    fn content(&mut self, blocks: &[Val<'_>], apart: bool, budget: usize, kept: usize) {
+        let is_crowded = blocks.iter().filter(|block| !is_text(**block)).count() > MAX_BLOCKS;
+        let mut groups = IndexMap::<_, Vec<Val<'_>>>::new();
+        for (index, &block) in blocks.iter().enumerate() {
+            let is_alone = if is_text(block) { apart } else { !is_crowded };
+            groups
+                .entry((is_alone.then_some(index), is_text(block), audience(block)))
+                .or_default()
+                .push(block);
+        }
+        let share = budget / groups.len().max(1);
+        for ((_, are_texts, audience), group) in groups {
+            let only = group.first().copied().filter(|_| group.len() == 1);
+            let origin = Origin { name: only.and_then(name), audience };
+            match (are_texts.then(|| text_of(&group)), only) {
+                (Some(text), _) if text.len() > share.max(kept).max(MIN_STORED) => {
+                    self.store(text, "text/plain", Some(share), &origin);
+                }
+                (Some(text), None) => self.say(text, &origin),
+                (Some(text), Some(block)) => {
+                    self.texts.push(text);
+                    self.keep(block);
+                }
+                (None, Some(block)) => self.block(block, share, &origin),
+                (None, None) => {
+                    let mut all = Rope::new();
+                    all.array(group, |all, block| _ = all.value(block));
+                    let json = String::from_utf8_lossy(&all.into_bytes()).into();
+                    self.store(json, headers::JSON, Some(share), &origin);
+                }
+            }
+        }
+    }
+
     /// An image, a sound, an embedded resource or a link.
-    fn block(&mut self, block: Val<'_>, share: usize) {
+    fn block(&mut self, block: Val<'_>, share: usize, origin: &Origin) {
         let holder = if block.get("type").is("resource") { block.get("resource") } else { block };
-        let large = |key| holder.get(key).as_string().filter(|content| content.len() > share);
+        let large = |key| holder.get(key).as_text().filter(|content| content.len() > share.max(MIN_STORED));
         let mime_type = holder.get("mimeType").as_str().filter(|name| name.len() <= 255);
         if let Some(text) = large("text") {
-            self.store(text, mime_type.as_deref().unwrap_or("text/plain"), Some(share));
+            self.store(text.into(), mime_type.as_deref().unwrap_or("text/plain"), Some(share), origin);
         } else if let Some(file) = large("data").or_else(|| large("blob")) {
-            self.store(file, mime_type.as_deref().unwrap_or("application/octet-stream"), None);
+            self.store(file.into(), mime_type.as_deref().unwrap_or("application/octet-stream"), None, origin);
         } else {
-            let mut kept = Rope::default();
-            kept.value(block);
-            self.blocks.push(kept);
+            self.keep(block);
         }
     }
 
     /// A file has no `preview`.
-    fn store(&mut self, content: String, mime_type: &str, preview: Option<usize>) {
+    fn store(&mut self, content: String, mime_type: &str, preview: Option<usize>, origin: &Origin) {
         let (id, caller) = (ResultId::new(self.settings.ttl), &self.request.caller);
         let (uri, ttl) = (format!("{PREFIX}{id}"), humantime::format_duration(self.settings.ttl));
         let size =
             if preview.is_some() { content.len() } else { content.trim_end_matches('=').len() * 3 / 4 };
+        let name = origin.name.as_deref().unwrap_or("result");
+        let called = if name == "result" { String::new() } else { format!(" ({name})") };
         let advice = "pass that URI as a whole string argument of a tool, which then gets all of it";
         let text = match preview {
             Some(length) => format!(
-                "{}\n[This is the start of {size} bytes, stored for {ttl} as {uri} . Read or search them with \
-                 read_result, or {advice}.]",
+                "{}\n[This is the start of {size} bytes{called}, stored for {ttl} as {uri} . Read or search them \
+                 with read_result, or {advice}.]",
                 &content[..content.floor_char_boundary(length)]
             ),
-            None => {
-                format!("[A file of {size} bytes is stored for {ttl} as {uri} . You can {advice} in base64.]")
-            }
+            None => format!(
+                "[A file of {size} bytes{called} is stored for {ttl} as {uri} . You can {advice} in base64.]"
+            ),
         };
-        self.push(&json!({ "type": "text", "text": text }));
+        self.say(text, origin);
         // Older clients refuse a result with a kind of block that they do not know.
         let session = self.request.peer.as_ref().filter(|peer| peer.id.is_some());
         if session.is_none_or(|peer| peer.revision > Revision::V2025_03_26) {
             self.push(
-                &json!({ "type": "resource_link", "uri": uri, "name": "result", "mimeType": mime_type, "size": size }),
+                json!({ "type": "resource_link", "uri": uri, "name": name, "mimeType": mime_type, "size": size }),
+                origin,
             );
         }
+        self.links.push(json!({ "name": name, "uri": uri }));
         let (owner, roles, is_file) = (caller.id.clone(), caller.grant.roles.clone(), preview.is_none());
         self.entries.push((id, Stored { owner, roles, mime_type: mime_type.to_owned(), content, is_file }));
     }
 
-    fn push(&mut self, block: &serde_json::Value) {
+    fn say(&mut self, text: String, origin: &Origin) {
+        self.push(json!({ "type": "text", "text": text }), origin);
+        self.texts.push(text);
+    }
+
+    fn push(&mut self, mut block: Value, origin: &Origin) {
+        if !origin.audience.is_empty() {
+            block["annotations"] = json!({ "audience": origin.audience });
+        }
         self.blocks.push(block.to_string().into());
     }
+
+    fn keep(&mut self, block: Val<'_>) {
+        let mut kept = Rope::default();
+        kept.value(block);
+        self.blocks.push(kept);
+    }
+}
+
+fn is_text(block: Val<'_>) -> bool {
+    block.get("type").is("text")
+}
+
+fn text_of(blocks: &[Val<'_>]) -> String {
+    let texts =
+        blocks.iter().filter(|block| is_text(**block)).filter_map(|block| block.get("text").as_text());
+    texts.collect::<Vec<_>>().join("\n")
+}
+
+fn audience(block: Val<'_>) -> Vec<&'static str> {
+    let named = block.get("annotations").get("audience");
+    ["user", "assistant"].into_iter().filter(|role| named.items().any(|one| one.is(role))).collect()
+}
+
+fn name(block: Val<'_>) -> Option<String> {
+    let names = [block.get("_meta").get(meta::ARTIFACT), block.get("resource").get("uri")];
+    names.into_iter().find_map(Val::as_text).map(|name| format!("{name:.500}"))
 }
 
 /// Whether `structured` says no more than the text: most servers send the same data in both.
 fn repeats(structured: Val<'_>, text: &str) -> bool {
     let mut members = structured.members();
     let wraps_it = members.next().is_some_and(|only| only.value.is(text)) && members.next().is_none();
-    wraps_it
-        || serde_json::from_str::<serde_json::Value>(text).is_ok_and(|value| value == structured.to_value())
+    wraps_it || serde_json::from_str::<Value>(text).is_ok_and(|value| value == structured.to_value())
 }

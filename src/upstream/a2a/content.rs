@@ -7,10 +7,16 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use super::task::Task;
 use super::{Ids, result};
 use crate::wire::a2a::{Part, State};
-use crate::wire::json::Val;
-use crate::wire::{Fields, Rope};
+use crate::wire::json::{Val, read_mended};
+use crate::wire::{Fields, Rope, meta};
 
-enum Block<'a> {
+struct Block<'a> {
+    body: Body<'a>,
+    /// The name of the artifact or file that it holds. Absent for all that is only said about the task.
+    artifact: Option<String>,
+}
+
+enum Body<'a> {
     Text(String),
     File { bytes: Val<'a>, url: Val<'a>, name: Cow<'a, str>, media_type: Option<Cow<'a, str>> },
 }
@@ -18,12 +24,24 @@ enum Block<'a> {
 /// The artifacts, then what the agent last said, then what to do next unless the task is complete.
 pub(super) fn of_task(task: &Task, ids: Ids<'_>, is_error: bool) -> Rope {
     let mut blocks = Vec::new();
-    task.artifacts().for_each(|parts| add(&mut blocks, parts, ""));
-    add(&mut blocks, task.message().get("parts").items(), "\n");
+    for artifact in task.artifacts() {
+        let name = artifact.name().map(|name| format!("{name:.100}"));
+        // In a block of its own, so that the artifact can be passed on as it is.
+        let heading = name.as_ref().filter(|_| task.artifacts().len() > 1);
+        blocks.extend(heading.map(|name| Block::note(format!("{name}:"))));
+        add(&mut blocks, artifact.parts(), Some(name.as_deref().unwrap_or("result")));
+    }
+    add(&mut blocks, task.message().get("parts").items().map(|part| (part, false)), None);
     let shown = task.id.as_ref().map(|id| ids.show_task(id));
     if task.state != State::Completed || blocks.is_empty() {
         let id = shown.as_deref().map(|id| format!(" task_id: {id}")).unwrap_or_default();
-        blocks.push(Block::Text(format!("{}{id}", advice(task.state))));
+        blocks.push(Block::note(match &task.lost {
+            Some(why) => format!(
+                "{why} The task was not cancelled, and its state is unknown. Check on it with this agent's \
+                 get_task tool before you send the message again.{id}"
+            ),
+            None => format!("{}{id}", advice(task.state)),
+        }));
     }
     result(|result| {
         result.key("content").array(&blocks, |out, block| _ = out.fields(|out| block.write(out)));
@@ -32,9 +50,9 @@ pub(super) fn of_task(task: &Task, ids: Ids<'_>, is_error: bool) -> Rope {
             out.key("context_id").json(&task.context.as_ref().map(|id| ids.show_context(id)));
             out.key("state").string(task.state.as_str());
             // Some clients show a model nothing but the structured content.
-            let texts = blocks.iter().filter_map(|block| match block {
-                Block::Text(text) => Some(text.as_str()),
-                Block::File { .. } => None,
+            let texts = blocks.iter().filter_map(|block| match &block.body {
+                Body::Text(text) => Some(text.as_str()),
+                Body::File { .. } => None,
             });
             out.key("text").string(&texts.collect::<Vec<_>>().join("\n"));
         });
@@ -46,7 +64,7 @@ pub(super) fn of_task(task: &Task, ids: Ids<'_>, is_error: bool) -> Rope {
 
 pub(super) fn of_error(text: &str) -> Rope {
     result(|result| {
-        let block = Block::Text(text.to_owned());
+        let block = Block::note(text.to_owned());
         result.key("content").array([block], |out, block| _ = out.fields(|out| block.write(out)));
         result.key("isError").raw("true");
     })
@@ -70,28 +88,56 @@ fn advice(state: State) -> &'static str {
     }
 }
 
-/// Neighbouring texts become one block, since a streamed artifact has a part for every few words.
-fn add<'a>(blocks: &mut Vec<Block<'a>>, parts: impl Iterator<Item = Val<'a>>, separator: &str) {
-    let mut after_text = false;
-    for part in parts.map(Part::read) {
-        let joins = std::mem::replace(&mut after_text, matches!(part, Part::Text(_)));
-        match (part, blocks.last_mut()) {
-            (Part::Text(text), Some(Block::Text(earlier))) if joins => {
-                earlier.extend([separator, &text.as_str().unwrap_or_default()]);
+/// Neighbouring texts become one block, with a line for each part that does not go on from the one before.
+fn add<'a>(
+    blocks: &mut Vec<Block<'a>>,
+    parts: impl Iterator<Item = (Val<'a>, bool)>,
+    artifact: Option<&str>,
+) {
+    let mut parts = parts.map(|(part, goes_on)| (Part::read(part), goes_on)).peekable();
+    while let Some((part, _)) = parts.next() {
+        let mut own_name = None;
+        let body = match part {
+            Part::Text(first) => {
+                // Joined while still JSON, since a chunk may end within a surrogate pair.
+                let mut joined = first.raw().to_vec();
+                while let Some((Part::Text(next), goes_on)) =
+                    parts.next_if(|(part, _)| matches!(part, Part::Text(_)))
+                {
+                    joined.pop();
+                    joined.extend(if goes_on { "" } else { r"\n" }.bytes());
+                    joined.extend(next.raw().iter().skip(1));
+                }
+                Body::Text(read_mended(&joined).unwrap_or_default())
             }
-            (Part::Text(text), _) => blocks.push(Block::Text(text.as_string().unwrap_or_default())),
-            (Part::Data(data), _) => {
-                blocks.push(Block::Text(String::from_utf8_lossy(data.raw()).into_owned()))
+            Part::Data(data) => Body::Text(String::from_utf8_lossy(data.raw()).into_owned()),
+            Part::File { bytes, url, name, media_type } => {
+                own_name = name.as_text().filter(|name| !name.is_empty());
+                let name = own_name.clone().unwrap_or("file".into());
+                Body::File { bytes, url, name, media_type: media_type.as_str() }
             }
-            (Part::File { bytes, url, name, media_type }, _) => {
-                let name = name.as_str().filter(|name| !name.is_empty()).unwrap_or("file".into());
-                blocks.push(Block::File { bytes, url, name, media_type: media_type.as_str() });
-            }
-        }
+        };
+        blocks.push(Block {
+            body,
+            artifact: artifact.map(|name| own_name.as_deref().unwrap_or(name).to_owned()),
+        });
     }
 }
 
 impl Block<'_> {
+    fn note(text: String) -> Self {
+        Self { body: Body::Text(text), artifact: None }
+    }
+
+    fn write(&self, out: &mut Fields<'_>) {
+        self.body.write(out);
+        if let Some(name) = &self.artifact {
+            out.key("_meta").fields(|out| _ = out.key(meta::ARTIFACT).string(name));
+        }
+    }
+}
+
+impl Body<'_> {
     fn write(&self, out: &mut Fields<'_>) {
         let (bytes, url, name, media_type) = match self {
             Self::Text(text) => {

@@ -1,20 +1,17 @@
 //! An A2A client's own request, passed on with no change but its ids.
 
+use std::sync::{Arc, OnceLock};
+
 use http::HeaderMap;
 
-use super::ids::is_given;
 use super::{Ids, Line, own_message, within};
 use crate::upstream::{Error, Request, Signal};
-use crate::wire::a2a::{self, Operation, VERSION_HEADER, Version};
+use crate::wire::a2a::{
+    self, CONTEXT_KEYS, EXTENSION_HEADERS, Operation, REFERENCE_KEYS, TASK_KEYS, VERSION_HEADER, Version,
+};
 use crate::wire::json::{Edits, Val, quote};
 use crate::wire::{Message, Rope, RpcError, code};
 
-/// The headers of a client that reach the agent: the extensions that it asks for, in either version.
-const PASSED_HEADERS: [&str; 2] = ["a2a-extensions", "x-a2a-extensions"];
-// Agents take each field under its Protocol Buffers name too, so both spellings are guarded.
-const TASK_KEYS: [&str; 2] = ["taskId", "task_id"];
-const CONTEXT_KEYS: [&str; 2] = ["contextId", "context_id"];
-const REFERENCE_KEYS: [&str; 2] = ["referenceTaskIds", "reference_task_ids"];
 const PUSH_KEYS: [&str; 4] = [
     "taskPushNotificationConfig",
     "task_push_notification_config",
@@ -29,6 +26,8 @@ pub struct Forward {
     /// The version that the client's header names.
     named_version: Option<String>,
     headers: HeaderMap,
+    /// The headers of the agent's response that go back to the client.
+    pub returned: Arc<OnceLock<HeaderMap>>,
 }
 
 impl Forward {
@@ -36,11 +35,8 @@ impl Forward {
         let operation = message.root().get("method").as_str().and_then(|method| Operation::parse(&method));
         let named =
             given.get(VERSION_HEADER).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
-        let mut headers = HeaderMap::new();
-        for name in PASSED_HEADERS {
-            given.get_all(name).iter().for_each(|value| _ = headers.append(name, value.clone()));
-        }
-        Self { message, operation, named_version: named.filter(|named| !named.is_empty()), headers }
+        let named_version = named.filter(|named| !named.is_empty());
+        Self { message, operation, named_version, headers: extensions(given), returned: Arc::default() }
     }
 
     pub fn streams(&self) -> bool {
@@ -73,7 +69,12 @@ impl Forward {
             Ok(prepared) => prepared,
             Err(refusal) => return own_message(refusal.response(self.message.id().raw())),
         };
-        let mut replies = within(request, line.post(interface, operation, body)).await?;
+        let posting = async {
+            let response = line.post(interface, operation, body).await?;
+            self.returned.get_or_init(|| extensions(&response.headers));
+            line.replies(response).await
+        };
+        let mut replies = within(request, posting).await?;
         let mut reply = within(request, replies.first()).await?;
         while let Some(signals) = request.signals.filter(|_| operation.streams() && reply.error().is_none()) {
             signals.emit(Signal::Notice(reply.clone())).await;
@@ -87,7 +88,7 @@ impl Forward {
     fn body(&self, operation: Operation, ids: Ids<'_>, tenant: Option<&str>) -> Result<Rope, RpcError> {
         let (params, mut edits) = (self.message.params(), Edits::default());
         Message::check_keys(params, &["id", "message", "configuration", "tenant"])?;
-        if matches!(operation, Operation::Send | Operation::Stream) {
+        if operation.sends() {
             check_no_push(params.get("configuration"))?;
             open_message(params.get("message"), ids, &mut edits)?;
         } else {
@@ -117,6 +118,14 @@ impl Forward {
     }
 }
 
+fn extensions(given: &HeaderMap) -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    for name in EXTENSION_HEADERS {
+        given.get_all(name).iter().for_each(|value| _ = headers.append(name, value.clone()));
+    }
+    headers
+}
+
 fn open_message(message: Val<'_>, ids: Ids<'_>, edits: &mut Edits) -> Result<(), RpcError> {
     if !message.is_object() {
         return Err(RpcError::invalid_params("`params.message` must be an object."));
@@ -125,8 +134,13 @@ fn open_message(message: Val<'_>, ids: Ids<'_>, edits: &mut Edits) -> Result<(),
     for part in message.get("parts").items() {
         Message::check_keys(part, &["text", "data", "file", "url"])?;
     }
-    let given =
-        |keys: [&'static str; 2]| keys.into_iter().map(|key| message.get(key)).filter(|id| is_given(*id));
+    let given = |keys| a2a::given(message, keys);
+    // Argument rules see one spelling, and the agent might read the other.
+    for keys @ [one, other] in [TASK_KEYS, CONTEXT_KEYS] {
+        if given(keys).zip(given(keys).skip(1)).any(|(first, second)| first.raw() != second.raw()) {
+            return Err(RpcError::invalid_params(format!("`{one}` and `{other}` differ. Give only one.")));
+        }
+    }
     if given(REFERENCE_KEYS).any(|list| !list.is_array()) {
         return Err(RpcError::invalid_params("`referenceTaskIds` must be an array."));
     }

@@ -1,4 +1,4 @@
-//! Task and context ids, sealed to their caller. An agent sees one client, so it cannot keep callers apart itself.
+//! Task and context ids, sealed to their caller. An agent may see one client, and then cannot keep callers apart itself.
 
 use crate::store::{Purpose, Sealer};
 use crate::wire::a2a::{self, TASK_NOT_FOUND};
@@ -68,9 +68,4 @@ impl<'a> Ids<'a> {
     fn open(self, kind: &str, token: &str) -> Option<String> {
         self.sealer.open(Purpose::Task, &[self.caller, self.agent, kind], token.as_bytes())
     }
-}
-
-/// Clients write an id that they lack as null or as empty text.
-pub(super) fn is_given(id: Val<'_>) -> bool {
-    id.is_set() && !id.is("")
 }

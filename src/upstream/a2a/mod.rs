@@ -21,19 +21,19 @@ pub use forward::Forward;
 pub use ids::Ids;
 
 use super::http::{Client, Response};
-use super::{Error, ErrorKind, Link, Request, Shared};
+use super::{Error, ErrorKind, Link, Owner, Request, Shared};
 use crate::wire::a2a::{Operation, VERSION_HEADER};
 use crate::wire::sse::{Decoder, Event};
 use crate::wire::{self, Fields, Kind, Message, Method, Revision, Rope, RpcError, code, headers, meta};
 use card::Interface;
 
-/// What a call's `_meta` holds of its trace, which an agent takes as headers.
-pub const TRACE_HEADERS: [&str; 2] = ["traceparent", "tracestate"];
-
 pub struct Agent {
+    /// With the gateway's own credentials. Only it reads the card, which all callers share.
+    own: Arc<Client>,
+    /// For calls.
     client: Arc<Client>,
     /// The last good one.
-    card: ArcSwapOption<Card>,
+    card: Arc<ArcSwapOption<Card>>,
 }
 
 /// The way to an agent for one call.
@@ -53,7 +53,12 @@ enum Replies {
 
 impl Agent {
     pub(super) fn new(client: Arc<Client>) -> Self {
-        Self { client, card: ArcSwapOption::empty() }
+        Self { own: client.clone(), client, card: Arc::default() }
+    }
+
+    /// The same agent, called with one caller's credentials.
+    pub(super) fn called_with(&self, client: Arc<Client>) -> Self {
+        Self { own: self.own.clone(), client, card: self.card.clone() }
     }
 
     pub fn card(&self) -> Option<Arc<Card>> {
@@ -64,11 +69,9 @@ impl Agent {
         let reply = match (request.method, request.asker.map(|asker| &asker.caller).zip(self.card())) {
             (Method::CallTool, Some((caller, card))) => {
                 let mut headers = self.client.headers();
-                for name in TRACE_HEADERS {
-                    let value = request.meta.get(name).as_str().and_then(|value| value.parse().ok());
-                    value.into_iter().for_each(|value| drop(headers.insert(name, value)));
-                }
+                request.add_headers(&mut headers);
                 let line = Line { shared: link.shared.clone(), client: self.client.clone(), card, headers };
+                let caller = if let Owner::Caller { caller, .. } = &link.owner { caller } else { caller };
                 let ids = Ids::new(&link.shared.environment.sealer, caller, &link.shared.name);
                 match request.forward {
                     Some(forward) => return forward.run(line, ids, request).await,
@@ -96,7 +99,7 @@ impl Agent {
     }
 
     async fn refresh(&self, request: &Request<'_>) -> Result<Arc<Card>, Error> {
-        let card = Arc::new(within(request, Card::fetch(&self.client)).await?);
+        let card = Arc::new(within(request, Card::fetch(&self.own)).await?);
         self.card.store(Some(card.clone()));
         Ok(card)
     }
@@ -115,7 +118,7 @@ impl Line {
             interface.tenant.iter().for_each(|tenant| _ = out.key("tenant").string(tenant));
             params(out);
         });
-        self.post(interface, operation, body).await
+        self.replies(self.post(interface, operation, body).await?).await
     }
 
     /// Gets or cancels a task.
@@ -129,13 +132,16 @@ impl Line {
         self.ask(operation, params).await?.first().await
     }
 
-    async fn post(&self, interface: &Interface, operation: Operation, body: Rope) -> Result<Replies, Error> {
+    async fn post(&self, interface: &Interface, operation: Operation, body: Rope) -> Result<Response, Error> {
         let mut headers = self.headers.clone();
         let accepted = if operation.streams() { headers::EVENT_STREAM } else { headers::JSON };
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(headers::JSON));
         headers.insert(ACCEPT, HeaderValue::from_static(accepted));
         headers.insert(VERSION_HEADER, HeaderValue::from_static(interface.version.as_str()));
-        let mut response = self.client.send(http::Method::POST, &interface.target, headers, body).await?;
+        self.client.send(http::Method::POST, &interface.target, headers, body).await
+    }
+
+    async fn replies(&self, mut response: Response) -> Result<Replies, Error> {
         let (status, limit) = (response.status, self.shared.environment.max_message_size);
         if status.is_success() && headers::has_content_type(&response.headers, headers::EVENT_STREAM) {
             return Ok(Replies::Stream(Box::new((response, Decoder::with_errors(limit))), limit));

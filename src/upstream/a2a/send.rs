@@ -16,7 +16,7 @@ use crate::upstream::link::SEND_TIMEOUT;
 use crate::upstream::{Error, ErrorKind, Link, Question, Request, Signal};
 use crate::wire::a2a::{self, Operation, State, Version};
 use crate::wire::json::Json;
-use crate::wire::{self, Fields, Message, Method, meta};
+use crate::wire::{self, Fields, Message, Method, code, meta};
 
 const FIRST_POLL: Duration = Duration::from_millis(20);
 const SLOWEST_POLL: Duration = Duration::from_secs(2);
@@ -32,6 +32,8 @@ struct Conversation<'a> {
     /// A message whose first reply is still to come. That reply alone names a new task.
     opening: Option<BoxFuture<'static, Result<(Message, Replies), Error>>>,
     updates: u64,
+    /// Why the last attempt to hear of the task failed.
+    trouble: Option<Failure>,
 }
 
 /// `message` is a JSON string. `task` is the one that it belongs to, or else an empty one.
@@ -42,7 +44,8 @@ pub(super) async fn converse(
     task: Task,
     mut message: Bytes,
 ) -> Result<Task, Failure> {
-    let mut conversation = Conversation { link, line, request, task, opening: None, updates: 0 };
+    let mut conversation =
+        Conversation { link, line, request, task, opening: None, updates: 0, trouble: None };
     for asked in 0.. {
         conversation.turn(message).await?;
         if conversation.task.state != State::InputRequired || asked == MAX_QUESTIONS {
@@ -56,9 +59,8 @@ pub(super) async fn converse(
 
 impl Conversation<'_> {
     async fn turn(&mut self, text: Bytes) -> Result<(), Failure> {
-        let config = &self.line.shared.config;
-        let deadline =
-            Instant::now() + config.agent.map_or(config.timeout, |agent| agent.wait.min(config.timeout));
+        let (agent, timeout) = (self.line.shared.config.agent, self.request.timeout);
+        let deadline = Instant::now() + agent.map_or(timeout, |agent| agent.wait.min(timeout));
         let opening = self.open(text);
         let opened = within(self.request, self.opening.insert(opening)).await;
         if !matches!(opened, Err(Error { kind: ErrorKind::TimedOut, .. })) {
@@ -70,7 +72,23 @@ impl Conversation<'_> {
         };
         // The caller can still go on with a task whose message did not get through.
         let (is_news, replies) = taken.inspect_err(|_| self.task = Task::default())?;
-        timeout_at(deadline, self.follow(is_news, replies)).await.unwrap_or(Ok(()))
+        timeout_at(deadline, self.follow(is_news, replies)).await.unwrap_or(Ok(()))?;
+        if let Some(trouble) = self.trouble.take() {
+            self.give_up(trouble);
+        }
+        Ok(())
+    }
+
+    /// The task may be healthy, so it is left running and its caller gets the id.
+    fn give_up(&mut self, trouble: Failure) {
+        let upstream = &*self.line.shared.name;
+        // An agent's own words may quote the message, so they stay out of the log.
+        let (reason, why) = match &trouble {
+            Failure::Upstream(error) => (&*error.detail, format!("Upstream \"{upstream}\" {error}.")),
+            Failure::Refused(why) => ("answered with an error", format!("{why}.")),
+        };
+        tracing::warn!(upstream, reason, "lost track of a task");
+        (self.task.state, self.task.lost) = (State::Unknown, Some(why));
     }
 
     fn open(&mut self, text: Bytes) -> BoxFuture<'static, Result<(Message, Replies), Error>> {
@@ -115,24 +133,27 @@ impl Conversation<'_> {
             if is_news {
                 self.report().await?;
             }
-            let reply = match replies.next().await {
-                Ok(Some(reply)) => Ok(reply),
-                Err(error) if error.kind != ErrorKind::Interrupted => Err(error),
+            let (reply, is_polled) = match replies.next().await {
+                Ok(Some(reply)) => (Ok(reply), false),
+                Err(error) if error.kind != ErrorKind::Interrupted => (Err(error), false),
                 _ => {
                     replies = Replies::One(None);
                     sleep(pause).await;
                     pause = (pause * 2).min(SLOWEST_POLL);
                     let id = self.task.id.as_deref().ok_or_else(|| Error::invalid("its task has no id"))?;
-                    self.line.about(Operation::Get, id).await
+                    (self.line.about(Operation::Get, id).await, true)
                 }
             };
-            is_news = match reply {
-                Ok(reply) => take(&mut self.task, &reply, self.line)?,
-                Err(error) if matches!(error.kind, ErrorKind::Invalid | ErrorKind::TooLarge) => {
-                    return Err(error.into());
-                }
-                Err(_) => false,
+            let may_pass = match &reply {
+                Ok(reply) => is_polled && reply.error().is_some_and(|error| error.code == code::INTERNAL),
+                Err(error) => !matches!(error.kind, ErrorKind::Invalid | ErrorKind::TooLarge),
             };
+            let taken =
+                reply.map_err(Failure::from).and_then(|reply| take(&mut self.task, &reply, self.line));
+            (is_news, self.trouble) = (matches!(taken, Ok(true)), taken.err());
+            if self.trouble.is_some() && !may_pass {
+                return Ok(());
+            }
         }
         replies.finish();
         Ok(())

@@ -1,9 +1,11 @@
 //! What is known of a task, put together from the agent's replies.
 
+use std::borrow::Cow;
+
 use indexmap::IndexMap;
 
 use crate::upstream::Error;
-use crate::wire::a2a::{self, State};
+use crate::wire::a2a::{self, Part, State};
 use crate::wire::json::{Json, Val};
 
 #[derive(Default)]
@@ -12,13 +14,49 @@ pub(super) struct Task {
     pub id: Option<String>,
     pub context: Option<String>,
     pub state: State,
+    /// Why it could be followed no further.
+    pub lost: Option<String>,
     /// The last status, or one that holds the message that the agent answered with.
     status: Json,
-    /// The chunks of each artifact, by its id.
-    artifacts: IndexMap<String, Vec<Json>>,
+    /// By id.
+    artifacts: IndexMap<String, Artifact>,
     size: usize,
     /// Whether the question in `status` has been answered.
     answered: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Artifact {
+    chunks: Vec<Json>,
+    /// Whether the first chunk came within a task, where the agent has put the parts of its chunks in one list.
+    is_collected: bool,
+}
+
+impl Artifact {
+    pub fn name(&self) -> Option<Cow<'_, str>> {
+        self.chunks
+            .iter()
+            .find_map(|chunk| chunk.root().get("name").as_text().filter(|name| !name.is_empty()))
+    }
+
+    /// Each part, with whether it goes on from the one before.
+    pub fn parts(&self) -> impl Iterator<Item = (Val<'_>, bool)> {
+        self.chunks.iter().enumerate().flat_map(|(index, chunk)| {
+            let parts = chunk.root().get("parts");
+            let is_cut = index == 0 && self.is_collected && was_streamed(parts);
+            parts.items().enumerate().map(move |(at, part)| (part, is_cut || at == 0))
+        })
+    }
+}
+
+/// A task does not say which of its parts were chunks. White space where two texts meet shows that one text was cut.
+fn was_streamed(parts: Val<'_>) -> bool {
+    let text = |part| if let Part::Text(text) = Part::read(part) { text.as_text() } else { None };
+    parts.items().zip(parts.items().skip(1)).any(|(one, next)| {
+        text(one).zip(text(next)).is_some_and(|(one, next)| {
+            one.ends_with(char::is_whitespace) || next.starts_with(char::is_whitespace)
+        })
+    })
 }
 
 impl Task {
@@ -33,9 +71,11 @@ impl Task {
         if payload.get("artifacts").items().next().is_some() {
             (self.artifacts, self.size) = Default::default();
         }
-        let appends = payload.get("append").is_true();
-        for artifact in payload.get("artifacts").items().chain(artifact.is_object().then_some(artifact)) {
-            self.add(artifact, appends, limit)?;
+        for artifact in payload.get("artifacts").items() {
+            self.add(artifact, false, limit)?.is_collected = true;
+        }
+        if artifact.is_object() {
+            self.add(artifact, payload.get("append").is_true(), limit)?;
         }
         if status.is_object() {
             if self.answered && payload.get("id").exists() && self.repeats(status) {
@@ -69,10 +109,8 @@ impl Task {
         if self.answered { Val::missing() } else { self.status.root().get("message") }
     }
 
-    pub fn artifacts(&self) -> impl Iterator<Item = impl Iterator<Item = Val<'_>>> {
-        self.artifacts
-            .values()
-            .map(|chunks| chunks.iter().flat_map(|chunk| chunk.root().get("parts").items()))
+    pub fn artifacts(&self) -> impl ExactSizeIterator<Item = &Artifact> {
+        self.artifacts.values()
     }
 
     /// An agent shows a task as it was until it has begun on the answer, sometimes without the question.
@@ -84,19 +122,19 @@ impl Task {
                 || message.get("messageId").raw() == asked.get("message").get("messageId").raw())
     }
 
-    fn add(&mut self, artifact: Val<'_>, appends: bool, limit: usize) -> Result<(), Error> {
+    fn add(&mut self, artifact: Val<'_>, appends: bool, limit: usize) -> Result<&mut Artifact, Error> {
         let id =
             artifact.get("artifactId").as_string().unwrap_or_else(|| format!("#{}", self.artifacts.len()));
-        let chunks = self.artifacts.entry(id).or_default();
+        let known = self.artifacts.entry(id).or_default();
         if !appends {
-            self.size -= chunks.drain(..).map(|chunk| chunk.text().len()).sum::<usize>();
+            self.size -= std::mem::take(known).chunks.iter().map(|chunk| chunk.text().len()).sum::<usize>();
         }
         self.size += artifact.raw().len();
         if self.size > limit {
             return Err(Error::too_large(limit));
         }
-        chunks.push(copy(artifact.raw())?);
-        Ok(())
+        known.chunks.push(copy(artifact.raw())?);
+        Ok(known)
     }
 }
 

@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::ids::is_given;
 use super::task::Task;
 use super::{Card, Ids, Line, content, send, within};
 use crate::upstream::{Error, Link, Request};
-use crate::wire::a2a::{Operation, State};
+use crate::wire::a2a::{Operation, State, is_given};
 use crate::wire::json::{Json, Val};
 use crate::wire::{Message, Rope, RpcError};
 
@@ -23,7 +22,7 @@ pub(super) enum Failure {
 }
 
 pub(super) fn definitions(card: &Card) -> Value {
-    let name = format!("{:.100}", card.root().get("name").as_str().unwrap_or("A2A".into()));
+    let name = format!("{:.100}", card.root().get("name").as_text().unwrap_or("A2A".into()));
     let text = |description: &str| json!({ "type": "string", "description": description });
     let about_task = json!({
         "type": "object",
@@ -61,7 +60,7 @@ pub(super) fn definitions(card: &Card) -> Value {
 
 /// Search and skill matching read this too.
 fn describe(name: &str, card: Val<'_>) -> String {
-    let text = |value: Val<'_>| format!("{:.1000}", value.as_str().unwrap_or_default().trim());
+    let text = |value: Val<'_>| format!("{:.1000}", value.as_text().unwrap_or_default().trim());
     let mut description = format!("Ask the agent {name}: {}", text(card.get("description")));
     for (index, skill) in card.get("skills").items().enumerate() {
         if description.len() > MAX_DESCRIPTION_BYTES {
@@ -97,7 +96,7 @@ pub(super) async fn call(
     match outcome {
         Ok(task) => {
             let cut_short = operation.is_none() && task.state == State::Canceled;
-            Ok(content::of_task(&task, ids, task.state.is_failure() || cut_short))
+            Ok(content::of_task(&task, ids, task.state.is_failure() || task.lost.is_some() || cut_short))
         }
         Err(Failure::Refused(why)) => Ok(content::of_error(&why)),
         Err(Failure::Upstream(error)) => Err(error),

@@ -59,6 +59,16 @@ enum Token {
     Failed(Error),
 }
 
+/// Why a token is renewed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cause {
+    Due,
+    /// The upstream refused it, and the store may have a better one.
+    Refused,
+    /// The same, and it must not be used again.
+    Rejected,
+}
+
 impl Bearer {
     pub(super) fn new(context: Arc<Context>, source: Source, tasks: TaskTracker) -> Arc<Self> {
         Arc::new(Self {
@@ -88,7 +98,7 @@ impl Bearer {
     ) -> Result<Response, Error> {
         let mut held = match self.held.load_full() {
             Some(held) if Instant::now() < held.until => held,
-            stale => self.renew(stale, false).await?,
+            stale => self.renew(stale, Cause::Due).await?,
         };
         let mut is_repeat = false;
         loop {
@@ -120,7 +130,8 @@ impl Bearer {
                 *self.paused_until.lock() = Instant::now() + PAUSE;
             } else if !is_repeat && (rejected || matches!(self.source, Source::Login)) {
                 let sent = held;
-                held = self.renew(Some(sent.clone()), rejected).await?;
+                let cause = if rejected { Cause::Rejected } else { Cause::Refused };
+                held = self.renew(Some(sent.clone()), cause).await?;
                 is_repeat = true;
                 if matches!(held.token, Token::Failed(_))
                     || held.value().is_some_and(|new| Some(new) != sent.value())
@@ -135,7 +146,7 @@ impl Bearer {
     /// An upstream that needed no token so far has answered 401.
     pub async fn surprised(self: &Arc<Self>) -> Error {
         self.note_challenge();
-        match self.renew(self.held.load_full(), false).await {
+        match self.renew(self.held.load_full(), Cause::Due).await {
             Ok(held) if held.value().is_some() => {
                 Error::new(ErrorKind::SessionLost, "has begun to ask for its login")
             }
@@ -150,7 +161,7 @@ impl Bearer {
             self.held.load_full().filter(|held| !self.is_needed() && held.until.elapsed() > IDLE_RECHECK);
         let Some((seen, bearer)) = seen.map(|seen| (seen, self.clone())) else { return };
         tokio::spawn(async move {
-            if bearer.renew(Some(seen), false).await.is_ok_and(|held| held.value().is_some()) {
+            if bearer.renew(Some(seen), Cause::Due).await.is_ok_and(|held| held.value().is_some()) {
                 bearer.note_challenge();
             }
         });
@@ -172,12 +183,12 @@ impl Bearer {
     }
 
     /// Replaces `seen`, unless another request has done so already.
-    async fn renew(self: &Arc<Self>, seen: Option<Arc<Held>>, rejected: bool) -> Result<Arc<Held>, Error> {
+    async fn renew(self: &Arc<Self>, seen: Option<Arc<Held>>, cause: Cause) -> Result<Arc<Held>, Error> {
         let turn = self.renewing.clone().lock_owned().await;
-        let rejected = seen.as_ref().and_then(|seen| seen.value()).filter(|_| rejected).cloned();
+        let refused = seen.as_ref().and_then(|seen| seen.value()).filter(|_| cause != Cause::Due).cloned();
         let is_newer = |held: &Arc<Held>| {
             !seen.as_ref().is_some_and(|seen| Arc::ptr_eq(seen, held))
-                && (rejected.is_none() || held.value() != rejected.as_ref())
+                && (refused.is_none() || held.value() != refused.as_ref())
                 && Instant::now() < held.until
         };
         if let Some(held) = self.held.load_full().filter(is_newer) {
@@ -186,7 +197,7 @@ impl Bearer {
         // A task of its own, since a cancelled call must not lose the only copy of a new refresh token.
         let bearer = self.clone();
         let renewal = self.tasks.spawn(async move {
-            let held = Arc::new(bearer.obtain(rejected).await);
+            let held = Arc::new(bearer.obtain(refused.filter(|_| cause == Cause::Rejected)).await);
             bearer.held.store(Some(held.clone()));
             drop(turn);
             held

@@ -1,6 +1,6 @@
 //! Requests to a token endpoint, for every kind of grant.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderValue, StatusCode};
@@ -177,7 +177,7 @@ pub fn fresh_for(tokens: &Tokens) -> Duration {
 
 /// In milliseconds since 1970.
 pub fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
+    crate::store::unix_time().as_millis() as u64
 }
 
 impl From<String> for Failure {

@@ -92,11 +92,7 @@ impl Clients {
         if self.personal.len() >= MAX_CALLERS && !self.personal.contains_key(&persona) {
             self.forget_unused(Duration::ZERO);
         }
-        // People with no credential all have one id, so only their headers tell them apart.
-        let caller = match principal.is_anonymous && !passed.is_empty() {
-            true => format!("{}#{}", principal.id, hex::encode(persona.0)).into(),
-            false => principal.id.clone(),
-        };
+        let caller = self.caller(principal);
         let derive = || Ok::<_, Error>((Instant::now(), Arc::new(self.derive(principal, passed)?)));
         let mut entry = self.personal.entry(persona).or_try_insert_with(derive)?;
         entry.0 = Instant::now();
@@ -107,6 +103,14 @@ impl Clients {
         drop(entry);
         self.latest.insert(caller.clone(), persona);
         Ok(Acting { client, caller, persona })
+    }
+
+    /// People with no credential all have one id, so only their headers tell them apart.
+    pub fn caller(&self, principal: Principal<'_>) -> Arc<str> {
+        match principal.is_anonymous && !self.passed(principal).is_empty() {
+            true => format!("{}#{}", principal.id, self.identity(principal)).into(),
+            false => principal.id.clone(),
+        }
     }
 
     /// Text that is equal for two requests only if the upstream takes them for one person's.

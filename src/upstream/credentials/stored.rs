@@ -22,18 +22,21 @@ pub async fn tokens(context: &Context, rejected: Option<&str>) -> Result<Stored,
     let is_alive = |tokens: &Tokens| {
         Some(&*tokens.access) != rejected && tokens.expires.is_none_or(|at| at > grant::now())
     };
-    match current(context).await {
+    let due = match current(context).await {
         Ok(Some(login)) if is_good(&login.tokens) => return Ok(Stored::Usable(login.tokens)),
-        Ok(Some(_)) => {}
+        Ok(Some(login)) => login.tokens,
         Ok(None) => return Ok(Stored::Absent(NO_LOGIN.into())),
         Err(error) => {
             return Ok(Stored::Absent(format!("{NO_LOGIN}, and the stored one cannot be read ({error})")));
         }
-    }
+    };
 
     // Another process may have refreshed it while this one waited for the lock.
     let unwritable = |error: io::Error| format!("the stored login cannot be updated: {error}");
-    let lock = context.logins.lock(&context.account).await.map_err(unwritable)?;
+    let lock = match context.logins.lock(&context.account).await {
+        Err(_) if is_alive(&due) => return Ok(Stored::Usable(due)),
+        lock => lock.map_err(unwritable)?,
+    };
     let Some(mut login) = current(context).await.map_err(unwritable)? else {
         return Ok(Stored::Absent(NO_LOGIN.into()));
     };

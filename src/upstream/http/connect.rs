@@ -85,7 +85,7 @@ impl Connector {
     pub async fn connect(&self) -> Result<Connected, Error> {
         match tokio::time::timeout(CONNECT_TIMEOUT, self.open()).await {
             Ok(connected) => connected.map_err(|error| Error::unreachable(&*error)),
-            Err(_) => Err(Error::unavailable("cannot be reached: no connection within 10s")),
+            Err(_) => Err(Error::unreachable(&std::io::Error::other("no connection within 10s"))),
         }
     }
 

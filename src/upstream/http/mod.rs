@@ -26,6 +26,9 @@ use crate::wire::Rope;
 use connect::Connector;
 use pool::{Connection, Http1, Pool};
 
+/// A body that arrives as fast as it is read gives way to other calls after this many bytes.
+const TURN: usize = 256 << 10;
+
 pub struct Client {
     pub url: Url,
     headers: HeaderMap,
@@ -45,6 +48,8 @@ pub struct Response {
     pub status: StatusCode,
     pub headers: HeaderMap,
     body: Incoming,
+    /// Bytes read since other calls last had a turn.
+    unbroken: usize,
     connection: Option<Box<Http1>>,
     pool: Arc<Pool>,
 }
@@ -80,6 +85,14 @@ impl Client {
     /// A client with other credentials, on the same connections.
     pub(super) fn derive(&self, headers: HeaderMap, bearer: Option<Arc<Bearer>>) -> Self {
         Self { url: self.url.clone(), headers, host: self.host.clone(), pool: self.pool.clone(), bearer }
+    }
+
+    /// A client on these connections with the credentials of `other`, apart from those for its proxy.
+    pub(super) fn acting_as(&self, other: &Self) -> Self {
+        let mut headers = other.headers();
+        headers.remove(PROXY_AUTHORIZATION);
+        headers.extend(self.headers.get(PROXY_AUTHORIZATION).map(|own| (PROXY_AUTHORIZATION, own.clone())));
+        self.derive(headers, other.bearer.clone())
     }
 
     pub(super) fn bearer(&self) -> Option<&Arc<Bearer>> {
@@ -155,6 +168,7 @@ impl Client {
                         status: head.status,
                         headers: head.headers,
                         body,
+                        unbroken: 0,
                         connection,
                         pool,
                     });
@@ -184,6 +198,10 @@ fn basic_credential(url: &Url) -> Option<HeaderValue> {
 impl Response {
     /// The next part of the body. At its end the connection goes back to the pool.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
+        if self.unbroken >= TURN {
+            self.unbroken = 0;
+            tokio::task::yield_now().await;
+        }
         loop {
             let frame = poll_fn(|cx| match (Pin::new(&mut self.body).poll_frame(cx), &mut self.connection) {
                 (Poll::Pending, Some(connection)) => {
@@ -200,7 +218,10 @@ impl Response {
             }
             match frame.map(http_body::Frame::into_data) {
                 None => return Ok(None),
-                Some(Ok(data)) => return Ok(Some(data)),
+                Some(Ok(data)) => {
+                    self.unbroken += data.len();
+                    return Ok(Some(data));
+                }
                 Some(Err(_trailers)) => {}
             }
         }

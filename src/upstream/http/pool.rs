@@ -15,6 +15,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use parking_lot::Mutex;
 
 use super::connect::{Connector, Stream};
+use crate::threads::PerThread;
 use crate::upstream::Error;
 use crate::wire::Rope;
 
@@ -25,9 +26,12 @@ const MAX_IDLE: usize = 1024;
 
 pub struct Pool {
     pub connector: Connector,
-    idle: Mutex<Vec<(Instant, Box<Http1>)>>,
+    /// A connection wakes the thread that opened it, so that is where it is used again.
+    idle: PerThread<Mutex<Vec<Idle>>>,
     http2: Mutex<Option<http2::SendRequest<Rope>>>,
 }
+
+type Idle = (Instant, Box<Http1>);
 
 pub enum Connection {
     Http1(Box<Http1>),
@@ -41,7 +45,7 @@ pub struct Http1 {
 
 impl Pool {
     pub fn new(connector: Connector) -> Self {
-        Self { connector, idle: Mutex::default(), http2: Mutex::default() }
+        Self { connector, idle: PerThread::default(), http2: Mutex::default() }
     }
 
     pub async fn take(&self) -> Result<Connection, Error> {
@@ -52,19 +56,19 @@ impl Pool {
     }
 
     pub fn put_back(&self, connection: Box<Http1>) {
-        let mut idle = self.idle.lock();
+        let mut idle = self.idle.own().lock();
         if connection.driver.is_some() && idle.len() < MAX_IDLE {
             idle.push((Instant::now(), connection));
         }
     }
 
     pub fn sweep(&self) {
-        self.idle.lock().retain(|(since, _)| since.elapsed() < MAX_IDLE_TIME);
+        self.idle.all().for_each(|idle| idle.lock().retain(|(since, _)| since.elapsed() < MAX_IDLE_TIME));
     }
 
     fn reuse(&self) -> Option<Connection> {
         loop {
-            let Some((since, mut connection)) = self.idle.lock().pop() else {
+            let Some((since, mut connection)) = self.idle.own().lock().pop() else {
                 return self.http2.lock().clone().filter(|sender| !sender.is_closed()).map(Connection::Http2);
             };
             connection.drive(&mut unheard());

@@ -1,45 +1,51 @@
 //! An upstream's sessions: one for each owner, opened on first use, capped, and ended when idle.
 
+mod choosing;
 mod opening;
+mod probing;
+mod slot;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::time::Duration;
+use std::sync::{Arc, Weak};
 
-use arc_swap::ArcSwapOption;
 use dashmap::DashMap;
 use http::StatusCode;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, timeout};
+use tokio::sync::{Notify, Semaphore};
 
 use super::credentials::{Acting, Clients, Persona, Principal};
-use super::{Backoff, Environment, Error, ErrorKind, Owner, Session, Shared, a2a, http::Client};
+use super::replica::Replica;
+use super::{Environment, Error, ErrorKind, Owner, Route, Session, Shared, a2a, http::Client};
 use crate::config::{self, Endpoint, Isolation};
 use crate::wire::Revision;
+use choosing::Choice;
+use slot::Slot;
 
-/// How long a caller waits at the cap for an evicted child to exit.
-const ROOM_WAIT: Duration = Duration::from_secs(5);
-/// A session that ends sooner than this counts as a failure.
-const SETTLED: Duration = Duration::from_secs(10);
-
+/// Its copies have the same sessions.
+#[derive(Clone)]
 pub struct Upstream {
+    config: config::Upstream,
     shared: Arc<Shared>,
-    clients: Option<Clients>,
+    clients: Option<Arc<Clients>>,
     agent: Option<Arc<a2a::Agent>>,
     /// Whether each caller has credentials of its own, and so shares nothing.
     personal: bool,
     /// The catalog's session, which lasts as long as the upstream.
     main: Arc<Slot>,
     main_owner: Owner,
-    slots: DashMap<Key, Arc<Slot>, foldhash::fast::RandomState>,
+    slots: Arc<DashMap<Key, Arc<Slot>, foldhash::fast::RandomState>>,
     room: Arc<Semaphore>,
-    detected: Mutex<Option<Detected>>,
+    detected: Arc<Mutex<Option<Detected>>>,
     /// A modern HTTP server keeps nothing between requests, so one link serves everyone.
-    stateless: AtomicBool,
+    stateless: Arc<AtomicBool>,
+    /// Whether it has several replicas and no sessions, so that each request may go to any.
+    spreads: Arc<AtomicBool>,
+    /// While it spreads: a link to each replica, for callers who need none of their own.
+    lanes: Arc<[Arc<Slot>]>,
 }
 
-type Key = (Owner, Option<Persona>);
+/// With the replica, where requests are spread.
+type Key = (Owner, Option<Persona>, Option<usize>);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Detected {
@@ -47,38 +53,11 @@ struct Detected {
     old_sse: bool,
 }
 
-#[derive(Default)]
-struct Slot {
-    session: ArcSwapOption<Session>,
-    /// With its owner's credentials, where those are personal.
-    client: Option<Arc<Client>>,
-    /// Held while opening, so that many callers cause one handshake.
-    attempts: tokio::sync::Mutex<Attempts>,
-}
-
-struct Attempts {
-    backoff: Backoff,
-    opened: Option<Instant>,
-    not_before: Instant,
-    error: Option<Error>,
-}
-
-impl Default for Attempts {
-    fn default() -> Self {
-        Self {
-            backoff: Backoff::up_to(Duration::from_secs(5)),
-            opened: None,
-            not_before: Instant::now(),
-            error: None,
-        }
-    }
-}
-
 impl Upstream {
     pub fn new(name: &str, config: config::Upstream, environment: Environment) -> Result<Self, String> {
         let (clients, personal) = match &config.endpoint {
             Endpoint::Http(http) => {
-                (Some(Clients::new(name, http, &environment)?), http.credentials.are_personal())
+                (Some(Arc::new(Clients::new(name, http, &environment)?)), http.credentials.are_personal())
             }
             Endpoint::Stdio(_) => (None, false),
         };
@@ -89,9 +68,7 @@ impl Upstream {
             (Isolation::Caller, Some(caller)) if !config.roots => Owner::Caller { caller, session: None },
             _ => Owner::Catalog,
         };
-        if personal && config.agent.is_some() {
-            return Err("an A2A agent takes only the gateway's own credentials: no token exchange, pass_headers or pass_claims".into());
-        }
+        let replicas = Replica::all(&config.endpoint)?;
         Ok(Self {
             agent: config
                 .agent
@@ -101,18 +78,33 @@ impl Upstream {
             personal,
             main: Arc::default(),
             main_owner,
-            slots: DashMap::default(),
+            slots: Arc::default(),
             room: Arc::new(Semaphore::new(config.max_sessions.min(Semaphore::MAX_PERMITS))),
-            detected: Mutex::new(None),
-            stateless: AtomicBool::new(false),
+            detected: Arc::default(),
+            stateless: Arc::default(),
+            spreads: Arc::default(),
+            lanes: replicas.iter().map(|_| Arc::default()).collect(),
+            config: config.clone(),
             shared: Arc::new(Shared {
                 name: name.into(),
                 config,
                 environment,
                 ids: AtomicU64::new(1),
                 stale: Notify::new(),
+                replicas,
+                recovered: Notify::new(),
+                links: Mutex::default(),
             }),
         })
+    }
+
+    /// The same sessions and processes under a config with the same `connection`.
+    pub fn with_config(&self, config: config::Upstream) -> Self {
+        Self { config, ..self.clone() }
+    }
+
+    pub fn shares_sessions(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shared, &other.shared)
     }
 
     pub fn name(&self) -> &Arc<str> {
@@ -120,7 +112,7 @@ impl Upstream {
     }
 
     pub fn config(&self) -> &config::Upstream {
-        &self.shared.config
+        &self.config
     }
 
     pub fn agent(&self) -> Option<&a2a::Agent> {
@@ -140,9 +132,20 @@ impl Upstream {
             .unwrap_or_default()
     }
 
+    /// The name that a caller has as the [`Owner`] of a session.
+    pub fn caller(&self, caller: Principal<'_>) -> Arc<str> {
+        self.clients.as_ref().map_or_else(|| caller.id.clone(), |clients| clients.caller(caller))
+    }
+
     /// Whether what it answers may depend on who asks, even among callers with no credential.
     pub fn is_personal(&self) -> bool {
         self.personal
+    }
+
+    /// Whether it may remember a caller between requests, in a process or a session.
+    pub fn keeps_state(&self) -> bool {
+        !(self.stateless.load(Ordering::Relaxed)
+            || self.main.current().is_some_and(|main| main.link.is_bare()))
     }
 
     pub fn transport_name(&self) -> &'static str {
@@ -165,12 +168,7 @@ impl Upstream {
     }
 
     pub fn session_count(&self) -> usize {
-        let open = |slot: &Slot| usize::from(slot.current().is_some());
-        open(&self.main) + self.slots.iter().map(|slot| open(&slot)).sum::<usize>()
-    }
-
-    pub async fn catalog_session(&self) -> Result<Arc<Session>, Error> {
-        self.ensure(&self.main, &self.main_owner).await
+        self.all_slots().iter().filter(|slot| slot.current().is_some()).count()
     }
 
     /// The session that serves this caller, in this client session if it has one.
@@ -178,29 +176,28 @@ impl Upstream {
         self: &Arc<Self>,
         caller: Principal<'_>,
         client: Option<u128>,
+        route: &mut Route,
     ) -> Result<Arc<Session>, Error> {
         let (owner, own_client) = match self.clients.as_ref().filter(|_| self.personal) {
             Some(clients) => {
                 let Acting { client: own, caller, persona } = clients.acting_for(caller)?;
-                (self.own_owner(&caller, client).map(|(owner, _)| (owner, Some(persona))), Some(own))
+                (self.own_owner(&caller, client).map(|(owner, ..)| (owner, Some(persona), None)), Some(own))
             }
             None => (self.own_owner(caller.id, client), None),
         };
-        if let Some(session) = self.current(owner.as_ref()) {
-            return Ok(session);
-        }
-        let (slot, owner) = match owner {
-            Some(owner) => {
-                let empty = || Arc::new(Slot { client: own_client, ..Slot::default() });
-                (self.slots.entry(owner.clone()).or_insert_with(empty).clone(), owner.0)
+        if !self.spreads() {
+            if let Some(session) = self.current(owner.as_ref()).filter(|session| route.allows(&session.link))
+            {
+                return Ok(session);
             }
-            None => (self.main.clone(), self.main_owner.clone()),
-        };
-        // In a task of its own, so that a slow start survives a client that gives up and tries again.
-        let upstream = self.clone();
-        let opening = tokio::spawn(async move { upstream.ensure(&slot, &owner).await });
-        let opened = opening.await.unwrap_or_else(|_| Err(Error::unavailable("is shutting down")));
-        opened.map_err(Error::before_sending)
+            let opening = self.start(owner.clone(), &self.main, own_client.clone(), self.choose(*route)?);
+            let session = opening.await?;
+            // The first handshake may have shown that it does.
+            if !self.spreads() {
+                return Ok(session);
+            }
+        }
+        self.spread(owner, own_client, route).await
     }
 
     /// The same, if it is open already and serves no other caller.
@@ -220,17 +217,25 @@ impl Upstream {
         self.slots.remove(&self.key(caller, Some(client)));
     }
 
+    /// Ends a caller's sessions, each as soon as no call holds it.
+    pub fn end_sessions_of(&self, id: &str) {
+        let is_its = |owner: &Owner| matches!(owner, Owner::Caller { caller, .. } if **caller == *id);
+        self.slots.retain(|(owner, ..), _| !is_its(owner));
+        if let Some(main) = self.main.current().filter(|_| is_its(&self.main_owner) && self.keeps_state()) {
+            main.link.lose();
+        }
+    }
+
     /// Drops the catalog's session after it failed, so that the next one finds out afresh what the server speaks.
     pub fn doubt(&self, session: &Session, error: &Error) {
         // A legacy session or a child may hold a caller's state, so it goes only if it is of no more use.
-        let holds_state = self.main_owner != Owner::Catalog && !self.stateless.load(Ordering::Relaxed);
         let useless = match error.kind {
             ErrorKind::TimedOut => self.is_child(),
             ErrorKind::Status(status) => status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS,
-            ErrorKind::Invalid => session.link.streamable().is_some_and(|channel| !channel.has_session()),
+            ErrorKind::Invalid => session.link.is_bare(),
             _ => false,
         };
-        if !holds_state || (useless && session.link.router.lock().is_unused()) {
+        if !self.main_holds_state() || (useless && session.link.router.lock().is_unused()) {
             session.link.lose();
         }
     }
@@ -242,17 +247,34 @@ impl Upstream {
             Some(since) => since.elapsed() < limit,
             None => slot.current().is_some() || Arc::strong_count(slot) > 1 || slot.is_backing_off(),
         });
-        self.clients.iter().for_each(Clients::sweep);
+        self.clients.iter().for_each(|clients| clients.sweep());
+        self.shared.replicas.iter().flat_map(|replica| &replica.client).for_each(Client::sweep);
+        self.shared.links.lock().retain(|link| link.strong_count() > 0);
+    }
+
+    /// Wakes every request that waits for an MCP server.
+    pub fn wake_requests(&self) {
+        let links = self.shared.links.lock().clone();
+        links.iter().filter_map(Weak::upgrade).for_each(|link| link.router.lock().wake_all());
     }
 
     /// Ends every session. The environment's tasks finish when the children have gone.
     pub fn close(&self) {
         self.room.close();
-        for slot in self.slots.iter().map(|slot| slot.clone()).chain([self.main.clone()]) {
+        for slot in self.all_slots() {
             if let Some(session) = slot.session.swap(None).filter(|_| self.is_child()) {
                 session.link.retire();
             }
         }
+    }
+
+    fn all_slots(&self) -> Vec<Arc<Slot>> {
+        let common = self.lanes.iter().chain([&self.main]).cloned();
+        self.slots.iter().map(|slot| slot.clone()).chain(common).collect()
+    }
+
+    fn main_holds_state(&self) -> bool {
+        self.main_owner != Owner::Catalog && !self.stateless.load(Ordering::Relaxed)
     }
 
     /// `None` where the catalog's session serves this caller too.
@@ -265,84 +287,10 @@ impl Upstream {
     fn key(&self, caller: &Arc<str>, session: Option<u128>) -> Key {
         let persona =
             self.clients.as_ref().filter(|_| self.personal).and_then(|clients| clients.latest(caller));
-        (Owner::Caller { caller: caller.clone(), session }, persona)
+        (Owner::Caller { caller: caller.clone(), session }, persona, None)
     }
 
     fn current(&self, owner: Option<&Key>) -> Option<Arc<Session>> {
         owner.map_or_else(|| self.main.current(), |owner| self.slots.get(owner)?.current())
-    }
-
-    async fn ensure(&self, slot: &Arc<Slot>, owner: &Owner) -> Result<Arc<Session>, Error> {
-        let mut attempts = slot.attempts.lock().await;
-        if let Some(session) = slot.current() {
-            return Ok(session);
-        }
-        slot.session.store(None);
-        if let Some(error) = attempts.error.as_ref().filter(|_| Instant::now() < attempts.not_before) {
-            return Err(error.clone());
-        }
-        match attempts.opened.take() {
-            Some(opened) if opened.elapsed() >= SETTLED => attempts.backoff.reset(),
-            Some(opened) => tokio::time::sleep_until(opened + attempts.backoff.fail()).await,
-            None => {}
-        }
-        let is_main = Arc::ptr_eq(slot, &self.main);
-        let permit = if is_main { None } else { Some(Arc::new(self.make_room(owner).await?)) };
-        match self.open(slot, owner, is_main, permit).await {
-            Ok(session) => {
-                let session = Arc::new(session);
-                (attempts.opened, attempts.error) = (Some(Instant::now()), None);
-                slot.session.store(Some(session.clone()));
-                Ok(session)
-            }
-            Err(error) => {
-                (attempts.not_before, attempts.error) =
-                    (Instant::now() + attempts.backoff.fail(), Some(error.clone()));
-                if !is_main {
-                    self.stale().notify_one();
-                }
-                Err(error)
-            }
-        }
-    }
-
-    /// Takes a place under the cap, ending the session that has been idle longest if there is none.
-    async fn make_room(&self, newcomer: &Owner) -> Result<OwnedSemaphorePermit, Error> {
-        if let Ok(permit) = self.room.clone().try_acquire_owned() {
-            return Ok(permit);
-        }
-        let idle = self.slots.iter().filter_map(|slot| Some((slot.idle_since()?, slot.key().clone())));
-        // A caller's own go first, so that one caller cannot push out the others'.
-        let is_own = |owner: &Owner| matches!((owner, newcomer), (Owner::Caller { caller, .. }, Owner::Caller { caller: new, .. }) if caller == new);
-        let oldest = idle.min_by_key(|(since, (owner, _))| (!is_own(owner), *since));
-        let evicted =
-            oldest.and_then(|(_, owner)| self.slots.remove_if(&owner, |_, slot| slot.idle_since().is_some()));
-        let wait = if evicted.is_some() { ROOM_WAIT } else { Duration::from_millis(100) };
-        drop(evicted);
-        timeout(wait, self.room.clone().acquire_owned()).await.ok().and_then(Result::ok).ok_or_else(|| {
-            Error::unavailable(format!(
-                "is busy: all {} of its sessions (max_sessions) are in use",
-                self.config().max_sessions
-            ))
-        })
-    }
-}
-
-impl Slot {
-    fn current(&self) -> Option<Arc<Session>> {
-        self.session.load_full().filter(|session| !session.link.is_lost())
-    }
-
-    /// When it was last used, if nothing holds it now.
-    fn idle_since(self: &Arc<Self>) -> Option<Instant> {
-        let session = self
-            .current()
-            .filter(|session| Arc::strong_count(session) == 2 && Arc::strong_count(self) == 1)?;
-        Some(session.link.router.lock().last_used)
-    }
-
-    fn is_backing_off(&self) -> bool {
-        let recent = |attempts: &Attempts| attempts.opened.unwrap_or(attempts.not_before).elapsed() < SETTLED;
-        self.attempts.try_lock().is_ok_and(|attempts| recent(&attempts))
     }
 }

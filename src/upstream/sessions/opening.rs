@@ -25,9 +25,11 @@ impl Upstream {
         owner: &Owner,
         is_main: bool,
         permit: Option<Arc<OwnedSemaphorePermit>>,
+        replica: usize,
+        limit: Option<Duration>,
     ) -> Result<Session, Error> {
         let attempt = async |known: Option<Revision>, old_sse: bool| {
-            let link = self.connect(slot, owner.clone(), old_sse, permit.clone()).await?;
+            let link = self.connect(slot, owner.clone(), replica, old_sse, permit.clone()).await?;
             let profile = handshake::shake(&link, known).await?;
             Ok::<_, Error>(Session::new(link, profile, permit.clone()))
         };
@@ -59,10 +61,11 @@ impl Upstream {
                 _ => Err(error),
             }
         };
-        let limit = if self.is_child() { CHILD_HANDSHAKE } else { HTTP_HANDSHAKE };
+        let limit = limit.unwrap_or(if self.is_child() { CHILD_HANDSHAKE } else { HTTP_HANDSHAKE });
         let silent =
             |_| Error::new(ErrorKind::TimedOut, format!("did not finish the handshake within {limit:?}"));
-        let session = timeout(limit, opening).await.map_err(silent)??;
+        let session = timeout(limit, opening).await.map_err(silent).flatten();
+        let session = self.shared.replicas[replica].breaker.observe(session)?;
         if is_main {
             self.learn(&session);
         }
@@ -73,22 +76,28 @@ impl Upstream {
         &self,
         slot: &Slot,
         owner: Owner,
+        replica: usize,
         old_sse: bool,
         permit: Option<Arc<OwnedSemaphorePermit>>,
     ) -> Result<Arc<Link>, Error> {
         let shared = self.shared.clone();
-        if let Some(agent) = self.agent.clone() {
-            return Ok(Link::new(shared, owner, Transport::A2a(agent)));
+        if let Some(agent) = &self.agent {
+            let agent =
+                slot.client.clone().map_or_else(|| agent.clone(), |own| agent.called_with(own).into());
+            return Ok(Link::new(shared, owner, replica, Transport::A2a(agent)));
         }
         let client = slot.client.as_ref().or(self.clients.as_ref().map(|clients| &clients.own));
-        match (&self.config().endpoint, client.cloned()) {
+        match (&self.config().endpoint, client.map(|client| self.shared.replicas[replica].reach(client))) {
             (Endpoint::Stdio(endpoint), _) if !self.room.is_closed() => {
                 stdio::open(shared, owner, endpoint, permit)
             }
-            (_, Some(client)) if old_sse => old_sse::open(shared, owner, client).await,
-            (_, Some(client)) => {
-                Ok(Link::new(shared, owner, Transport::Streamable(streamable::Channel::new(client)?.into())))
-            }
+            (_, Some(client)) if old_sse => old_sse::open(shared, owner, replica, client).await,
+            (_, Some(client)) => Ok(Link::new(
+                shared,
+                owner,
+                replica,
+                Transport::Streamable(streamable::Channel::new(client)?.into()),
+            )),
             (_, None) => Err(Error::unavailable("is shutting down")),
         }
     }
@@ -97,10 +106,12 @@ impl Upstream {
         let old_sse = matches!(session.link.transport, Transport::OldSse(_));
         let detected = Detected { revision: session.profile.revision, old_sse };
         self.stateless.store(session.is_modern() && !self.is_child(), Ordering::Relaxed);
+        self.spreads.store(session.link.mark().is_some(), Ordering::Relaxed);
         // Callers' children still speak what they started with, but a server that changed has lost their sessions.
         if self.detected.lock().replace(detected).is_some_and(|before| before != detected) && !self.is_child()
         {
             self.slots.clear();
+            self.lanes.iter().for_each(|lane| lane.session.store(None));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The command that starts a child: its arguments, and the little environment that it inherits.
 
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::process::Stdio;
 
 use aws_lc_rs::digest::{SHA256, digest};
@@ -64,6 +64,17 @@ pub fn build(shared: &Shared, owner: &Owner, endpoint: &StdioEndpoint) -> std::i
         command.current_dir(dir);
     }
     Ok(command)
+}
+
+/// Whether its program is where [`build`]'s command would look for it.
+pub fn is_installed(endpoint: &StdioEndpoint) -> bool {
+    let own = endpoint.env.get("PATH").map(|path| path.expose_secret().into());
+    let path = own.or_else(|| std::env::var_os("PATH")).unwrap_or_else(|| "/bin:/usr/bin".into());
+    let cwd = endpoint.cwd.clone().unwrap_or_default();
+    // A command with a slash has been made absolute, so it replaces the folder.
+    std::env::split_paths(&path)
+        .filter_map(|dir| cwd.join(dir).join(&endpoint.command).metadata().ok())
+        .any(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
 /// Named by a digest, since a caller's name may hold anything.

@@ -3,6 +3,8 @@
 mod command;
 pub mod reaper;
 
+pub use command::is_installed;
+
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -50,7 +52,7 @@ pub(super) fn open(
     let child =
         child.map_err(|error| Error::unavailable(format!("cannot start `{}`: {error}", endpoint.command)))?;
     let (sender, messages) = mpsc::channel(QUEUED_MESSAGES);
-    let link = Link::new(shared.clone(), owner, Transport::Stdio(Channel(sender)));
+    let link = Link::new(shared.clone(), owner, 0, Transport::Stdio(Channel(sender)));
     let supervisor = supervise(shared, Arc::downgrade(&link), link.closed.clone(), child, messages);
     link.spawn(async move {
         supervisor.await;

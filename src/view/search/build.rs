@@ -50,7 +50,7 @@ pub(super) fn index(servers: &[ServerFacts], tools: &[ToolFacts], context: &[Str
     let term = |(text, number): (String, usize)| Term {
         text,
         rarity: rarities[number],
-        postings: std::mem::take(&mut postings[number]),
+        postings: std::mem::take(&mut postings[number]).into(),
     };
     Index { terms: vocabulary.into_iter().map(term).collect(), names: names(tools), places: places(tools) }
 }

@@ -44,7 +44,7 @@ pub struct Index {
 struct Term {
     text: String,
     rarity: f32,
-    postings: Vec<Posting>,
+    postings: Box<[Posting]>,
 }
 
 #[derive(Debug, Clone, Copy)]

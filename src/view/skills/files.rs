@@ -79,17 +79,24 @@ impl Skill {
     /// The JSON array of a folder's children, for `resources/directory/read`. The empty path is the root.
     pub fn directory(&self, relative_path: &str) -> Option<String> {
         let prefix = if relative_path.is_empty() { String::new() } else { format!("{relative_path}/") };
-        let mut children = BTreeMap::new();
-        for file in self.files() {
-            let Some(rest) = file.path.strip_prefix(&prefix) else { continue };
-            let (name, mime_type) = rest
-                .split_once('/')
-                .map_or((rest, file.mime_type), |(folder, _)| (folder, "inode/directory"));
-            let uri = uri(&self.name, &format!("{prefix}{name}"));
-            children.insert(name, json!({ "uri": uri, "name": name, "mimeType": mime_type }));
-        }
-        (!children.is_empty()).then(|| Value::from_iter(children.into_values()).to_string())
+        let below =
+            self.files().iter().filter_map(|file| Some((file.path.strip_prefix(&prefix)?, file.mime_type)));
+        children(below, |name| uri(&self.name, &format!("{prefix}{name}")))
     }
+}
+
+/// The JSON array of a folder's children, from the path and type of each file below it.
+pub fn children<'a>(
+    below: impl Iterator<Item = (&'a str, &'a str)>,
+    uri_of: impl Fn(&str) -> String,
+) -> Option<String> {
+    let child = |(path, mime_type): (&'a str, _)| {
+        let (name, mime_type) =
+            path.split_once('/').map_or((path, mime_type), |(folder, _)| (folder, "inode/directory"));
+        (name, json!({ "uri": uri_of(name), "name": name, "mimeType": mime_type }))
+    };
+    let children: BTreeMap<_, _> = below.map(child).collect();
+    (!children.is_empty()).then(|| Value::from_iter(children.into_values()).to_string())
 }
 
 impl Manifest {

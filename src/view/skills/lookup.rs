@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 use memchr::memmem;
+use smallvec::{SmallVec, smallvec};
 use wildmatch::WildMatch;
 
 use super::spelling::{is_pattern, words};
@@ -9,7 +10,7 @@ use crate::view::facts::{ServerFacts, ToolFacts};
 
 /// From a key to indexes in rising order.
 #[derive(Debug, Default)]
-struct Table(HashMap<String, Vec<usize>>);
+struct Table(HashMap<String, SmallVec<[usize; 2]>>);
 
 /// Resolves skills against one catalog.
 #[derive(Debug, Default)]
@@ -147,12 +148,12 @@ impl Table {
         match self.0.get_mut(key) {
             Some(indexes) if indexes.last() == Some(&index) => {}
             Some(indexes) => indexes.push(index),
-            None => drop(self.0.insert(key.to_owned(), vec![index])),
+            None => drop(self.0.insert(key.to_owned(), smallvec![index])),
         }
     }
 
     fn get(&self, key: &str) -> &[usize] {
-        self.0.get(key).map_or(&[], Vec::as_slice)
+        self.0.get(key).map_or(&[], SmallVec::as_slice)
     }
 }
 

@@ -23,7 +23,7 @@ mod uri;
 
 use serde_json::{Map, Value};
 
-pub use files::{File, FileInfo};
+pub use files::{File, FileInfo, children};
 pub use load::{Library, fingerprint, load};
 pub use lookup::Resolver;
 pub use needs::Source;

@@ -2,11 +2,13 @@
 //!
 //! Nothing here makes a typed copy, so unknown fields, key order and long numbers survive.
 
+mod mend;
 mod scan;
 mod value;
 
 use bytes::Bytes;
 
+pub use mend::{mend, read_mended};
 use scan::{Entry, Scanner, Span};
 pub use scan::{MAX_DEPTH, SyntaxError};
 pub use value::{Edits, Mark, Member, Val};

@@ -62,11 +62,18 @@ impl<'a> Scanner<'a> {
     }
 
     /// Passes one value. With `index`, the members of its outer objects go on the tape.
+    #[inline(always)]
     pub fn value(&mut self, depth: usize, index: bool) -> Result<Span, SyntaxError> {
         let first = self.peek();
         let start = self.at;
+        if first == Some(b'"') { self.string().map(drop) } else { self.other(first, depth, index) }?;
+        Ok(self.since(start))
+    }
+
+    /// Kept apart, so that a string is passed with no call.
+    #[inline(never)]
+    fn other(&mut self, first: Option<u8>, depth: usize, index: bool) -> Result<(), SyntaxError> {
         match first {
-            Some(b'"') => self.string().map(drop),
             Some(b'{' | b'[') if depth >= MAX_DEPTH => Err(SyntaxError::TooDeep),
             Some(b'{') => self.object(depth, index && depth < INDEXED_DEPTH),
             Some(b'[') => self.array(depth),
@@ -74,12 +81,11 @@ impl<'a> Scanner<'a> {
             Some(b'f') => self.word(b"false"),
             Some(b'n') => self.word(b"null"),
             _ => self.number(),
-        }?;
-        Ok(self.since(start))
+        }
     }
 
     /// Passes a key and its colon.
-    #[inline]
+    #[inline(always)]
     pub fn key(&mut self) -> Result<(Span, bool), SyntaxError> {
         if self.peek() != Some(b'"') {
             return Err(self.unexpected());
@@ -162,7 +168,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Passes a string and says whether it holds an escape. Most of a large message is spent here.
-    #[inline]
+    #[inline(always)]
     fn string(&mut self) -> Result<bool, SyntaxError> {
         let mut block = self.at + 1;
         let mut escaped = false;

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 
-use super::Json;
 use super::scan::{Entry, INDEXED_DEPTH, Scanner, Span};
+use super::{Json, read_mended};
 use crate::wire::Rope;
 
 /// A value within a [`Json`](super::Json), or the lack of one, so that look-ups chain.
@@ -67,18 +67,15 @@ impl<'a> Val<'a> {
     }
 
     /// The first member called `key`.
+    #[inline(always)]
     pub fn get(self, key: &str) -> Self {
         // Most look-ups are of an indexed object, and most keys differ in length.
-        let mut tape = self.tape;
-        while let [entry, rest @ ..] = tape {
-            let Some((own, later)) = rest.split_at_checked(entry.descendants as usize) else { break };
-            if entry.key_escaped || entry.key.range().len() == key.len() + 2 {
-                let member = self.member(entry, own);
-                if member.is(key) {
-                    return member.value;
-                }
+        let mut at = 0;
+        while let Some(entry) = self.tape.get(at) {
+            if entry.key_escaped || entry.key.end.wrapping_sub(entry.key.start) as usize == key.len() + 2 {
+                return self.get_from(at, key);
             }
-            tape = later;
+            at += 1 + entry.descendants as usize;
         }
         if self.indexed == 0 && self.is_object() { self.scan_for(key) } else { Self::missing() }
     }
@@ -155,15 +152,20 @@ impl<'a> Val<'a> {
     }
 
     /// Whether this is the string `text`, however it is escaped.
+    #[inline]
     pub fn is(self, text: &str) -> bool {
-        self.as_str().is_some_and(|own| own == text)
+        match self.raw() {
+            [b'"', inner @ .., b'"'] if !has_escape(inner) => inner == text.as_bytes(),
+            [b'"', ..] => self.as_str().is_some_and(|own| own == text),
+            _ => false,
+        }
     }
 
-    /// A string, with its escapes decoded.
+    /// A string, with its escapes decoded, unless it holds half a surrogate pair. For names, ids and keys.
     pub fn as_str(self) -> Option<Cow<'a, str>> {
         match self.raw() {
-            [b'"', inner @ .., b'"'] if !inner.contains(&b'\\') => {
-                str::from_utf8(inner).ok().map(Cow::Borrowed)
+            [b'"', inner @ .., b'"'] if !has_escape(inner) => {
+                simdutf8::basic::from_utf8(inner).ok().map(Cow::Borrowed)
             }
             raw @ [b'"', ..] => serde_json::from_slice(raw).ok().map(Cow::Owned),
             _ => None,
@@ -174,19 +176,38 @@ impl<'a> Val<'a> {
         self.as_str().map(Cow::into_owned)
     }
 
+    /// A string as content, which must never be dropped: half a surrogate pair becomes U+FFFD.
+    pub fn as_text(self) -> Option<Cow<'a, str>> {
+        self.is_string().then(|| self.as_str().or_else(|| read_mended(self.raw()).map(Cow::Owned)))?
+    }
+
     pub fn as_number<T: std::str::FromStr>(self) -> Option<T> {
         str::from_utf8(self.raw()).ok()?.parse().ok()
     }
 
-    /// A typed copy, for reading only: it sorts keys and rounds long numbers.
+    /// A typed copy, for reading only: it sorts keys, rounds long numbers and mends text.
     pub fn to_value(self) -> serde_json::Value {
-        serde_json::from_slice(self.raw()).unwrap_or_default()
+        read_mended(self.raw()).unwrap_or_default()
     }
 
     #[inline]
     fn member(self, entry: &Entry, own: &'a [Entry]) -> Member<'a> {
         let value = Self { text: self.text, span: entry.value, tape: own, indexed: self.indexed - 1 };
         Member { key: entry.key, escaped: entry.key_escaped, value }
+    }
+
+    fn get_from(&self, at: usize, key: &str) -> Self {
+        let mut tape = self.tape.get(at..).unwrap_or_default();
+        while let [entry, rest @ ..] = tape
+            && let Some((own, later)) = rest.split_at_checked(entry.descendants as usize)
+        {
+            let member = self.member(entry, own);
+            if member.is(key) {
+                return member.value;
+            }
+            tape = later;
+        }
+        Self::missing()
     }
 
     #[cold]
@@ -208,6 +229,11 @@ impl<'a> Val<'a> {
     }
 }
 
+#[inline]
+fn has_escape(text: &[u8]) -> bool {
+    memchr::memchr(b'\\', text).is_some()
+}
+
 impl<'a> Member<'a> {
     /// The key, as a string value.
     pub fn key(self) -> Val<'a> {
@@ -220,6 +246,12 @@ impl<'a> Member<'a> {
             true => self.key().is(name),
             false => self.key.range().len() == name.len() + 2 && self.unquoted() == name.as_bytes(),
         }
+    }
+
+    /// Whether the key is ASCII with no escape, and so resembles only names of its own length.
+    #[inline]
+    pub fn is_plain(self) -> bool {
+        !self.escaped && self.unquoted().is_ascii()
     }
 
     /// Whether a parser that ignores case, as Go's does, would take this key for the ASCII `name`.
@@ -245,7 +277,7 @@ impl<'a> Member<'a> {
     }
 
     #[inline]
-    fn unquoted(self) -> &'a [u8] {
+    pub(in crate::wire) fn unquoted(self) -> &'a [u8] {
         self.value.text.get(self.key.start as usize + 1..self.key.end as usize - 1).unwrap_or_default()
     }
 }

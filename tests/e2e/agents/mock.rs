@@ -76,6 +76,8 @@ pub struct World {
     pub seen: Vec<(HeaderMap, Value, String)>,
     /// Each task, with the updates that a stream would have carried. `null` ends a stream.
     tasks: Vec<(Value, Vec<Value>)>,
+    /// How the next polls fail, last first: a JSON-RPC code, or an HTTP status.
+    pub failing_polls: Vec<i64>,
 }
 
 impl Agent {
@@ -101,7 +103,14 @@ impl Agent {
             (card["url"], card["protocolVersion"]) = (url.into(), "0.3.0".into());
         }
         let card_path = kind.pick("/agent/.well-known/agent-card.json", "/.well-known/agent.json");
-        let world = watch::Sender::new(World { kind, card, card_path, seen: Vec::new(), tasks: Vec::new() });
+        let world = watch::Sender::new(World {
+            kind,
+            card,
+            card_path,
+            seen: Vec::new(),
+            tasks: Vec::new(),
+            failing_polls: Vec::new(),
+        });
         let served = Arc::new(world.clone());
         let server = tokio::spawn(async move {
             let mut connections = tokio::task::JoinSet::new();
@@ -157,6 +166,7 @@ async fn respond(world: Arc<watch::Sender<World>>, request: Request<Incoming>) -
         outcome = match method.filter(|_| proper) {
             Some(1 | 3) if !kind.streams => Err(-32004),
             Some(0 | 1) => world.receive(&params["message"]),
+            Some(2) if !world.failing_polls.is_empty() => Err(world.failing_polls.pop().unwrap()),
             Some(method) => world.look_up(&params["id"], method == 4),
             None => Err(-32601),
         };
@@ -164,6 +174,7 @@ async fn respond(world: Arc<watch::Sender<World>>, request: Request<Incoming>) -
     let reply = move |result: &Value| json!({"jsonrpc": "2.0", "id": id, "result": result});
     let (first, follow) = match outcome {
         Ok(outcome) => outcome,
+        Err(status @ 400..) => return Ok(whole(status as u16, &Value::Null)),
         Err(code) => {
             let error =
                 json!({"jsonrpc": "2.0", "id": request["id"], "error": {"code": code, "message": "No."}});
@@ -192,7 +203,7 @@ async fn respond(world: Arc<watch::Sender<World>>, request: Request<Incoming>) -
                     (world.tasks[task].1[at].clone(), Some((task, at + 1)))
                 }
             };
-            let frame = Frame::data(Bytes::from(format!("data: {}\r\n\r\n", reply(&event))));
+            let frame = Frame::data(Bytes::from(format!("data: {}\r\n\r\n", written(&reply(&event)))));
             (!event.is_null()).then_some((Ok(frame), (None, follow)))
         }
     });
@@ -252,6 +263,7 @@ impl World {
                     .for_each(|part| self.add(index, part.clone()));
                 self.set_status(index, "completed", "");
             }
+            _ if text.starts_with('{') => self.play(index, &serde_json::from_str(text).unwrap()),
             _ => self.complete(index, text),
         }
         Ok((task, Some((index, 0))))
@@ -274,14 +286,28 @@ impl World {
         self.set_status(index, "completed", "");
     }
 
+    /// Sends the `chunks` of a script, and ends in its `state` with its `message`.
+    fn play(&mut self, index: usize, script: &Value) {
+        script["chunks"].as_array().unwrap().iter().for_each(|chunk| self.add_chunk(index, chunk));
+        let text = |key: &str, usual| script[key].as_str().unwrap_or(usual);
+        self.set_status(index, text("state", "completed"), text("message", ""));
+    }
+
     fn add(&mut self, index: usize, part: Value) {
-        let artifacts = &mut self.tasks[index].0["artifacts"];
-        let (chunk, append) = (json!({"artifactId": "a", "parts": [part]}), artifacts[0].is_object());
-        match append {
-            true => artifacts[0]["parts"].as_array_mut().unwrap().push(part),
-            false => *artifacts = json!([chunk]),
+        self.add_chunk(index, &json!({"artifactId": "a", "parts": [part]}));
+    }
+
+    fn add_chunk(&mut self, index: usize, chunk: &Value) {
+        let artifacts = self.tasks[index].0["artifacts"].as_array_mut().unwrap();
+        let known = artifacts.iter().position(|known| known["artifactId"] == chunk["artifactId"]);
+        match known {
+            Some(at) => {
+                let parts = artifacts[at]["parts"].as_array_mut().unwrap();
+                parts.extend_from_slice(chunk["parts"].as_array().unwrap());
+            }
+            None => artifacts.push(chunk.clone()),
         }
-        self.publish(index, "artifact", json!({"artifact": chunk, "append": append}));
+        self.publish(index, "artifact", json!({"artifact": chunk, "append": known.is_some()}));
     }
 
     fn set_status(&mut self, index: usize, state: &str, said: &str) {
@@ -304,11 +330,17 @@ impl World {
     }
 }
 
+/// No Rust string holds half a surrogate pair, so these words stand for the halves.
+fn written(json: &Value) -> String {
+    json.to_string().replace("<high>", r"\ud83d").replace("<low>", r"\ude00")
+}
+
 fn whole(status: u16, body: &Value) -> Response {
     let response = http::Response::builder().status(status).header("content-type", "application/json");
-    response.body(Full::from(body.to_string()).boxed_unsync()).unwrap()
+    response.header("a2a-extensions", "urn:applied").body(Full::from(written(body)).boxed_unsync()).unwrap()
 }
 
 fn events(body: UnsyncBoxBody<Bytes, Infallible>) -> Response {
-    http::Response::builder().header("content-type", "text/event-stream").body(body).unwrap()
+    let response = http::Response::builder().header("content-type", "text/event-stream");
+    response.header("x-a2a-extensions", "urn:streamed").body(body).unwrap()
 }

@@ -1,5 +1,6 @@
 //! A2A agents as upstreams.
 
+mod credentials;
 mod mock;
 mod proxy;
 mod tools;

@@ -1,6 +1,8 @@
 //! An agent for A2A clients.
 
 use super::*;
+use crate::traces::collector::{Collector, assert_span, traceparent};
+use crate::traces::{PARENT, TRACE};
 
 /// A raw A2A client of one version.
 struct Caller {
@@ -304,4 +306,51 @@ async fn argument_rules_and_the_audit_log_cover_an_a2a_client() {
         2,
         "{log}"
     );
+}
+
+#[tokio::test]
+async fn an_agent_continues_the_trace_of_an_a2a_client_and_of_an_mcp_client() {
+    let collector = Collector::start().await;
+    let (agent, gateway) = over(Kind::CURRENT, &(two_callers() + &collector.config(""))).await;
+    let mut alice = Caller::new(&gateway, Kind::CURRENT, "alice");
+    alice.headers.insert("traceparent", PARENT.parse().unwrap());
+    alice.send("private words", &[]).await.result();
+    send(&gateway.client(Modern).key("alice").header("traceparent", PARENT), "private words").await.text();
+
+    let (spans, seen) = (collector.spans(gateway, "tools/call").await, agent.world.borrow().seen.clone());
+    assert_eq!(spans.len(), 4);
+    for (at, api) in ["a2a", "mcp"].into_iter().enumerate() {
+        let (sent, served) = (&spans[2 * at], &spans[2 * at + 1]);
+        assert_span(served, json!({"name": "tools/call up__send", "trace": TRACE, "toolcrib.api": api}));
+        assert_span(sent, json!({"kind": "CLIENT", "parent": served["id"], "mcp.protocol.version": null}));
+        assert_eq!(seen[at].0["traceparent"], traceparent(sent));
+    }
+    assert_lacks(&collector.state.lock().raw, "private");
+}
+
+#[tokio::test]
+async fn argument_rules_see_broken_text_and_either_spelling_of_an_id() {
+    let rules = "message.not.pattern = 'SECRET', context_id.const = 'ours'";
+    let role = format!("[roles.r]\nallow = ['agent:up']\narguments.up__send.properties = {{ {rules} }}");
+    let (agent, gateway) = over(Kind::CURRENT, &(key_table("alice", &["r"]) + &role)).await;
+    let alice = Caller::new(&gateway, Kind::CURRENT, "alice");
+    let broken = alice.request(SEND, alice.saying("SECRET half", &[])).to_string().replace("half", r"\ud83d");
+    assert_has(&alice.post("/a2a/up", broken).finish().await.raw, "arguments are not allowed");
+    let mut both = alice.saying("x", &[]);
+    both["message"]["parts"][0]["data"] = "SECRET".into();
+    assert_has(&alice.call(SEND, both).await.raw, "arguments are not allowed");
+    let (ours, other) = (json!("ours"), json!("other"));
+    for (camel, why) in [(&Value::Null, "arguments are not allowed"), (&ours, "Give only one")] {
+        assert_has(&alice.send("x", &[("contextId", camel), ("context_id", &other)]).await.raw, why);
+    }
+    assert!(agent.seen().is_empty());
+    alice.send("x", &[("context_id", &ours)]).await.result();
+}
+
+#[tokio::test]
+async fn a_response_names_the_extensions_that_the_agent_applied() {
+    let (_agent, gateway) = over(Kind::CURRENT, &two_callers()).await;
+    let alice = Caller::new(&gateway, Kind::CURRENT, "alice");
+    assert_eq!(alice.send("x", &[]).await.header("a2a-extensions"), "urn:applied");
+    assert_eq!(alice.call(STREAM, alice.saying("x", &[])).await.header("x-a2a-extensions"), "urn:streamed");
 }

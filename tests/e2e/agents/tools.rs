@@ -58,12 +58,15 @@ async fn artifacts_and_messages_become_content_and_failed_tasks_are_errors() {
                 (chat.text(), &chat.result()["structuredContent"]["task_id"]),
                 ("hello", &Value::Null)
             );
-            let content = json!([
+            let mut content = json!([
                 {"type": "text", "text": r#"{"rain":true}"#},
                 {"type": "image", "data": "AAAA", "mimeType": "image/png"},
                 {"type": "resource", "resource": {"uri": "attachment:a%20b.pdf", "blob": "BBBB"}},
                 {"type": "resource_link", "uri": "https://example.com/map", "name": "map"},
             ]);
+            for (at, name) in ["result", "result", "a b.pdf", "map"].into_iter().enumerate() {
+                content[at]["_meta"] = json!({"toolcrib/artifact": name});
+            }
             assert_eq!(send(&client, "files").await.result()["content"], content);
             for end in ["failed", "rejected"] {
                 let failed = send(&client, end).await;
@@ -235,4 +238,91 @@ async fn an_agent_gives_and_takes_references() {
         send(&client, first.string_at("/result/content/1/uri")).await;
         assert_eq!(agent.seen().iter().filter(|seen| seen.to_string().contains(&data)).count(), 2);
     }
+}
+
+fn chunk(name: &str, texts: &[&str]) -> Value {
+    let parts: Vec<_> = texts.iter().map(|text| json!({"text": text})).collect();
+    json!({"artifactId": name, "name": name, "parts": parts})
+}
+
+fn shown(answer: &Answer) -> &str {
+    answer.string_at("/result/structuredContent/text")
+}
+
+#[tokio::test]
+async fn parts_stay_apart_chunks_are_joined_and_artifacts_keep_their_names() {
+    each(&Kind::ALL, async |kind| {
+        let (_agent, gateway) = over(kind, "").await;
+        let client = gateway.connect(Modern).await;
+        let cut = |pieces: &[&str]| pieces.iter().map(|piece| chunk("a", &[piece])).collect();
+        for (chunks, text) in [
+            (vec![chunk("a", &["Total: 12", "34 rows"])], "Total: 12\n34 rows"),
+            (cut(&["To", "tal:", " 12", "34"]), "Total: 1234"),
+            (cut(&["12", "34"]), if kind.streams { "1234" } else { "12\n34" }),
+            (cut(&["A", " <high>", "<low> and <high>"]), "A \u{1f600} and \u{fffd}"),
+            (vec![chunk("revenue", &["12"]), chunk("cost", &["7"])], "revenue:\n12\ncost:\n7"),
+        ] {
+            assert_eq!(shown(&send(&client, &json!({"chunks": chunks}).to_string()).await), text);
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn only_artifacts_are_stored_each_under_its_name() {
+    let (_agent, gateway) = over(Kind::CURRENT, "results.inline_limit = '2KiB'").await;
+    let client = gateway.client(Modern).capabilities(json!({}));
+    let (rows, said) = (json!(vec![7; 3000]).to_string(), "Is that all? ".repeat(50));
+    let file = |name| json!({"raw": "QUFB".repeat(1000), "filename": name});
+    let files = json!({"artifactId": "f", "parts": [file("north.csv"), file("south.csv")]});
+    for end in ["completed", "input-required", "failed"] {
+        let script = json!({"chunks": [chunk("rows", &[&rows]), files], "state": end, "message": said});
+        let answer = send(&client, &script.to_string()).await;
+        let stored = &answer.result()["structuredContent"]["stored"];
+        assert_eq!(column(stored, "name"), ["rows", "north.csv", "south.csv"]);
+        let uris = column(stored, "uri");
+        assert_eq!(uris, crate::references::links(&answer));
+        assert_eq!(client.read(&uris[0]).await.string_at("/result/contents/0/text"), rows);
+        for part in ["rows:\n[7,7,", &uris[0], "north.csv", &uris[2], &said] {
+            assert_has(shown(&answer), part);
+        }
+        assert_eq!(shown(&answer).ends_with(task_id(&answer)), end != "completed");
+        assert_has(&answer.result()["content"].to_string(), &said);
+    }
+}
+
+#[tokio::test]
+async fn a_failed_poll_never_cancels_the_task() {
+    let (agent, gateway) = over(Kind { streams: false, ..Kind::CURRENT }, "").await;
+    let client = gateway.connect(Modern).await;
+    agent.world.send_modify(|world| world.failing_polls = vec![-32603, 503, -32603]);
+    assert_eq!(send(&client, "fine").await.text(), "fine");
+
+    agent.world.send_modify(|world| world.failing_polls = vec![-32602]);
+    let lost = send(&client, "hold").await;
+    assert_has(lost.failure(), "(code -32602)");
+    assert_has(lost.failure(), task_id(&lost));
+    assert_eq!(state(&client.call("up__get_task", json!({"task_id": task_id(&lost)})).await), "working");
+    assert!(agent.seen().iter().all(|seen| seen["method"] != "CancelTask"));
+}
+
+#[tokio::test]
+async fn a_task_whose_polls_keep_failing_comes_back_with_the_last_error() {
+    let (agent, gateway) = over(Kind { streams: false, ..Kind::CURRENT }, "upstreams.up.wait = '2s'").await;
+    let client = gateway.connect(Modern).await;
+    agent.world.send_modify(|world| world.failing_polls = vec![401; 100]);
+    let refused = send(&client, "hold").await;
+    assert_has(refused.failure(), "HTTP 401");
+
+    agent.world.send_modify(|world| (world.failing_polls, world.seen) = Default::default());
+    let (dead, ()) = tokio::join!(send(&client, "hold"), async move {
+        until("a poll", async || agent.seen().len() > 1).await;
+        drop(agent);
+    });
+    for lost in [refused, dead] {
+        assert_eq!((state(&lost), lost.failed()), ("unknown", true));
+        assert_has(shown(&lost), "Upstream \"up\"");
+        assert_has(shown(&lost), task_id(&lost));
+    }
+    gateway.until_logged("lost track of a task").await;
 }

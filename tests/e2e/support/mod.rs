@@ -22,7 +22,7 @@ pub use exchange::{Answer, Exchange};
 pub use gateway::{Gateway, Setup, key_table, signal, two_callers};
 pub use guard::Guard;
 pub use matrix::{each, each_pair};
-pub use mock::{Cancel, Mock, Probe, Wire, Wire::*, tool};
+pub use mock::{Cancel, Mock, Outage, Probe, Wire, Wire::*, tool};
 pub use proxy::Proxy;
 pub use upload::Upload;
 

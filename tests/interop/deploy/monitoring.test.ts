@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { parse, stringify } from "yaml";
 import { connect } from "../clients/peer.ts";
+import { redis } from "../support/fleet.ts";
 import { serve } from "../support/gateway.ts";
 import { eventually, scratch, start } from "../support/process.ts";
 import { fixture } from "../support/servers.ts";
@@ -23,7 +24,10 @@ test("promtool accepts the config, and each alert fires on its fault", async () 
 test("every query of the Grafana dashboard and of the alerts finds series", async (t) => {
   const upstream = await fixture("legacy");
   t.after(upstream.stop);
+  const { cluster, stop } = await redis();
+  t.after(stop);
   const gateway = await serve({
+    cluster,
     upstreams: { up: { url: upstream.url } },
     auth: { keys: { ci: { sha256: createHash("sha256").update("key").digest("hex"), roles: ["all"] } } },
     roles: { all: { allow: ["*"] } },
@@ -39,7 +43,7 @@ test("every query of the Grafana dashboard and of the alerts finds series", asyn
   await assert.rejects(connect("legacy", { url: gateway.url, key: "wrong" }));
 
   const folder = scratch();
-  const job = { job_name: "toolcrib", static_configs: [{ targets: [new URL(gateway.admin).host] }] };
+  const job = { job_name: "kubernetes-pods", static_configs: [{ targets: [new URL(gateway.admin).host] }] };
   const config = join(folder, "prometheus.yml");
   writeFileSync(config, stringify({ global: { scrape_interval: "500ms" }, scrape_configs: [job] }));
   const args = [`--config.file=${config}`, `--storage.tsdb.path=${folder}`, "--web.listen-address=127.0.0.1:0"];
@@ -54,7 +58,7 @@ test("every query of the Grafana dashboard and of the alerts finds series", asyn
 
   const panels: { targets: { expr: string }[] }[] = read("grafana/toolcrib.json").panels;
   const charts = expressions(panels.flatMap(({ targets }) => targets)).map((query) =>
-    query.replaceAll("$job", "toolcrib").replace(/\$__(rate_interval|range)/g, "5m"),
+    query.replaceAll("$job", job.job_name).replace(/\$__(rate_interval|range)/g, "5m"),
   );
   // With `bool`, a comparison gives its series whether or not it holds.
   const alerts = expressions(read("prometheus/alerts.yml").groups[0].rules).map((query) =>

@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { parse } from "smol-toml";
 import { parseAllDocuments } from "yaml";
+import { redis } from "../support/fleet.ts";
 import { binary } from "../support/gateway.ts";
 import { local, run, scratch } from "../support/process.ts";
 import { everythingOverStdio, fixture } from "../support/servers.ts";
@@ -22,6 +23,7 @@ const SECRETS = {
   AGENT_KEY_SHA256: digest("agent"),
   ADMIN_KEY_SHA256: digest("admin"),
   GITHUB_TOKEN: "token",
+  CLUSTER_SECRET: digest("cluster"),
 };
 const CHART = [
   deploy("helm/toolcrib"),
@@ -32,6 +34,9 @@ const CHART = [
 
 const remote = await fixture("modern");
 after(remote.stop);
+const store = await redis();
+after(store.stop);
+const REDIS = { TOOLCRIB__CLUSTER__REDIS_URL: store.cluster.redis_url };
 
 const settings = [...readFileSync(local("../../Dockerfile"), "utf8").matchAll(/^ENV (.*)$/gm)].map(([, line]) => line);
 const image: Variables = Object.fromEntries(settings[0].split(" ").map((pair) => pair.split("=")));
@@ -49,7 +54,10 @@ test("the schema refuses what the parser would", async () => {
   const wrong = 'server.threads = "many"\nupstreams.a.comand = "x"\nlimits.a.per = "caller"\nauth.keys.a.roles = [1]';
   await assert.rejects(validate(wrong), /keys\.a\.roles\[0\]: .*limits\.a\.per: .*server\.threads: .*'comand'/s);
   await assert.rejects(validate("server.listen = { port = 1 }"), /server\.listen: /);
+  const mistyped = 'server.listen = 8750\nupstreams.a = { command = true, isolation = "shard", timeout = 30 }';
+  await assert.rejects(validate(mistyped), /server\.listen: .*a\.command: .*a\.isolation: .*a\.timeout: /s);
   await validate(`server.threads = "\${THREADS}"\ninclude = ["mcp.json"]`);
+  await validate(`server.max_buffered = 4096\nupstreams.a = { args = [80], env.A = true, isolation = "\${HOW}" }`);
 });
 
 test("Compose", async () => {
@@ -58,7 +66,10 @@ test("Compose", async () => {
     return JSON.parse(await output("docker-compose", args, SECRETS)).services.toolcrib;
   };
   const { volumes, environment } = await service("compose.yaml");
-  await loads(readFileSync(join(volumes[0].source, "config.toml"), "utf8"), { ...image, ...environment });
+  const config = readFileSync(join(volumes[0].source, "config.toml"), "utf8");
+  await loads(config, { ...image, ...environment });
+  const clustered = await service("compose.yaml", "compose.cluster.yaml");
+  await loads(config, { ...image, ...clustered.environment, ...REDIS });
 });
 
 test("the Helm chart", async () => {
@@ -68,9 +79,18 @@ test("the Helm chart", async () => {
   assert.ok(JSON.parse(variables.TOOLCRIB__SERVER__ALLOWED_HOSTS).includes("mcp-toolcrib.default.svc"));
   await loads(ConfigMap.data["config.toml"], variables);
 
-  const everything = "--set=stateClaim=state,env[0].name=A,ingress.className=nginx";
-  const full = await manifests(await output("helm", ["template", ...CHART, everything]));
-  assert.deepEqual(Object.keys(full).sort(), ["ConfigMap", "Deployment", "Ingress", "Service"]);
+  await assert.rejects(output("helm", ["template", ...CHART, "--set=replicas=3"]), /needs `cluster.secret`/);
+  const everything = "--set=replicas=3,cluster.secret=redis,stateClaim=state,env[0].name=A,ingress.className=nginx";
+  const fleet = await manifests(await output("helm", ["template", ...CHART, everything]));
+  assert.deepEqual(Object.keys(fleet).sort(), ["ConfigMap", "Deployment", "Ingress", "PodDisruptionBudget", "Service"]);
+  await loads(ConfigMap.data["config.toml"], {
+    ...variablesOf(fleet.Deployment.spec.template.spec.containers[0]),
+    ...REDIS,
+    TOOLCRIB__CLUSTER__SECRET: store.cluster.secret,
+  });
+  const lock = local("../e2e/fixtures/format-1.lock");
+  const pinned = await manifests(await output("helm", ["template", ...CHART, `--set-file=lock=${lock}`]));
+  assert.equal(pinned.ConfigMap.data["toolcrib.lock"], readFileSync(lock, "utf8"));
   assert.match(await output("helm", ["template", ...CHART, "--set=podMonitor.enabled=true"]), /kind: PodMonitor/);
 });
 
@@ -90,6 +110,7 @@ test("shell completions", async () => {
   const script = saved("toolcrib.bash", await output(binary, ["completions", "bash"]));
   const complete = `source ${script}; COMP_WORDS=(toolcrib tools --sk) COMP_CWORD=2; _toolcrib toolcrib --sk tools`;
   assert.equal(await output("bash", ["-c", `${complete}; echo "$COMPREPLY"`]), "--skills\n");
+  assert.doesNotMatch(readFileSync(script, "utf8"), /reap-children/);
 });
 
 async function loads(config: string, variables: Variables) {

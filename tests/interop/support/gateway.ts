@@ -12,7 +12,7 @@ export interface Gateway extends Service {
   admin: string;
 }
 
-type Config = Record<string, unknown>;
+export type Config = Record<string, unknown>;
 
 export const binary = resolve(process.env.TOOLCRIB_BIN ?? local("../../target/debug/toolcrib"));
 

@@ -18,6 +18,7 @@
  * @typedef {object} Status
  * @property {string} version
  * @property {string} url
+ * @property {string | null} reload_error Why the last reload was refused, if it was.
  * @property {number} tools
  * @property {number} groups
  * @property {number} skills

@@ -3,7 +3,7 @@
 /** @typedef {Node | string | false | null} Child */
 
 /** Controls, and what would hide or reorder text. */
-const UNSEEN = /(?![\n\t\r])[\p{Cc}\p{Cf}]/gu;
+const UNSEEN = /(?![\n\t\r])[\p{Cc}\p{Cf}\p{Default_Ignorable_Code_Point}]/gu;
 const PAGE = 100;
 
 /**

@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { groups, skills, tools } from "./catalog.js";
-import { count, fill, h, link, notices, number } from "./dom.js";
+import { count, fill, h, link, notices, number, refresh } from "./dom.js";
 import { overview } from "./overview.js";
 import { viewAs } from "./view.js";
 import { withheld } from "./withheld.js";
@@ -30,7 +30,7 @@ const PAGES = [
   },
 ];
 
-const [nav, main, health] = ["nav", "main", "#health"].map(
+const [nav, main, health, banner] = ["nav", "main", "#health", "#banner"].map(
   (selector) => /** @type {HTMLElement} */ (document.querySelector(selector)),
 );
 const tabs = PAGES.map((page) => ({ ...page, anchor: link(`#${page.id}`, page.title), badge: h("span", "badge") }));
@@ -79,6 +79,8 @@ async function open(status) {
 
 /** @param {Status} status */
 function showHealth(status) {
+  const refusal = status.reload_error && `The config was not reloaded, so the old one stays. ${status.reload_error}`;
+  refresh(banner, refusal && h("p", "notice bad", refusal));
   for (const { badge, size } of tabs) fill(badge, size?.(status) ? number(size(status)) : null);
   const state = ["down", "starting"].find((state) => status.upstreams.some((one) => one.state === state)) ?? "up";
   const inState = status.upstreams.filter((upstream) => upstream.state === state).length;

@@ -24,6 +24,7 @@ export async function viewAs(status, query) {
     history.replaceState(null, "", `#view?${query}`);
     void show();
   };
+  const isOn = (/** @type {string} */ key) => query.getAll(key).some((value) => /^(true|1|yes|)$/i.test(value));
   const [groups, skills] = [catalog.groups, catalog.skills].map((bundles) => bundles.map(({ name }) => name));
   const fields = h(
     "div",
@@ -32,7 +33,7 @@ export async function viewAs(status, query) {
     choice("Path", "path", "Every group", groups, query, set),
     checks("Skills", skills, (name) => listed("skills", name, query, set)),
     checks("Groups", groups, (name) => listed("groups", name, query, set)),
-    checks("Options", ["readonly", "search"], (key) => check(key, query.has(key), (on) => set(key, on ? "true" : ""))),
+    checks("Options", ["readonly", "search"], (key) => check(key, isOn(key), (on) => set(key, on ? "true" : ""))),
   );
   await show();
   return { content: [h("div", "sidebar", card("Declaration", null, fields), result)] };

@@ -18,7 +18,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::protocol::receive;
 use super::state::{Frame, Listener, Peer, Seen, State};
-use super::{Probe, Wire};
+use super::{Outage, Probe, Wire};
 use crate::support::{MODERN, json, routed_name};
 
 type Response = http::Response<UnsyncBoxBody<Bytes, io::Error>>;
@@ -39,10 +39,15 @@ async fn route(state: Arc<State>, request: Request<Incoming>) -> io::Result<Resp
     let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
     let seen = state.see(String::from_utf8_lossy(&body).into(), head.headers.clone());
     state.awake().await;
-    let (probe, call_page) = {
+    let (probe, call_page, outage) = {
         let script = state.script.lock();
-        (script.probe, script.call_page)
+        (script.probe, script.call_page, script.outage)
     };
+    match outage {
+        Some(Outage::Status(status)) => return Ok(page(status, "text/plain", "Out of order")),
+        Some(Outage::Silence) => std::future::pending().await,
+        None => {}
+    }
     match (seen.json["method"].as_str(), probe, call_page) {
         (Some("server/discover"), Probe::PlainNotFound, _) => Ok(page(404, "text/plain", "Not Found")),
         (Some("server/discover"), Probe::Ignore, _) => std::future::pending().await,

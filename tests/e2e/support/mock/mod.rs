@@ -19,7 +19,7 @@ use parking_lot::MutexGuard;
 use tokio::net::TcpSocket;
 use tokio_util::sync::CancellationToken;
 
-pub use script::{Probe, Script, Wire, tool};
+pub use script::{Outage, Probe, Script, Wire, tool};
 pub use state::{Cancel, Record, Seen};
 
 use super::{Value, json, until};

@@ -134,7 +134,10 @@ impl Call {
                     json!({"skill": {"uri": uri, "frontmatter": frontmatter, "resources": "dynamic"}}),
                 ))
             }
-            ("tools/call", _) => tools::call(self).await,
+            ("tools/call", _) => {
+                self.state.record.lock().ran.push(params.clone());
+                tools::call(self).await
+            }
             ("resources/read", _) => self.read(uri).await,
             ("prompts/get", _) => {
                 let text = match params["name"].as_str() {

@@ -60,6 +60,13 @@ pub enum Probe {
     Ignore,
 }
 
+/// What a sick HTTP server does with every request.
+#[derive(Debug, Clone, Copy)]
+pub enum Outage {
+    Status(u16),
+    Silence,
+}
+
 #[derive(Clone)]
 pub struct Script {
     pub tools: Vec<Value>,
@@ -89,6 +96,7 @@ pub struct Script {
     pub line_end: &'static str,
     /// An HTTP status and a page with which to answer every tool call.
     pub call_page: Option<(u16, &'static str)>,
+    pub outage: Option<Outage>,
     /// More arguments for its child.
     pub args: Vec<String>,
     /// What its child writes to stderr before it exits, on its first message.
@@ -122,6 +130,7 @@ impl Script {
             preamble: "",
             line_end: "\n",
             call_page: None,
+            outage: None,
             args: Vec::new(),
             dying_words: None,
         }

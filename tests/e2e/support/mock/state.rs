@@ -33,6 +33,8 @@ pub struct State {
 #[derive(Default, Clone)]
 pub struct Record {
     pub seen: Vec<Seen>,
+    /// The parameters of each tool call that ran. One on a forgotten session is only seen.
+    pub ran: Vec<Value>,
     pub complaints: Vec<String>,
     pub cancels: Vec<Cancel>,
     /// The arguments and environment of each process that started.

@@ -1,32 +1,44 @@
 //! Large results, kept until they expire. None is dropped early, so a reference holds for as long as it says.
 
-use std::collections::BTreeMap;
+mod memory;
+mod shared;
+
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::{Down, Redis, Sealer, unix_time};
 
 /// What an entry takes besides its content.
 const OVERHEAD: usize = 512;
 
 #[derive(Default)]
-pub struct Results(Mutex<Shelf>);
-
-#[derive(Default)]
-struct Shelf {
-    entries: BTreeMap<ResultId, Arc<Stored>>,
-    size: usize,
+pub struct Results {
+    memory: Mutex<memory::Shelf>,
+    shared: Option<shared::Shelf>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Stored {
     pub owner: Arc<str>,
     /// The owner's, when it made the call.
     pub roles: Vec<String>,
     pub mime_type: String,
     /// Text, or a file in base64.
+    #[serde(skip)]
     pub content: String,
     pub is_file: bool,
+}
+
+/// How many bytes the store may hold.
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub in_all: usize,
+    /// A caller who has nothing stored may go past this.
+    pub for_one: usize,
 }
 
 /// It holds its own expiry, so that an expired result can be told from an unknown one with nothing kept.
@@ -37,34 +49,29 @@ pub struct ResultId {
 }
 
 impl Results {
-    /// Keeps all of `entries`, or none if they would take the store past `capacity`.
-    pub fn put(&self, entries: Vec<(ResultId, Stored)>, capacity: usize) -> bool {
-        let size: usize = entries.iter().map(|(_, stored)| stored.size()).sum();
-        let mut shelf = self.swept();
-        let fits = shelf.size + size <= capacity;
-        if fits {
-            shelf.size += size;
-            shelf.entries.extend(entries.into_iter().map(|(id, stored)| (id, Arc::new(stored))));
-        }
-        fits
+    pub fn on_redis(redis: Arc<Redis>, sealer: Arc<Sealer>) -> Self {
+        Self { shared: Some(shared::Shelf { redis, sealer }), ..Self::default() }
     }
 
-    pub fn get(&self, id: ResultId) -> Option<Arc<Stored>> {
-        self.swept().entries.get(&id).cloned()
+    /// Keeps all of the entries of one `owner`, or none.
+    pub async fn put(&self, owner: &Arc<str>, entries: Vec<(ResultId, Stored)>, room: Room) -> bool {
+        match &self.shared {
+            Some(shelf) => shelf.put(owner, entries, room).await.unwrap_or(false),
+            None => self.memory.lock().put(owner, entries, room),
+        }
+    }
+
+    pub async fn get(&self, id: ResultId) -> Result<Option<Arc<Stored>>, Down> {
+        match &self.shared {
+            _ if id.has_expired() => Ok(None),
+            Some(shelf) => Ok(shelf.get(id).await?.map(Arc::new)),
+            None => Ok(self.memory.lock().get(id)),
+        }
     }
 
     /// Frees what has expired.
     pub fn sweep(&self) {
-        drop(self.swept());
-    }
-
-    fn swept(&self) -> parking_lot::MutexGuard<'_, Shelf> {
-        let mut shelf = self.0.lock();
-        while let Some(oldest) = shelf.entries.first_entry().filter(|oldest| oldest.key().has_expired()) {
-            let size = oldest.remove().size();
-            shelf.size -= size;
-        }
-        shelf
+        self.memory.lock().sweep();
     }
 }
 
@@ -77,7 +84,7 @@ impl Stored {
 impl ResultId {
     /// An id grants nothing, so it needs only to be unique.
     pub fn new(ttl: Duration) -> Self {
-        Self { expires_ms: now_ms() + ttl.as_millis() as u64, random: fastrand::u64(..) }
+        Self { expires_ms: (unix_time() + ttl).as_millis() as u64, random: fastrand::u64(..) }
     }
 
     pub fn parse(text: &str) -> Option<Self> {
@@ -88,7 +95,11 @@ impl ResultId {
     }
 
     pub fn has_expired(self) -> bool {
-        self.expires_ms <= now_ms()
+        self.left_ms() == 0
+    }
+
+    fn left_ms(self) -> u64 {
+        self.expires_ms.saturating_sub(unix_time().as_millis() as u64)
     }
 }
 
@@ -96,8 +107,4 @@ impl fmt::Display for ResultId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:012x}{:016x}", self.expires_ms, self.random)
     }
-}
-
-fn now_ms() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
 }

@@ -1,0 +1,132 @@
+//! Budgets and caps that all replicas draw on, in one round trip to Redis for a call.
+//!
+//! The replica's own [`Ledger`] follows what Redis says. So it can go on from there while Redis is down, refuse a
+//! flood without asking, and put back what Redis has lost.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
+use redis::Script;
+
+use super::ledger::{self, Terms};
+use super::{Draws, Ledger, Refusal};
+use crate::store::{Down, Redis};
+
+/// How long a place outlasts a replica that was killed.
+const LEASE_MS: u64 = 5000;
+/// Lua's numbers come back as 64-bit integers.
+const MAX_DEBT: u64 = 1 << 62;
+
+static TAKE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("take.lua")));
+
+/// Renews the place that each name has under each cap. A lease of zero gives it up.
+static RENEW: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        "local time, lease = redis.call('TIME'), tonumber(ARGV[1])
+         for index, cap in ipairs(KEYS) do
+           if lease == 0 then
+             redis.call('ZREM', cap, ARGV[index + 1])
+           else
+             redis.call('ZADD', cap, time[1] * 1e6 + time[2] + lease * 1e3, ARGV[index + 1])
+             redis.call('PEXPIRE', cap, lease)
+           end
+         end",
+    )
+});
+
+pub struct SharedLimits {
+    redis: Arc<Redis>,
+    /// The caps of each running call. Renewing puts back a place that Redis has lost.
+    held: Mutex<HashMap<u64, Vec<String>>>,
+}
+
+/// A call's places among all replicas, until it is dropped.
+pub struct Lease {
+    limits: Arc<SharedLimits>,
+    call: u64,
+    caps: Vec<String>,
+}
+
+/// One call's attempts.
+pub struct Ticket {
+    pub call: u64,
+    /// For how long it has waited, if it may go on waiting.
+    pub waited: Option<Duration>,
+}
+
+impl SharedLimits {
+    pub fn new(redis: Arc<Redis>) -> Arc<Self> {
+        Arc::new(Self { redis, held: Mutex::default() })
+    }
+
+    /// Takes all of `draws`, or nothing.
+    pub async fn take(
+        self: &Arc<Self>,
+        ledger: &Ledger,
+        draws: &Draws<'_>,
+        Ticket { call, waited }: Ticket,
+    ) -> Result<Result<Option<Lease>, Refusal>, Down> {
+        let (now, budgets) = (SystemTime::now(), &draws.budgets);
+        let mut debts = ledger.debts(budgets, now);
+        if let Some(refusal) = ledger::refusal(budgets, &debts, now) {
+            return Ok(Err(refusal));
+        }
+        let mut script = TAKE.arg(budgets.len());
+        script.arg(call).arg(LEASE_MS).arg(waited.map_or(-1, |waited| waited.as_micros() as i64));
+        for (budget, debt) in budgets.iter().zip(&debts) {
+            let Terms { cost, allowance, day, .. } = Terms::of(budget.measure, now);
+            let (number, left) = day.unwrap_or_default();
+            script.key(self.redis.key(format_args!("budget:{:016x}:{number}", budget.key)));
+            script.arg(cost).arg(allowance.min(MAX_DEBT)).arg(debt).arg(left.div_ceil(1_000_000));
+        }
+        let caps: Vec<_> =
+            draws.caps.iter().map(|cap| self.redis.key(format_args!("cap:{:016x}", cap.key))).collect();
+        draws.caps.iter().for_each(|cap| _ = script.arg(cap.in_flight));
+        caps.iter().for_each(|cap| _ = script.key(cap).key(format!("{cap}:next")));
+        // Made first, since the places may be taken even if this future is dropped.
+        let mut lease = (!caps.is_empty()).then(|| Lease { limits: self.clone(), call, caps });
+
+        let (taken, full, shared): (bool, usize, Vec<u64>) = self.redis.run(&script).await?;
+        debts = shared.into();
+        ledger.adopt(budgets, &debts, taken, now);
+        if taken {
+            lease.iter().for_each(|lease| _ = self.held.lock().insert(call, lease.caps.clone()));
+            return Ok(Ok(lease));
+        }
+        lease.iter_mut().for_each(|lease| lease.caps.clear());
+        let cap = || full.checked_sub(1).and_then(|full| draws.caps.get(full)).map(Refusal::full);
+        // With no cause, the script's rounding was stricter than the ledger's.
+        Ok(ledger::refusal(budgets, &debts, now).or_else(cap).map_or(Ok(None), Err))
+    }
+
+    /// Never returns.
+    pub async fn keep_places(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(Duration::from_millis(LEASE_MS / 5)).await;
+            let held = self.held.lock().clone();
+            self.renew(held, LEASE_MS).await;
+        }
+    }
+
+    async fn renew(&self, held: HashMap<u64, Vec<String>>, lease_ms: u64) {
+        let mut script = RENEW.arg(lease_ms);
+        for (call, caps) in &held {
+            caps.iter().for_each(|cap| _ = script.key(cap).arg(call));
+        }
+        if !held.is_empty() {
+            drop(self.redis.run::<()>(&script).await);
+        }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let (limits, held) = (self.limits.clone(), (self.call, std::mem::take(&mut self.caps)));
+        limits.held.lock().remove(&self.call);
+        if let (false, Ok(runtime)) = (held.1.is_empty(), tokio::runtime::Handle::try_current()) {
+            runtime.spawn(async move { limits.renew([held].into(), 0).await });
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! Another replica, and the one HTTP/2 connection to it.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use http::{HeaderMap, Request, Uri};
+use hyper::client::conn::http2::{Builder, SendRequest};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::{CONNECTION_WINDOW, MAX_FRAME, PING_EVERY, PING_TIMEOUT, STREAM_WINDOW};
+use super::{Card, Cluster, HELLO, Parcels, ReplicaId, WORK, pack};
+use crate::wire::Rope;
+
+const DIAL_TIMEOUT: Duration = Duration::from_secs(3);
+/// A replica may have left one more card just before it died, but not two.
+const BEATS_OF_THE_LIVING: u8 = 2;
+
+pub struct Replica {
+    pub id: ReplicaId,
+    pub address: SocketAddr,
+    state: Mutex<State>,
+    dialling: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct State {
+    sender: Option<SendRequest<Rope>>,
+    last_beat: u64,
+    /// While it cannot be connected to: the cards that it has left since.
+    failed: Option<u8>,
+    is_leaving: bool,
+}
+
+/// Why a replica gave no answer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Lost {
+    /// Nothing was sent, and what lived on it is lost.
+    Gone,
+    /// Nothing was sent. It is alive, so what lives on it must not be started anew elsewhere.
+    Unreachable,
+    /// The request may have run.
+    Interrupted,
+}
+
+impl Cluster {
+    /// Sends work for the other's [`Handler`](super::Handler).
+    pub async fn send(&self, to: &Replica, headers: HeaderMap, parcel: Rope) -> Result<Parcels, Lost> {
+        self.send_at(to, WORK, headers, parcel).await
+    }
+
+    /// The same, for a question with one answer, which is safe to repeat.
+    pub async fn ask<T: DeserializeOwned>(&self, to: &Replica, question: &impl Serialize) -> Result<T, Lost> {
+        self.ask_at(to, WORK, question).await
+    }
+
+    pub(super) async fn ask_at<T: DeserializeOwned>(
+        &self,
+        to: &Replica,
+        path: &'static str,
+        question: &impl Serialize,
+    ) -> Result<T, Lost> {
+        let ask = async || {
+            let mut parcels =
+                self.send_at(to, path, HeaderMap::new(), pack(question, Rope::default())).await?;
+            parcels.next().await.map(|(answer, _)| answer).map_err(|_| Lost::Interrupted)
+        };
+        match ask().await {
+            Err(Lost::Interrupted) => {
+                to.disconnect();
+                ask().await
+            }
+            answer => answer,
+        }
+    }
+
+    /// Connects, unless that is done or under way.
+    pub(super) async fn redial(&self, to: &Replica) {
+        match to.dialling.try_lock() {
+            Ok(_turn) if !to.is_connected() => self.dial(to).await,
+            _ => {}
+        }
+    }
+
+    async fn send_at(
+        &self,
+        to: &Replica,
+        path: &'static str,
+        headers: HeaderMap,
+        parcel: Rope,
+    ) -> Result<Parcels, Lost> {
+        let mut request = request(path, parcel);
+        *request.headers_mut() = headers;
+        for _ in 0..2 {
+            match self.sender(to).await?.try_send_request(request).await {
+                Ok(response) if response.status().is_success() => {
+                    return Ok(Parcels::new(response.into_body()));
+                }
+                Ok(_) => break,
+                Err(mut error) => request = error.take_message().ok_or(Lost::Interrupted)?,
+            }
+            to.disconnect();
+        }
+        to.disconnect();
+        Err(Lost::Unreachable)
+    }
+
+    async fn sender(&self, to: &Replica) -> Result<SendRequest<Rope>, Lost> {
+        if let Some(known) = to.standing() {
+            return known;
+        }
+        let _turn = to.dialling.lock().await;
+        if to.standing().is_none() {
+            Box::pin(self.dial(to)).await;
+        }
+        to.standing().unwrap_or(Err(Lost::Unreachable))
+    }
+
+    async fn dial(&self, to: &Replica) {
+        let outcome = timeout(DIAL_TIMEOUT, self.connect(to)).await.unwrap_or_else(|late| Err(late.into()));
+        let (mut state, address) = (to.state.lock(), to.address);
+        match outcome {
+            Ok(sender) => {
+                (state.sender, state.failed) = (Some(sender), None);
+                self.epoch.fetch_add(1, Ordering::Relaxed);
+                tracing::info!(%address, "connected to a replica");
+            }
+            Err(error) if state.failed.is_none() => {
+                state.failed = Some(0);
+                if !state.is_leaving {
+                    tracing::warn!(%address, %error, "lost a replica");
+                }
+            }
+            Err(_) => {}
+        }
+    }
+
+    async fn connect(&self, to: &Replica) -> io::Result<SendRequest<Rope>> {
+        let tcp = TcpStream::connect(to.address).await?;
+        tcp.set_nodelay(true)?;
+        let stream = self.tls.load_full().connector.connect(to.address.ip().into(), tcp).await?;
+        let (mut sender, connection) = Builder::new(TokioExecutor::new())
+            .timer(TokioTimer::new())
+            .keep_alive_interval(PING_EVERY)
+            .keep_alive_timeout(PING_TIMEOUT)
+            .keep_alive_while_idle(true)
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_frame_size(MAX_FRAME)
+            .max_local_error_reset_streams(None)
+            .handshake(TokioIo::new(stream))
+            .await
+            .map_err(io::Error::other)?;
+        tokio::spawn(connection);
+        let hello = sender.send_request(request(HELLO, pack(&self.card(), Rope::default()))).await;
+        let (card, _): (Card, _) = Parcels::new(hello.map_err(io::Error::other)?.into_body()).next().await?;
+        if card.id != to.id {
+            return Err(io::Error::other("another replica has its address"));
+        }
+        to.note(&card);
+        Ok(sender)
+    }
+}
+
+fn request(path: &'static str, parcel: Rope) -> Request<Rope> {
+    let mut request = Request::new(parcel);
+    (*request.method_mut(), *request.uri_mut()) = (http::Method::POST, Uri::from_static(path));
+    request
+}
+
+impl Replica {
+    pub(super) fn new(card: &Card) -> Self {
+        Self { id: card.id, address: card.address, state: Mutex::default(), dialling: Default::default() }
+    }
+
+    pub(super) fn note(&self, card: &Card) {
+        self.state.lock().is_leaving |= card.is_leaving;
+    }
+
+    pub(super) fn note_beat(&self, beat: u64) {
+        let mut state = self.state.lock();
+        if beat > state.last_beat {
+            (state.last_beat, state.failed) = (beat, state.failed.map(|beats| beats.saturating_add(1)));
+            if state.failed == Some(BEATS_OF_THE_LIVING) {
+                let advice = "check the network between replicas, or set cluster.listen";
+                tracing::error!(address = %self.address, advice, "a replica is alive but cannot be reached");
+            }
+        }
+    }
+
+    /// It has just called, so an earlier failure says nothing any more.
+    pub(super) fn note_call(&self) {
+        let mut state = self.state.lock();
+        state.failed = state.failed.filter(|beats| *beats >= BEATS_OF_THE_LIVING);
+    }
+
+    pub(super) fn disconnect(&self) {
+        self.state.lock().sender = None;
+    }
+
+    pub(super) fn is_connected(&self) -> bool {
+        matches!(self.standing(), Some(Ok(_)))
+    }
+
+    pub(super) fn is_unreachable(&self) -> bool {
+        matches!(self.standing(), Some(Err(Lost::Unreachable)))
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.state.lock().failed.is_some()
+    }
+
+    pub(super) fn is_leaving(&self) -> bool {
+        self.state.lock().is_leaving
+    }
+
+    /// `None` if only an attempt to connect can tell.
+    fn standing(&self) -> Option<Result<SendRequest<Rope>, Lost>> {
+        let state = self.state.lock();
+        let failure = |beats| Err(if beats < BEATS_OF_THE_LIVING { Lost::Gone } else { Lost::Unreachable });
+        state.sender.clone().filter(|sender| !sender.is_closed()).map(Ok).or(state.failed.map(failure))
+    }
+}

@@ -1,0 +1,95 @@
+//! `[cluster]`.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+
+use super::error::Fault;
+use super::value::{self, FromText};
+use super::{Config, names};
+
+/// Callers hold tokens that the secret has signed, and could guess a short one from them.
+const MIN_SECRET: usize = 16;
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Cluster {
+    #[serde(deserialize_with = "value::one")]
+    pub redis_url: RedisUrl,
+    /// How long a call waits for Redis before it goes on without.
+    #[serde(default = "usual_timeout", deserialize_with = "value::one")]
+    pub redis_timeout: Duration,
+    /// Signs and encrypts.
+    #[serde(deserialize_with = "value::one")]
+    pub secret: Secret,
+    /// Accepted too, while the secret is being changed.
+    #[serde(default, deserialize_with = "value::many")]
+    pub other_secrets: Vec<Secret>,
+    /// Keeps apart the fleets that share a Redis.
+    #[serde(default = "usual_name")]
+    pub name: String,
+    /// For other replicas. Absent: a free port on the address from which Redis is reached.
+    #[serde(default, deserialize_with = "value::some")]
+    pub listen: Option<SocketAddr>,
+    /// How the others reach that listener, where it is not by its own address.
+    #[serde(default, deserialize_with = "value::some")]
+    pub advertise: Option<SocketAddr>,
+}
+
+#[derive(Debug, Clone)]
+pub struct RedisUrl(pub SecretString);
+
+#[derive(Debug, Clone)]
+pub struct Secret(SecretString);
+
+impl Cluster {
+    /// The one that signs comes first.
+    pub fn secrets(&self) -> impl Iterator<Item = &[u8]> {
+        [&self.secret]
+            .into_iter()
+            .chain(&self.other_secrets)
+            .map(|secret| secret.0.expose_secret().as_bytes())
+    }
+
+    /// Whether they differ in no more than their secrets.
+    pub(super) fn is_same_place(&self, other: &Self) -> bool {
+        let place = |of: &Self| (of.redis_timeout, of.name.clone(), of.listen, of.advertise);
+        place(self) == place(other) && self.redis_url.0.expose_secret() == other.redis_url.0.expose_secret()
+    }
+}
+
+pub(super) fn check(config: &Config) -> Result<(), Fault> {
+    let Some(cluster) = &config.cluster else { return Ok(()) };
+    names::check(&cluster.name).map_err(|message| Fault::at(&["cluster", "name"], message))?;
+    if cluster.advertise.is_some_and(|address| address.ip().is_unspecified() || address.port() == 0) {
+        return Err(Fault::at(&["cluster", "advertise"], "must be an address that others can connect to"));
+    }
+    if cluster.advertise.is_some() && cluster.listen.is_none_or(|address| address.port() == 0) {
+        return Err(Fault::at(&["cluster", "advertise"], "needs cluster.listen, with a port"));
+    }
+    Ok(())
+}
+
+impl FromText for RedisUrl {
+    const EXPECTED: &str = "a URL that starts with redis://, rediss:// or redis+unix://";
+    fn from_text(text: &str) -> Option<Self> {
+        redis::Client::open(text.trim()).ok().map(|_| Self(text.trim().into()))
+    }
+}
+
+impl FromText for Secret {
+    const EXPECTED: &str = "a secret of at least 16 characters, such as `openssl rand -hex 32` prints";
+    fn from_text(text: &str) -> Option<Self> {
+        Some(text.trim()).filter(|text| text.len() >= MIN_SECRET).map(|text| Self(text.into()))
+    }
+}
+
+fn usual_timeout() -> Duration {
+    Duration::from_millis(500)
+}
+
+fn usual_name() -> String {
+    "default".to_owned()
+}

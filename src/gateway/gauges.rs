@@ -1,0 +1,42 @@
+//! The metrics that are read off the gateway when they are asked for.
+
+use super::Gateway;
+
+impl Gateway {
+    /// The metrics page, with its gauges brought up to date.
+    pub fn render_metrics(&self) -> Result<String, String> {
+        let (metrics, mut processes) = (&self.metrics, 0);
+        let snapshot = self.snapshot();
+        for (source, server) in snapshot.policy.sources.iter().zip(&snapshot.directory.catalog.servers) {
+            let (status, sessions) = (source.status(), source.upstream.session_count());
+            let (tools, withheld) = server
+                .listing
+                .as_ref()
+                .map_or((0, 0), |listing| (listing.tools.len(), listing.withheld.len()));
+            for (gauges, value) in [
+                (&metrics.upstream_up, usize::from(status.is_up() && server.listing.is_some())),
+                (&metrics.breakers_open, source.upstream.outages().len()),
+                (&metrics.upstream_tools, tools),
+                (&metrics.withheld_tools, withheld),
+                (&metrics.upstream_sessions, sessions),
+            ] {
+                gauges.with_label_values(&[source.upstream.name()]).set(value as i64);
+            }
+            metrics
+                .breaker_trips
+                .with_label_values(&[source.upstream.name()])
+                .inc_by(source.upstream.take_trips());
+            processes += if source.upstream.is_child() { sessions } else { 0 };
+        }
+        metrics.last_reload_successful.set(self.reload_error().is_none().into());
+        metrics.processes.set(processes as i64);
+        metrics.client_sessions.set(self.peers.len() as i64);
+        metrics.parked_calls.set(self.parking.len() as i64);
+        metrics.requests_in_progress.set(self.load.requests() as i64);
+        metrics.buffered_bytes.set(self.load.bytes() as i64);
+        let census = self.cluster.get().map(|cluster| cluster.census()).unwrap_or_default();
+        metrics.cluster.others.iter().zip(census).for_each(|(gauge, count)| gauge.set(count as i64));
+        metrics.cluster.redis_up.set(self.redis.as_ref().is_some_and(|redis| redis.is_up()).into());
+        metrics.render().map_err(|error| error.to_string())
+    }
+}

@@ -1,0 +1,65 @@
+//! A legacy session across replicas. Those that are there hear of each change, and Redis tells those that come later.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use futures_util::future::join_all;
+
+use super::Via;
+use crate::cluster::Cluster;
+use crate::gateway::peers::Peer;
+use crate::gateway::{Gateway, Incoming};
+use crate::generator::Step;
+use crate::store::{Fact, Recalled, Sessions};
+use crate::wire::meta::LogLevel;
+use crate::wire::{self, Method};
+
+pub async fn note(gateway: &Gateway, peer: &Peer, via: Via, fact: Fact<'_>) {
+    if let Some((store, id)) = store(gateway).zip(peer.id).filter(|_| via != Via::Copy) {
+        drop(store.note(id, fact).await);
+    }
+}
+
+/// Whether this replica may have missed a change to the session.
+pub fn is_behind(gateway: &Gateway, peer: &Peer) -> bool {
+    let is_behind = |cluster: &Arc<Cluster>| peer.recalled_in.load(Ordering::Relaxed) != cluster.epoch();
+    gateway.cluster.get().is_some_and(is_behind) && peer.id.is_some()
+}
+
+/// Catches up on a session. Returns whether it goes on.
+pub async fn recall(gateway: &Gateway, peer: &Peer, incoming: Option<&http::HeaderMap>) -> bool {
+    let epoch = gateway.cluster.get().map_or(0, |cluster| cluster.epoch());
+    let Some(recalled) = read(gateway, peer).await else { return true };
+    if recalled.has_ended {
+        gateway.peers.end(gateway, peer, incoming);
+        return false;
+    }
+    if let Some(level) = recalled.log_level.as_deref().and_then(LogLevel::parse) {
+        peer.set_log_level(level);
+    }
+    peer.recalled_in.store(epoch, Ordering::Relaxed);
+    true
+}
+
+/// Takes up the subscriptions that the session made at an earlier home.
+pub async fn resubscribe(gateway: &'static Gateway, incoming: &Incoming, peer: &Peer) {
+    let mut uris = read(gateway, peer).await.unwrap_or_default().subscriptions;
+    uris.retain(|uri| !peer.state.lock().subscriptions.contains_key(uri));
+    join_all(uris.iter().map(async |uri| {
+        let request =
+            wire::request("0", Method::Subscribe.as_str(), |params| _ = params.key("uri").string(uri));
+        let mut answer =
+            gateway.handle(Incoming { via: Via::Copy, ..incoming.clone() }, request.into_bytes());
+        while let Step::Item(_) = answer.next().await {}
+    }))
+    .await;
+}
+
+async fn read(gateway: &Gateway, peer: &Peer) -> Option<Recalled> {
+    store(gateway)?.recall(peer.id?).await.ok()
+}
+
+fn store(gateway: &Gateway) -> Option<Sessions> {
+    gateway.cluster.get()?;
+    Some(Sessions { redis: gateway.redis.clone()?, sealer: gateway.sealer.clone() })
+}

@@ -1,0 +1,68 @@
+//! Continues a caller's trace to the upstream, and records the gateway's part in it where spans are exported.
+
+mod export;
+mod spans;
+
+use std::time::Instant;
+
+pub use export::Exporter;
+
+use super::dispatch::Record;
+use super::job::Work;
+use super::request::Request;
+use crate::telemetry::{Carried, Place, TraceParent, Tracer};
+use crate::upstream::{self, Session};
+use crate::wire::Message;
+
+impl Request {
+    /// Settled on first use, and then the same for spans, logs and the audit line.
+    pub fn trace(&self) -> Place {
+        *self.place.get_or_init(|| Place::of(self.message.meta(), self.headers.as_ref(), self.tracer()))
+    }
+
+    fn tracer(&self) -> Option<&Tracer> {
+        self.gateway.exporter.as_ref().map(|exporter| &exporter.tracer)
+    }
+
+    /// The tracer, if this request's spans are recorded.
+    fn recorder(&self) -> Option<&Tracer> {
+        self.tracer().filter(|_| self.trace().own.sampled)
+    }
+}
+
+pub(super) fn ended(record: &Record<'_>) {
+    record.request.recorder().inspect(|tracer| spans::served(tracer, record));
+}
+
+/// Whether what goes upstream for this request must go through [`send`].
+pub(super) fn is_traced(request: &Request) -> bool {
+    request.tracer().is_some() || TraceParent::of(request.message.meta(), request.headers.as_ref()).is_some()
+}
+
+pub(super) async fn send(
+    work: &Work,
+    session: &Session,
+    plain: &upstream::Request<'_>,
+) -> Result<Message, upstream::Error> {
+    let mut sent = work.request.recorder().map(|tracer| spans::Sent {
+        tracer,
+        work,
+        session,
+        request: plain,
+        own: work.request.trace().own.child(),
+        started: Instant::now(),
+        outcome: None,
+    });
+    let mut carried = Carried::of(plain.meta, work.request.headers.as_ref());
+    // With no span of the gateway's between them, the caller's own stays the upstream's parent.
+    let parent = sent.as_ref().map(|sent| sent.own.to_string()).or(carried.parent);
+    carried.parent = parent.or_else(|| Some(work.request.trace().own.to_string()));
+    let meta = carried.meta(plain.meta);
+    let headers: Vec<_> = plain.headers.iter().cloned().chain(carried.headers()).collect();
+    let outcome =
+        session.link.request(&upstream::Request { meta: meta.root(), headers: &headers, ..*plain }).await;
+    if let Some(sent) = &mut sent {
+        sent.outcome = Some(outcome.as_ref().cloned().map_err(|error| error.kind));
+    }
+    outcome
+}

@@ -1,0 +1,188 @@
+//! The connection to Redis. While it is down, everything that needs it fails at once and it is retried in the background.
+//!
+//! All state is changed by scripts, so each change is atomic and one round trip. Commands of many calls share a
+//! connection, and so are pipelined.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use redis::aio::MultiplexedConnection;
+use redis::{AsyncConnectionConfig, Client, ConnectionAddr, FromRedisValue, IntoConnectionInfo, RedisResult};
+use redis::{Script, ScriptInvocation};
+use secrecy::ExposeSecret;
+use tokio::net::{UdpSocket, lookup_host};
+use tokio::sync::watch;
+
+use crate::config;
+
+/// The version of every key's layout and value.
+const FORMAT: u32 = 1;
+const RETRY_EVERY: Duration = Duration::from_millis(250);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const FULL_FOR: Duration = Duration::from_secs(60);
+const BULK_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Redis {
+    client: Client,
+    timeout: Duration,
+    prefix: String,
+    /// When it last refused a write for lack of memory. It can still be read then.
+    full_at: Mutex<Option<Instant>>,
+    /// Absent until the first attempt has ended.
+    state: watch::Sender<Option<Result<Arc<Lanes>, Down>>>,
+}
+
+/// A large result must not hold up the limits of other calls.
+struct Lanes {
+    quick: MultiplexedConnection,
+    bulk: MultiplexedConnection,
+}
+
+/// Why Redis cannot be used. It holds no credential.
+#[derive(Debug, Clone)]
+pub struct Down(Arc<str>);
+
+impl Redis {
+    pub fn start(settings: &config::Cluster) -> Result<Arc<Self>, String> {
+        let open = || {
+            let info = settings.redis_url.0.expose_secret().into_connection_info()?;
+            let tcp = info.tcp_settings().clone().set_nodelay(true);
+            Client::open(info.set_tcp_settings(tcp))
+        };
+        let redis = Arc::new(Self {
+            client: open().map_err(|error| format!("cluster.redis_url: {error}"))?,
+            timeout: settings.redis_timeout,
+            prefix: format!("toolcrib:{FORMAT}:{}:", settings.name),
+            full_at: Mutex::default(),
+            state: watch::Sender::new(None),
+        });
+        tokio::spawn(keep_connected(Arc::downgrade(&redis), redis.state.subscribe()));
+        Ok(redis)
+    }
+
+    pub fn key(&self, name: impl fmt::Display) -> String {
+        format!("{}{name}", self.prefix)
+    }
+
+    pub async fn run<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T, Down> {
+        self.run_on(|lanes| &lanes.quick, script).await
+    }
+
+    /// For a script that carries much data.
+    pub async fn run_bulk<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T, Down> {
+        self.run_on(|lanes| &lanes.bulk, script).await
+    }
+
+    pub fn is_up(&self) -> bool {
+        matches!(*self.state.borrow(), Some(Ok(_)))
+            && self.full_at.lock().is_none_or(|at| at.elapsed() > FULL_FOR)
+    }
+
+    pub async fn check(&self) -> Result<(), Down> {
+        self.lanes().await.map(drop)
+    }
+
+    /// This machine's address on the way to Redis. Nothing is sent.
+    pub async fn own_address(&self) -> std::io::Result<IpAddr> {
+        let (ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. }) =
+            self.client.get_connection_info().addr()
+        else {
+            return Ok(Ipv4Addr::LOCALHOST.into());
+        };
+        let found = lookup_host((host.as_str(), *port)).await?.min_by_key(|address| address.is_ipv6());
+        let redis = found.ok_or(std::io::ErrorKind::NotFound)?;
+        let any: IpAddr =
+            if redis.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+        let socket = UdpSocket::bind((any, 0)).await?;
+        socket.connect(redis).await?;
+        Ok(socket.local_addr()?.ip())
+    }
+
+    async fn run_on<T: FromRedisValue>(
+        &self,
+        lane: fn(&Lanes) -> &MultiplexedConnection,
+        script: &ScriptInvocation<'_>,
+    ) -> Result<T, Down> {
+        let lanes = self.lanes().await?;
+        script.invoke_async(&mut lane(&lanes).clone()).await.map_err(|error| {
+            let down = Down(error.to_string().into());
+            if error.code() == Some("OOM") {
+                if self.full_at.lock().replace(Instant::now()).is_none_or(|at| at.elapsed() > FULL_FOR) {
+                    tracing::warn!(
+                        "Redis is full, so nothing is stored and limits are counted on each replica alone"
+                    );
+                }
+                return down;
+            }
+            self.state.send_if_modified(|state| {
+                let is_current = matches!(state, Some(Ok(current)) if Arc::ptr_eq(current, &lanes));
+                if is_current {
+                    down.log();
+                    *state = Some(Err(down.clone()));
+                }
+                is_current
+            });
+            down
+        })
+    }
+
+    async fn lanes(&self) -> Result<Arc<Lanes>, Down> {
+        if let Some(state) = &*self.state.borrow() {
+            return state.clone();
+        }
+        let first =
+            self.state.subscribe().wait_for(Option::is_some).await.ok().and_then(|state| state.clone());
+        first.unwrap_or_else(|| Err(Down("the gateway is stopping".into())))
+    }
+
+    async fn connect(&self) -> RedisResult<Lanes> {
+        let open = async |timeout| {
+            let settings = AsyncConnectionConfig::new()
+                .set_connection_timeout(Some(CONNECT_TIMEOUT.max(self.timeout)))
+                .set_response_timeout(Some(timeout));
+            self.client.get_multiplexed_async_connection_with_config(&settings).await
+        };
+        let (mut quick, bulk) = tokio::try_join!(open(self.timeout), open(BULK_TIMEOUT.max(self.timeout)))?;
+        // A Redis that is loading or read-only would answer a PING.
+        let write = Script::new("#!lua flags=allow-oom\nredis.call('SET', KEYS[1], 1, 'PX', 1000)");
+        write.key(self.key("probe")).invoke_async::<()>(&mut quick).await?;
+        Ok(Lanes { quick, bulk })
+    }
+}
+
+async fn keep_connected(redis: Weak<Redis>, mut state: watch::Receiver<Option<Result<Arc<Lanes>, Down>>>) {
+    while state.wait_for(|state| !matches!(state, Some(Ok(_)))).await.is_ok() {
+        let Some(redis) = redis.upgrade() else { return };
+        let now = redis.connect().await.map(Arc::new).map_err(|error| Down(error.to_string().into()));
+        match (redis.state.send_replace(Some(now.clone())), now) {
+            (None, Err(down)) => down.log(),
+            (Some(Err(_)), Ok(_)) => tracing::info!("Redis is back"),
+            _ => {}
+        }
+        drop(redis);
+        tokio::time::sleep(RETRY_EVERY).await;
+    }
+}
+
+impl Down {
+    fn log(&self) {
+        tracing::warn!(reason = &*self.0, "Redis is down, so limits are counted on each replica alone");
+    }
+}
+
+impl fmt::Display for Down {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Redis is down: {}", self.0)
+    }
+}
+
+impl std::error::Error for Down {}
+
+impl From<Down> for std::io::Error {
+    fn from(down: Down) -> Self {
+        Self::new(std::io::ErrorKind::NotConnected, down)
+    }
+}

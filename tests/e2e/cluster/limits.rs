@@ -1,0 +1,144 @@
+//! Limits that all replicas share.
+
+use futures_util::future::join_all;
+
+use super::*;
+
+async fn passes(gateway: &Gateway, caller: &str) -> bool {
+    !gateway.client(Modern).key(caller).run("up__echo").await.failed()
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn rates_and_quotas_are_shared_exactly() {
+    each_pair(&Wire::ERAS, async |wire, era| {
+        let limit = if era == Modern { "rate = '10/h'" } else { "daily = 10" };
+        let (_redis, mock, gateways) = trio(wire, &format!("limits.l = {{ {limit} }}")).await;
+        let passed = join_all(gateways.iter().cycle().take(45).map(|at| passes(at, "alice"))).await;
+        assert_eq!((passed.iter().filter(|passed| **passed).count(), mock.calls().len()), (10, 10));
+        let later = gateways[0].setup.serve().await;
+        let refused = later.client(Modern).key("alice").read("mock://up/readme").await;
+        assert_eq!(refused.status, 429);
+        assert!(refused.header("retry-after").parse::<u64>().unwrap() > 0);
+        assert!(passes(&later, "bob").await);
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_shared_rate_refills_and_a_refusal_uses_up_nothing() {
+    let (_redis, _mock, [a, b, _]) =
+        trio(ModernJson, "limits = { fast = { rate = '4/s', burst = 1 }, slow.daily = 3 }").await;
+    for gateway in [&a, &b, &a] {
+        until("a call to pass", async || passes(gateway, "alice").await).await;
+    }
+    assert_has(b.client(Modern).key("alice").run("up__echo").await.failure(), "Daily quota \"slow\"");
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn calls_in_flight_are_capped_across_replicas_and_a_dead_one_frees_its_places() {
+    let (_redis, mock, [mut a, b, c]) = trio(ModernJson, "limits.l = { in_flight = 1, queue = 0 }").await;
+    let client = a.client(Modern).key("alice");
+    let _lost = client.hold(json!(1), "lost").await;
+    assert_has(on(&b, &client).run("up__echo").await.failure(), "no more calls at once");
+    kill(&mut a).await;
+    until("the place to lapse", async || passes(&b, "alice").await).await;
+    until("the place to be given up", async || passes(&c, "alice").await).await;
+    assert_eq!(mock.calls().len(), 3);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_call_waits_for_a_place_that_another_replica_holds() {
+    let (_redis, mock, [a, b, _]) =
+        trio(ModernJson, "limits.l = { in_flight = 1, queue_timeout = '1m' }").await;
+    let client = a.client(Modern).key("alice");
+    let (running, _) = client.hold(json!(1), "first").await;
+    let waiting = on(&b, &client).send(&client.message("tools/call", json!({"name": "up__echo"})));
+    until_metric(&b, "toolcrib_requests_in_progress", &[], 1).await;
+    assert_eq!(mock.calls().len(), 1);
+    mock.release();
+    assert_eq!((running.finish().await.text(), waiting.finish().await.text()), ("first", "echo"));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_call_costs_one_round_trip_however_many_limits_it_has() {
+    let (redis, mock) = (Redis::start().await, Mock::start("up", ModernJson));
+    let limits = "limits = { a = { rate = '999/h', daily = 999 }, b = { per = ['tool'], rate = '999/h' } }";
+    let [gateway] = fleet(&[&mock], &(redis.config("") + limits)).await;
+    gateway.client(Modern).run("up__echo").await.text();
+    redis.ask::<()>(&["CONFIG", "RESETSTAT"]).await.unwrap();
+    for _ in 0..50 {
+        gateway.client(Modern).run("up__echo").await.text();
+    }
+    let stats: String = redis.ask(&["INFO", "commandstats"]).await.unwrap();
+    let calls = |command: &str| {
+        let (_, rest) = stats.split_once(&format!("cmdstat_{command}:calls=")).unwrap_or(("", "0,"));
+        rest.split(',').next().unwrap().parse::<usize>().unwrap()
+    };
+    // The script of each heartbeat has one ZRANGE.
+    assert_eq!(calls("evalsha") - calls("zrange"), 50);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn without_redis_limits_go_on_locally_from_the_shared_count_and_restore_it() {
+    each(&["rate = '6/h'", "daily = 6"], async |limit| {
+        let (mut redis, _mock, [a, b, c]) = trio(ModernJson, &format!("limits.l = {{ {limit} }}")).await;
+        for gateway in [&a, &a, &a, &b] {
+            assert!(passes(gateway, "alice").await && passes(gateway, "bob").await);
+        }
+        redis.kill().await;
+        let passed = [passes(&b, "alice").await, passes(&b, "alice").await, passes(&b, "alice").await];
+        assert_eq!(passed, [true, true, false]);
+        assert_eq!(b.metric("toolcrib_redis_up", &[]).await, 0.0);
+        assert_eq!(b.metric("toolcrib_limits_enforced_locally_total", &[]).await, 2.0);
+
+        until_redis(&c, false).await;
+        redis.restore().await;
+        until_redis(&b, true).await;
+        until_redis(&c, true).await;
+        assert_eq!(
+            [passes(&b, "bob").await, passes(&c, "bob").await, passes(&c, "bob").await],
+            [true, true, false]
+        );
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn waiting_calls_go_in_order_across_replicas() {
+    let limit = "limits.l = { per = [], in_flight = 1, queue = 8, queue_timeout = '1m' }";
+    let (redis, mock, [a, b, _]) = trio(ModernJson, limit).await;
+    let client = a.client(Modern).key("alice");
+    let send = |gateway, text: &str| {
+        let params = json!({"name": "up__echo", "arguments": {"text": text}});
+        on(gateway, &client).send(&client.message("tools/call", params))
+    };
+    let (running, _) = client.hold(json!(1), "first").await;
+    let second = send(&b, "second");
+    until("a place in line", async || {
+        !redis.ask::<Vec<String>>(&["KEYS", "*:next"]).await.unwrap().is_empty()
+    })
+    .await;
+    let third = send(&a, "third");
+    until_metric(&a, "toolcrib_requests_in_progress", &[], 2).await;
+    mock.release();
+    join_all([running, second, third].map(Exchange::finish)).await;
+    assert_has(&mock.calls()[1].raw, "second");
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_running_call_keeps_its_place_when_redis_comes_back_empty() {
+    let (redis, _mock, [a, b, _]) = trio(ModernJson, "limits.l = { in_flight = 1, queue = 0 }").await;
+    let _running = a.client(Modern).key("alice").hold(json!(1), "long").await;
+    redis.ask::<()>(&["FLUSHALL"]).await.unwrap();
+    until("the place", async || !redis.ask::<Vec<String>>(&["KEYS", "*:cap:*"]).await.unwrap().is_empty())
+        .await;
+    assert!(!passes(&b, "alice").await);
+}
