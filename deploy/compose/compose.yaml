@@ -1,4 +1,4 @@
-# One gateway with Prometheus and Grafana.
+# One gateway with Prometheus and Grafana. compose.cluster.yaml adds Redis and a second replica.
 # Run `toolcrib key new agent` and `toolcrib key admin`, and put their digests in .env.
 name: toolcrib
 

@@ -6,6 +6,9 @@ metadata:
   name: agent-toolcrib
 data:
   config.toml: |
+    [server]
+    max_buffered = "64MiB" # well below the container's memory limit
+
     [log]
     format = "json"
 

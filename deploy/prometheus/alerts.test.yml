@@ -5,8 +5,16 @@ tests:
     interval: 1m
     # Healthy for 20 minutes, and then faulty for 25.
     input_series:
-      - { series: 'up{job="toolcrib"}', values: 1x20 0x25 }
+      - { series: 'up{job="pods", instance="a"}', values: 1x46 }
+      - { series: 'toolcrib_calls_in_flight{job="pods", instance="a"}', values: 0x46 }
+      - { series: 'up{job="pods", instance="b"}', values: 1x20 0x25 }
+      - { series: 'toolcrib_calls_in_flight{job="pods", instance="b"}', values: 0x20 stale }
+      # Another program in the same job, whose faults raise nothing.
+      - { series: 'up{job="pods", instance="other"}', values: 0x46 }
+      - { series: 'process_open_fds{job="pods", instance="other"}', values: 900x46 }
+      - { series: 'process_max_fds{job="pods", instance="other"}', values: 1024x46 }
       - { series: 'toolcrib_upstream_up{upstream="a"}', values: 1x20 0x25 }
+      - { series: 'toolcrib_upstream_breakers_open{upstream="a"}', values: 0x20 1x25 }
       - { series: 'toolcrib_tool_calls_total{outcome="ok"}', values: 0+600x46 }
       - { series: 'toolcrib_tool_calls_total{outcome="failed"}', values: 0+6x20 180+60x25 }
       - { series: 'toolcrib_tool_call_duration_seconds_bucket{le="30"}', values: 0+600x20 12000x25 }
@@ -16,8 +24,12 @@ tests:
       - { series: 'toolcrib_rate_limited_total{limit="a"}', values: 0+1x20 600+600x25 }
       - { series: 'toolcrib_auth_failures_total{reason="missing"}', values: 0+600x46 }
       - { series: 'toolcrib_auth_failures_total{reason="invalid"}', values: 0+1x20 600+600x25 }
-      - { series: 'process_open_fds{job="toolcrib"}', values: 100x20 900x25 }
-      - { series: 'process_max_fds{job="toolcrib"}', values: 1024x46 }
+      - { series: toolcrib_config_last_reload_successful, values: 1x20 0x25 }
+      - { series: 'toolcrib_overloaded_total{limit="max_requests"}', values: 0x20 1+1x25 }
+      - { series: toolcrib_redis_up, values: 1x20 0x25 }
+      - { series: 'toolcrib_cluster_replicas{state="unreachable"}', values: 0x20 1x25 }
+      - { series: 'process_open_fds{job="pods", instance="a"}', values: 100x20 900x25 }
+      - { series: 'process_max_fds{job="pods", instance="a"}', values: 1024x46 }
     promql_expr_test:
       - expr: ALERTS
         eval_time: 20m
@@ -27,9 +39,24 @@ tests:
         exp_samples:
           - { labels: '{alertname="ToolcribDown"}', value: 1 }
           - { labels: '{alertname="ToolcribUpstreamDown"}', value: 1 }
+          - { labels: '{alertname="ToolcribBreakerOpen"}', value: 1 }
           - { labels: '{alertname="ToolcribCallsFailing"}', value: 1 }
           - { labels: '{alertname="ToolcribUpstreamSlow"}', value: 1 }
           - { labels: '{alertname="ToolcribToolsWithheld"}', value: 1 }
           - { labels: '{alertname="ToolcribRateLimited"}', value: 1 }
+          - { labels: '{alertname="ToolcribOverloaded"}', value: 1 }
           - { labels: '{alertname="ToolcribAuthFailures"}', value: 1 }
+          - { labels: '{alertname="ToolcribReloadFailed"}', value: 1 }
+          - { labels: '{alertname="ToolcribRedisDown"}', value: 1 }
+          - { labels: '{alertname="ToolcribReplicaUnreachable"}', value: 1 }
           - { labels: '{alertname="ToolcribOutOfDescriptors"}', value: 1 }
+
+  - name: having no gateway at all raises an alert
+    interval: 1m
+    input_series:
+      - { series: 'up{job="pods", instance="other"}', values: 1x5 }
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 5m
+        exp_samples:
+          - { labels: '{alertname="ToolcribDown"}', value: 1 }

@@ -1,10 +1,12 @@
-# The rules on `up` and `process_*` expect a job whose name holds "toolcrib".
+# A job may scrape other programs too, so a gateway is known by its toolcrib_calls_in_flight.
 groups:
   - name: toolcrib
     rules:
       - alert: ToolcribDown
         # With service discovery, a replica that stops is no longer a target.
-        expr: up{job=~".*toolcrib.*"} == 0 or absent(up{job=~".*toolcrib.*"})
+        expr: >-
+          up == 0 and on (job, instance) last_over_time(toolcrib_calls_in_flight[1d])
+          or absent(toolcrib_calls_in_flight)
         for: 2m
         labels: { severity: critical }
         annotations:
@@ -16,6 +18,13 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Upstream {{ $labels.upstream }} is down. The dashboard has its last error.
+
+      - alert: ToolcribBreakerOpen
+        expr: max by (job, upstream) (toolcrib_upstream_breakers_open) > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: A URL of {{ $labels.upstream }} fails its probes, and gets no calls. The dashboard says why.
 
       - alert: ToolcribCallsFailing
         expr: >-
@@ -49,6 +58,13 @@ groups:
         annotations:
           summary: Limit {{ $labels.limit }} refuses more than one call a second.
 
+      - alert: ToolcribOverloaded
+        expr: sum by (job, instance, limit) (rate(toolcrib_overloaded_total[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} refuses requests at server.{{ $labels.limit }}."
+
       - alert: ToolcribAuthFailures
         # OAuth clients begin with a request that has no credential.
         expr: sum by (job, reason) (rate(toolcrib_auth_failures_total{reason!="missing"}[5m])) > 1
@@ -57,8 +73,29 @@ groups:
         annotations:
           summary: More than one credential a second is refused as {{ $labels.reason }}.
 
+      - alert: ToolcribReloadFailed
+        expr: toolcrib_config_last_reload_successful == 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} refused a changed config, and runs the old one. The dashboard says why."
+
+      - alert: ToolcribRedisDown
+        expr: toolcrib_redis_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot use Redis, and enforces limits alone."
+
+      - alert: ToolcribReplicaUnreachable
+        expr: toolcrib_cluster_replicas{state!="connected"} > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has a replica that is {{ $labels.state }}. Its log says more."
+
       - alert: ToolcribOutOfDescriptors
-        expr: process_open_fds{job=~".*toolcrib.*"} / process_max_fds{job=~".*toolcrib.*"} > 0.8
+        expr: process_open_fds / process_max_fds > 0.8 and on (job, instance) toolcrib_calls_in_flight
         for: 5m
         labels: { severity: warning }
         annotations:

@@ -1,10 +1,12 @@
+{{- if and (gt (int .Values.replicas) 1) (not .Values.cluster.secret) }}
+{{- fail "More than one replica needs `cluster.secret`, or sessions and limits would differ between them." }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "toolcrib.metadata" . }}
 spec:
-  # Sessions and limits would differ between replicas.
-  replicas: 1
-  {{- if .Values.stateClaim }}
+  replicas: {{ .Values.replicas }}
+  {{- if and .Values.stateClaim (not .Values.cluster.secret) }}
   # The claim may fit only one node at a time.
   strategy: { type: Recreate }
   {{- else }}
@@ -15,7 +17,7 @@ spec:
   template:
     metadata:
       labels: {{ include "toolcrib.labels" . }}
-      # A changed config rolls the pod. Without a claim, a bad one stalls that while the old pod serves.
+      # A changed config rolls the pod.
       annotations: {{ merge (dict "checksum/config" (sha256sum .Values.config)) .Values.podAnnotations | toJson }}
     spec:
       automountServiceAccountToken: false
@@ -35,6 +37,15 @@ spec:
           image: "{{ required "Set `image.repository`." .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
           env:
             - { name: TOOLCRIB__SERVER__ALLOWED_HOSTS, value: {{ include "toolcrib.hosts" . | quote }} }
+            {{- with .Values.cluster.secret }}
+            - { name: TOOLCRIB__CLUSTER__LISTEN, value: "0.0.0.0:8753" }
+            - name: TOOLCRIB__CLUSTER__REDIS_URL
+              valueFrom: { secretKeyRef: { name: {{ quote . }}, key: redis_url } }
+            - name: TOOLCRIB__CLUSTER__SECRET
+              valueFrom: { secretKeyRef: { name: {{ quote . }}, key: secret } }
+            - name: TOOLCRIB__CLUSTER__OTHER_SECRETS
+              valueFrom: { secretKeyRef: { name: {{ quote . }}, key: other_secrets, optional: true } }
+            {{- end }}
             {{- range .Values.env }}
             - {{ toJson . }}
             {{- end }}
@@ -45,6 +56,9 @@ spec:
           ports:
             - { name: http, containerPort: 8750 }
             - { name: admin, containerPort: 8751 }
+            {{- if .Values.cluster.secret }}
+            - { name: tcp-replicas, containerPort: 8753 }
+            {{- end }}
           readinessProbe:
             httpGet: { path: /readyz, port: admin }
             periodSeconds: 2
