@@ -44,6 +44,9 @@ fn wrap(
     record: &mut Record<'_>,
 ) -> Result<Call, RpcError> {
     let name = required(arguments, "name")?;
+    if scope.view.built_in(scope.directory()).any(|tool| tool.name() == name) {
+        return Err(RpcError::invalid_params(format!("{name} is in your list of tools. Call it directly.")));
+    }
     let tool = reach(scope, &name)?;
     check_strays(arguments, &["arguments"], "name")?;
     let inner = arguments.get("arguments");

@@ -82,6 +82,7 @@ async fn parts_are_read_and_searched() {
         assert_has(said(&some, 1), "offset 25");
         assert_eq!(said(&read(json!({"search": "column"})).await, 0), "Nothing matches.");
         assert_has(read(json!({"offset": 11_001})).await.failure(), "past the end");
+        assert_eq!(said(&read(json!({"offset": 11.0, "length": 2})).await, 0), "é");
         assert_has(read(json!({"offset": -1})).await.failure(), "whole number");
     })
     .await;
@@ -95,6 +96,11 @@ async fn structured_content_and_files_are_stored_too() {
         let (rows, text) = (json!({"rows": [digits()]}), |text: &str| json!({"type": "text", "text": text}));
         let image = json!({"type": "image", "mimeType": "image/png", "data": digits()});
         let many = Value::from(vec![json!({"type": "resource_link", "uri": "file:///a", "name": "a"}); 100]);
+        let list: Vec<_> = (0..200).map(|id| json!({"number": id})).collect();
+        let each_item: Vec<_> = list.iter().map(|item| text(&format!("{item:#}"))).collect();
+        let file = |kind: &str, base64: &str| {
+            json!({"type": "resource", "resource": {"uri": "file:///a", "mimeType": kind, "blob": base64.repeat(1000)}})
+        };
         for (result, key, content) in [
             (
                 json!({"content": [text(&rows.to_string())], "structuredContent": rows}),
@@ -109,6 +115,15 @@ async fn structured_content_and_files_are_stored_too() {
             (json!({"content": [text("One row")], "structuredContent": rows}), "text", rows.to_string()),
             (json!({"content": [text("A chart"), image]}), "blob", digits()),
             (json!({"content": many}), "text", many.to_string()),
+            (json!({"content": each_item, "structuredContent": {"result": list}}), "text", json!(list).to_string()),
+            (json!({"content": [file("text/csv", "YSxi")]}), "text", "a,b".repeat(1000)),
+            (json!({"content": [file("text/csv", "////")]}), "blob", "////".repeat(1000)),
+            (json!({"content": [file("application/pdf", "YSxi")]}), "blob", "YSxi".repeat(1000)),
+            (
+                json!({"content": [text(&rows.to_string()), text("Cut short")], "structuredContent": rows}),
+                "text",
+                rows.to_string(),
+            ),
         ] {
             let answer = returning(&client, result).await;
             assert!(
@@ -261,14 +276,14 @@ async fn broken_text_audiences_and_the_uris_of_resources_are_kept() {
     let (_mock, gateway) = Gateway::over(ModernJson, LIMIT).await;
     let (client, for_user) = (gateway.connect(Modern).await, json!({"audience": ["user"]}));
     let content = json!([
-        {"type": "text", "text": "header"},
+        {"type": "text", "text": digits()},
         {"type": "text", "text": digits() + r" \ud83d half"},
         {"type": "text", "text": digits(), "annotations": for_user},
         {"type": "resource", "resource": {"uri": "file:///a.txt", "text": digits() + "half"}},
     ]);
     let result = json!({"content": content}).to_string().replace("half", r"\ud83d");
     let answer = client.provoke(&[&responding(result)]).await;
-    let texts = [format!("header\n{} \\ud83d \u{fffd}", digits()), digits(), digits() + "\u{fffd}"];
+    let texts = [format!("{0}\n{0} \\ud83d \u{fffd}", digits()), digits(), digits() + "\u{fffd}"];
     assert_eq!(links(&answer).len(), texts.len());
     for (uri, text) in links(&answer).iter().zip(texts) {
         assert_eq!(client.read(uri).await.string_at("/result/contents/0/text"), text);
@@ -278,4 +293,25 @@ async fn broken_text_audiences_and_the_uris_of_resources_are_kept() {
     assert_eq!(marked, [false, false, true, true, false, false]);
     assert_eq!(blocks[5]["name"], "file:///a.txt");
     assert_has(said(&answer, 4), "file:///a.txt");
+}
+
+#[tokio::test]
+async fn small_parts_stay_whole_and_in_their_places() {
+    let (_mock, gateway) = Gateway::over(ModernJson, "results.inline_limit = '8KiB'").await;
+    let (client, text) = (gateway.connect(Modern).await, |text: &str| json!({"type": "text", "text": text}));
+    let image = json!({"type": "image", "mimeType": "image/png", "data": digits()});
+    let (summary, warning) = (text(&"All is well. ".repeat(100)), text("Cut short: go on at page 2"));
+    let content = json!([summary, image, text("After:"), image, text(&digits()), warning]);
+    let answer = returning(&client, json!({"content": content})).await;
+    let blocks = answer.result()["content"].as_array().unwrap();
+    assert_eq!([&blocks[0], &blocks[3], &blocks[8]], [&summary, &text("After:"), &warning]);
+    assert_eq!(client.read(&links(&answer)[2]).await.string_at("/result/contents/0/text"), digits());
+
+    // Pieces of like size are one whole.
+    let page = "x".repeat(3000);
+    let answer = returning(&client, json!({"content": vec![text(&page); 3]})).await;
+    let whole = client.read(&links(&answer)[0]).await;
+    assert_eq!(whole.string_at("/result/contents/0/text"), [&*page; 3].join("\n"));
+    let wrapped = json!({"name": "read_result", "arguments": {}});
+    assert_has(client.at("?search=true").call("call_tool", wrapped).await.failure(), "Call it directly");
 }

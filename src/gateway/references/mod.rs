@@ -1,6 +1,7 @@
 //! Results by reference: [`shorten`] stores a large result, [`read`] gives it back, and [`expand`] puts it into
 //! the arguments of another call.
 
+mod parts;
 mod read;
 mod shorten;
 
@@ -62,7 +63,7 @@ fn collect<'a>(value: Val<'a>, depth: usize, references: &mut Vec<Val<'a>>) {
 
 /// Only the scheme is looked for, since some encoders escape slashes.
 fn may_refer(value: Val<'_>) -> bool {
-    memchr::memmem::find(value.raw(), b"\"toolcrib:").is_some()
+    memchr::memmem::find(value.raw(), b"\"toolcrib").is_some()
 }
 
 /// Prose that only starts with a reference is not one.

@@ -101,6 +101,8 @@ fn count(arguments: Val<'_>, key: &str) -> Result<Option<usize>, RpcError> {
     let wrong = || RpcError::invalid_params(format!("`{key}` must be a whole number, 0 or more."));
     Some(arguments.get(key))
         .filter(|value| value.is_set())
-        .map(|value| value.as_number().ok_or_else(wrong))
+        // JSON Schema counts 10.0 as an integer.
+        .map(|value| value.as_number().filter(|count: &f64| *count >= 0.0 && count.fract() == 0.0))
+        .map(|count| count.map(|count| count as usize).ok_or_else(wrong))
         .transpose()
 }

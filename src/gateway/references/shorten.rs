@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::PREFIX;
+use super::parts::{audience, is_text, listed, name, repeats, small_below, text_in, text_of};
 use crate::config;
 use crate::gateway::request::Request;
 use crate::gateway::route::Call;
@@ -13,7 +14,7 @@ use crate::wire::{Message, Method, Revision, Rope, headers, meta};
 
 /// For all the previews of one result together.
 const MAX_PREVIEW: usize = 2048;
-/// With more blocks than this besides text, the links alone would be long, so the content is stored as one.
+/// With more large blocks than this, the links alone would be long, so they are stored as one.
 const MAX_BLOCKS: usize = 8;
 /// A note in its place would be no shorter.
 const MIN_STORED: usize = 256;
@@ -43,6 +44,7 @@ pub async fn shorten(request: &Request, call: &Call, reply: Message) -> Message 
     let mut shortener = Shortener {
         request,
         settings,
+        small_below: 0,
         blocks: Vec::new(),
         texts: Vec::new(),
         links: Vec::new(),
@@ -51,7 +53,7 @@ pub async fn shorten(request: &Request, call: &Call, reply: Message) -> Message 
     let budget = (limit / 4).min(MAX_PREVIEW);
     let short = match call.server.upstream.config().agent {
         Some(_) => shortener.of_agent(result, budget, limit),
-        None => shortener.of_tool(result, budget),
+        None => shortener.of_tool(result, budget, limit),
     }
     .into_bytes();
     if shortener.entries.is_empty() || short.len() >= result.raw().len() {
@@ -75,6 +77,8 @@ pub async fn shorten(request: &Request, call: &Call, reply: Message) -> Message 
 struct Shortener<'a> {
     request: &'a Request,
     settings: &'a config::Results,
+    /// A part whose JSON is shorter than this stays as it is.
+    small_below: usize,
     /// The new content.
     blocks: Vec<Rope>,
     /// What its text blocks say.
@@ -92,12 +96,16 @@ struct Origin {
 }
 
 impl Shortener<'_> {
-    fn of_tool(&mut self, result: Val<'_>, budget: usize) -> Rope {
-        let (blocks, structured): (Vec<_>, _) =
+    fn of_tool(&mut self, result: Val<'_>, budget: usize, limit: usize) -> Rope {
+        let (mut blocks, mut structured): (Vec<_>, _) =
             (result.get("content").items().collect(), result.get("structuredContent"));
-        let is_large = structured.raw().len() > budget;
-        let is_stored = is_large && !repeats(structured, &text_of(&blocks));
-        let budget = if is_stored { budget / 2 } else { budget };
+        self.small_below = small_below(blocks.iter().chain([&structured]), limit / 2);
+        let is_large = structured.raw().len() > budget && !self.is_small(structured);
+        if let Some(list) = is_large.then(|| listed(structured, &blocks)).flatten() {
+            (blocks, structured) = (Vec::new(), list);
+        }
+        let is_stored = is_large && !repeats(structured, &blocks);
+        let budget = if is_stored && !blocks.is_empty() { budget / 2 } else { budget };
         self.content(&blocks, false, budget, 0);
         if is_stored {
             let json = String::from_utf8_lossy(structured.raw()).into();
@@ -117,8 +125,9 @@ impl Shortener<'_> {
         let (artifacts, status) = blocks.split_at(last.map_or(0, |last| last + 1));
         let (message, advice) = status.split_at(status.len().saturating_sub(1));
         // Every text is shown twice, and an artifact may have a heading.
+        self.small_below = small_below(artifacts.iter(), limit / 4);
         for (blocks, kept) in [(artifacts, 0), (message, limit / 2), (advice, limit / 2)] {
-            self.content(blocks, blocks.len() <= 2 * MAX_BLOCKS, budget / 2, kept);
+            self.content(blocks, true, budget / 2, kept);
         }
         Rope::object(|out| {
             out.key("content").array(self.blocks.drain(..), |out, block| _ = out.append(block));
@@ -131,23 +140,30 @@ impl Shortener<'_> {
         })
     }
 
-    /// Texts for one audience are joined, unless they stay `apart`. A text of up to `kept` bytes is never stored.
+    /// Neighbouring texts for one audience are joined, unless they stay `apart`. Where a kind of block is too many, all
+    /// of that kind are. A text of up to `kept` bytes is never stored.
     fn content(&mut self, blocks: &[Val<'_>], apart: bool, budget: usize, kept: usize) {
-        let is_crowded = blocks.iter().filter(|block| !is_text(**block)).count() > MAX_BLOCKS;
+        let count = |texts| {
+            blocks.iter().filter(|block| is_text(**block) == texts && !self.is_small(**block)).count()
+        };
+        let is_crowded =
+            [count(false) > MAX_BLOCKS, count(true) > if apart { 2 * MAX_BLOCKS } else { MAX_BLOCKS }];
+        let joins = |block: &Val<'_>| !apart && is_text(*block) && !self.is_small(*block);
         let mut groups = IndexMap::<_, Vec<Val<'_>>>::new();
-        for (index, &block) in blocks.iter().enumerate() {
-            let is_alone = if is_text(block) { apart } else { !is_crowded };
-            groups
-                .entry((is_alone.then_some(index), is_text(block), audience(block)))
-                .or_default()
-                .push(block);
+        for (run, neighbours) in blocks.chunk_by(|one, next| joins(one) && joins(next)).enumerate() {
+            for &block in neighbours {
+                let place = (!is_crowded[usize::from(is_text(block))]).then_some(run);
+                groups.entry((place, is_text(block), audience(block))).or_default().push(block);
+            }
         }
-        let share = budget / groups.len().max(1);
-        for ((_, are_texts, audience), group) in groups {
+        let stays: Vec<_> =
+            groups.values().map(|group| matches!(group[..], [only] if self.is_small(only))).collect();
+        let share = budget / stays.iter().filter(|stays| !**stays).count().max(1);
+        for (((_, are_texts, audience), group), stays) in groups.into_iter().zip(stays) {
             let only = group.first().copied().filter(|_| group.len() == 1);
             let origin = Origin { name: only.and_then(name), audience };
             match (are_texts.then(|| text_of(&group)), only) {
-                (Some(text), _) if text.len() > share.max(kept).max(MIN_STORED) => {
+                (Some(text), _) if !stays && text.len() > share.max(kept).max(MIN_STORED) => {
                     self.store(text, "text/plain", Some(share), &origin);
                 }
                 (Some(text), None) => self.say(text, &origin),
@@ -155,6 +171,7 @@ impl Shortener<'_> {
                     self.texts.push(text);
                     self.keep(block);
                 }
+                (None, Some(block)) if stays => self.keep(block),
                 (None, Some(block)) => self.block(block, share, &origin),
                 (None, None) => {
                     let mut all = Rope::new();
@@ -166,6 +183,10 @@ impl Shortener<'_> {
         }
     }
 
+    fn is_small(&self, part: Val<'_>) -> bool {
+        part.raw().len() < self.small_below
+    }
+
     /// An image, a sound, an embedded resource or a link.
     fn block(&mut self, block: Val<'_>, share: usize, origin: &Origin) {
         let holder = if block.get("type").is("resource") { block.get("resource") } else { block };
@@ -174,7 +195,11 @@ impl Shortener<'_> {
         if let Some(text) = large("text") {
             self.store(text.into(), mime_type.as_deref().unwrap_or("text/plain"), Some(share), origin);
         } else if let Some(file) = large("data").or_else(|| large("blob")) {
-            self.store(file.into(), mime_type.as_deref().unwrap_or("application/octet-stream"), None, origin);
+            let mime_type = mime_type.as_deref().unwrap_or("application/octet-stream");
+            match text_in(&file, mime_type) {
+                Some(text) => self.store(text, mime_type, Some(share), origin),
+                None => self.store(file.into(), mime_type, None, origin),
+            }
         } else {
             self.keep(block);
         }
@@ -230,31 +255,4 @@ impl Shortener<'_> {
         kept.value(block);
         self.blocks.push(kept);
     }
-}
-
-fn is_text(block: Val<'_>) -> bool {
-    block.get("type").is("text")
-}
-
-fn text_of(blocks: &[Val<'_>]) -> String {
-    let texts =
-        blocks.iter().filter(|block| is_text(**block)).filter_map(|block| block.get("text").as_text());
-    texts.collect::<Vec<_>>().join("\n")
-}
-
-fn audience(block: Val<'_>) -> Vec<&'static str> {
-    let named = block.get("annotations").get("audience");
-    ["user", "assistant"].into_iter().filter(|role| named.items().any(|one| one.is(role))).collect()
-}
-
-fn name(block: Val<'_>) -> Option<String> {
-    let names = [block.get("_meta").get(meta::ARTIFACT), block.get("resource").get("uri")];
-    names.into_iter().find_map(Val::as_text).map(|name| format!("{name:.500}"))
-}
-
-/// Whether `structured` says no more than the text: most servers send the same data in both.
-fn repeats(structured: Val<'_>, text: &str) -> bool {
-    let mut members = structured.members();
-    let wraps_it = members.next().is_some_and(|only| only.value.is(text)) && members.next().is_none();
-    wraps_it || serde_json::from_str::<Value>(text).is_ok_and(|value| value == structured.to_value())
 }
