@@ -43,14 +43,15 @@ impl Breaker {
         self.trips.swap(0, Relaxed)
     }
 
-    /// A healthy replica's success writes nothing.
     pub fn observe<T>(&self, outcome: Result<T, Error>) -> Result<T, Error> {
-        match &outcome {
-            Ok(_) if self.state.load(Relaxed) == SUSPECT => _ = self.shift(SUSPECT, CLOSED),
-            Ok(_) => {}
-            Err(error) => self.note(error),
+        outcome.inspect(|_| self.answered()).inspect_err(|error| self.note(error))
+    }
+
+    /// For a healthy replica this writes nothing.
+    pub fn answered(&self) {
+        if self.state.load(Relaxed) == SUSPECT {
+            self.shift(SUSPECT, CLOSED);
         }
-        outcome
     }
 
     pub fn note(&self, error: &Error) {

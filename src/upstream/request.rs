@@ -75,7 +75,9 @@ impl Link {
     /// Runs a request. Dropping the future cancels it upstream.
     pub async fn request(self: &Arc<Self>, request: &Request<'_>) -> Result<Message, Error> {
         if let Transport::A2a(agent) = &self.transport {
-            return self.breaker().observe(Box::pin(agent.answer(self, request)).await);
+            return Box::pin(agent.answer(self, request))
+                .await
+                .inspect_err(|error| self.breaker().note(error));
         }
         let id = self.shared.next_id();
         let mut mailbox = Mailbox::default();

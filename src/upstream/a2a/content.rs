@@ -35,13 +35,7 @@ pub(super) fn of_task(task: &Task, ids: Ids<'_>, is_error: bool) -> Rope {
     let shown = task.id.as_ref().map(|id| ids.show_task(id));
     if task.state != State::Completed || blocks.is_empty() {
         let id = shown.as_deref().map(|id| format!(" task_id: {id}")).unwrap_or_default();
-        blocks.push(Block::note(match &task.lost {
-            Some(why) => format!(
-                "{why} The task was not cancelled, and its state is unknown. Check on it with this agent's \
-                 get_task tool before you send the message again.{id}"
-            ),
-            None => format!("{}{id}", advice(task.state)),
-        }));
+        blocks.push(Block::note(format!("{}{id}", task.lost.as_deref().unwrap_or(advice(task.state)))));
     }
     result(|result| {
         result.key("content").array(&blocks, |out, block| _ = out.fields(|out| block.write(out)));

@@ -11,6 +11,7 @@ mod task;
 mod tools;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use http::header::{ACCEPT, CONTENT_TYPE};
@@ -26,6 +27,8 @@ use crate::wire::a2a::{Operation, VERSION_HEADER};
 use crate::wire::sse::{Decoder, Event};
 use crate::wire::{self, Fields, Kind, Message, Method, Revision, Rope, RpcError, code, headers, meta};
 use card::Interface;
+
+const NO_TASK: &str = "00000000-0000-4000-8000-000000000000";
 
 pub struct Agent {
     /// With the gateway's own credentials. Only it reads the card, which all callers share.
@@ -68,9 +71,8 @@ impl Agent {
     pub(super) async fn answer(&self, link: &Arc<Link>, request: &Request<'_>) -> Result<Message, Error> {
         let reply = match (request.method, request.asker.map(|asker| &asker.caller).zip(self.card())) {
             (Method::CallTool, Some((caller, card))) => {
-                let mut headers = self.client.headers();
-                request.add_headers(&mut headers);
-                let line = Line { shared: link.shared.clone(), client: self.client.clone(), card, headers };
+                let mut line = Line::new(&link.shared, &self.client, card);
+                request.add_headers(&mut line.headers);
                 let caller = if let Owner::Caller { caller, .. } = &link.owner { caller } else { caller };
                 let ids = Ids::new(&link.shared.environment.sealer, caller, &link.shared.name);
                 match request.forward {
@@ -98,6 +100,13 @@ impl Agent {
         own_message(reply)
     }
 
+    /// Asks for a task that does not exist. The card is no sign of life, since another server may hold it.
+    pub(super) async fn probe(&self, shared: &Arc<Shared>, limit: Duration) -> Option<Result<(), Error>> {
+        let line = Line::new(shared, &self.own, self.card()?);
+        let asking = tokio::time::timeout(limit, line.about(Operation::Get, NO_TASK)).await;
+        Some(asking.map_err(|_| Error::timed_out(limit)).flatten().map(drop))
+    }
+
     async fn refresh(&self, request: &Request<'_>) -> Result<Arc<Card>, Error> {
         let card = Arc::new(within(request, Card::fetch(&self.own)).await?);
         self.card.store(Some(card.clone()));
@@ -106,6 +115,15 @@ impl Agent {
 }
 
 impl Line {
+    fn new(shared: &Arc<Shared>, client: &Arc<Client>, card: Arc<Card>) -> Self {
+        Self { shared: shared.clone(), client: client.clone(), card, headers: client.headers() }
+    }
+
+    /// On the size of a message, and of a task's artifacts.
+    fn limit(&self) -> usize {
+        self.shared.environment.max_message_size
+    }
+
     /// Sends a request of the gateway's own, in the version that the agent prefers.
     async fn ask(
         &self,
@@ -142,7 +160,9 @@ impl Line {
     }
 
     async fn replies(&self, mut response: Response) -> Result<Replies, Error> {
-        let (status, limit) = (response.status, self.shared.environment.max_message_size);
+        let (status, limit) = (response.status, self.limit());
+        // A call that ends well may have had no answer, so only this tells the breaker that the agent is alive.
+        self.shared.replicas.iter().filter(|_| status.is_success()).for_each(|only| only.breaker.answered());
         if status.is_success() && headers::has_content_type(&response.headers, headers::EVENT_STREAM) {
             return Ok(Replies::Stream(Box::new((response, Decoder::with_errors(limit))), limit));
         }

@@ -9,10 +9,8 @@ use serde_json::json;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::task::Task;
-use super::tools::{Failure, take};
+use super::task::{Failure, Task};
 use super::{Line, Replies, own_message, within};
-use crate::upstream::link::SEND_TIMEOUT;
 use crate::upstream::{Error, ErrorKind, Link, Question, Request, Signal};
 use crate::wire::a2a::{self, Operation, State, Version};
 use crate::wire::json::Json;
@@ -20,8 +18,12 @@ use crate::wire::{self, Fields, Message, Method, code, meta};
 
 const FIRST_POLL: Duration = Duration::from_millis(20);
 const SLOWEST_POLL: Duration = Duration::from_secs(2);
+/// How long a cancellation waits for the agent to name the task, and to confirm.
+const CANCEL_WITHIN: Duration = Duration::from_secs(60);
 /// After this many questions in one call, the next comes back as its result.
 const MAX_QUESTIONS: usize = 100;
+const FORGOTTEN: &str = "The agent no longer knows the task, as after a restart. It may have done part of the work. \
+                         Send the message again if that is safe.";
 
 /// Dropping it before it has finished cancels the task.
 struct Conversation<'a> {
@@ -67,7 +69,9 @@ impl Conversation<'_> {
             self.opening = None;
         }
         let taken = match opened {
-            Ok((first, replies)) => take(&mut self.task, &first, self.line).map(|is_news| (is_news, replies)),
+            Ok((first, replies)) => {
+                self.task.take(&first, self.line.limit()).map(|is_news| (is_news, replies))
+            }
             Err(error) => Err(error.into()),
         };
         // The caller can still go on with a task whose message did not get through.
@@ -88,7 +92,9 @@ impl Conversation<'_> {
             Failure::Refused(why) => ("answered with an error", format!("{why}.")),
         };
         tracing::warn!(upstream, reason, "lost track of a task");
-        (self.task.state, self.task.lost) = (State::Unknown, Some(why));
+        let advice = "The task was not cancelled, and its state is unknown. Check on it with this agent's get_task \
+                      tool before you send the message again.";
+        (self.task.state, self.task.lost) = (State::Unknown, Some(format!("{why} {advice}")));
     }
 
     fn open(&mut self, text: Bytes) -> BoxFuture<'static, Result<(Message, Replies), Error>> {
@@ -144,12 +150,26 @@ impl Conversation<'_> {
                     (self.line.about(Operation::Get, id).await, true)
                 }
             };
-            let may_pass = match &reply {
-                Ok(reply) => is_polled && reply.error().is_some_and(|error| error.code == code::INTERNAL),
-                Err(error) => !matches!(error.kind, ErrorKind::Invalid | ErrorKind::TooLarge),
+            let may_pass = match reply.as_ref().map(Message::error) {
+                Ok(None) => false,
+                // A poll tells what became of the task.
+                Ok(Some(_)) if !is_polled => {
+                    replies = Replies::One(None);
+                    true
+                }
+                Ok(Some(error)) if error.code == a2a::TASK_NOT_FOUND => {
+                    (self.task.state, self.task.lost, self.trouble) =
+                        (State::Failed, Some(FORGOTTEN.into()), None);
+                    return Ok(());
+                }
+                Ok(Some(error)) => error.code == code::INTERNAL,
+                Err(error) => {
+                    self.link.breaker().note(error);
+                    !matches!(error.kind, ErrorKind::Invalid | ErrorKind::TooLarge)
+                }
             };
             let taken =
-                reply.map_err(Failure::from).and_then(|reply| take(&mut self.task, &reply, self.line));
+                reply.map_err(Failure::from).and_then(|reply| self.task.take(&reply, self.line.limit()));
             (is_news, self.trouble) = (matches!(taken, Ok(true)), taken.err());
             if self.trouble.is_some() && !may_pass {
                 return Ok(());
@@ -206,10 +226,10 @@ impl Drop for Conversation<'_> {
                 Some(opening) => Some(opening.await.ok()?),
                 None => None,
             };
-            opened.iter().for_each(|(first, _)| drop(take(&mut task, first, &line)));
+            opened.iter().for_each(|(first, _)| drop(task.take(first, line.limit())));
             let id = task.id.as_ref().filter(|_| !task.state.has_ended())?;
             line.about(Operation::Cancel, id).await.ok()
         };
-        self.link.spawn(async move { drop(timeout(SEND_TIMEOUT, cancel).await) });
+        self.link.spawn(async move { drop(timeout(CANCEL_WITHIN, cancel).await) });
     }
 }

@@ -7,6 +7,13 @@ use indexmap::IndexMap;
 use crate::upstream::Error;
 use crate::wire::a2a::{self, Part, State};
 use crate::wire::json::{Json, Val};
+use crate::wire::{Message, RpcError};
+
+pub(super) enum Failure {
+    Upstream(Error),
+    /// A fault that the model may be able to put right.
+    Refused(String),
+}
 
 #[derive(Default)]
 pub(super) struct Task {
@@ -14,7 +21,7 @@ pub(super) struct Task {
     pub id: Option<String>,
     pub context: Option<String>,
     pub state: State,
-    /// Why it could be followed no further.
+    /// Why it could be followed no further, and what to do about that.
     pub lost: Option<String>,
     /// The last status, or one that holds the message that the agent answered with.
     status: Json,
@@ -60,8 +67,16 @@ fn was_streamed(parts: Val<'_>) -> bool {
 }
 
 impl Task {
-    /// Takes a task, an update or a message. Says whether the status is news.
-    pub fn take(&mut self, result: Val<'_>, limit: usize) -> Result<bool, Error> {
+    /// Adds a reply to what is known. Says whether the status is news.
+    pub fn take(&mut self, reply: &Message, limit: usize) -> Result<bool, Failure> {
+        match reply.error() {
+            Some(error) => Err(Failure::Refused(format!("The agent refused: {:.2000}", error.to_string()))),
+            None => Ok(self.take_result(reply.result(), limit)?),
+        }
+    }
+
+    /// A task, an update or a message.
+    fn take_result(&mut self, result: Val<'_>, limit: usize) -> Result<bool, Error> {
         let payload = a2a::payload(result);
         let (status, artifact) = (payload.get("status"), payload.get("artifact"));
         let named = |key: &str| payload.get(key).as_string().filter(|id| !id.is_empty());
@@ -141,4 +156,16 @@ impl Task {
 /// A copy, so that a small chunk does not hold on to a network buffer.
 fn copy(json: &[u8]) -> Result<Json, Error> {
     Json::parse(json.to_vec().into()).map_err(Error::invalid)
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Upstream(error)
+    }
+}
+
+impl From<RpcError> for Failure {
+    fn from(error: RpcError) -> Self {
+        Self::Refused(error.message)
+    }
 }

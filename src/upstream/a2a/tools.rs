@@ -5,21 +5,15 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::task::Task;
+use super::task::{Failure, Task};
 use super::{Card, Ids, Line, content, send, within};
 use crate::upstream::{Error, Link, Request};
+use crate::wire::Rope;
 use crate::wire::a2a::{Operation, State, is_given};
 use crate::wire::json::{Json, Val};
-use crate::wire::{Message, Rope, RpcError};
 
 /// The description takes no more skills once it is this long.
 const MAX_DESCRIPTION_BYTES: usize = 8192;
-
-pub(super) enum Failure {
-    Upstream(Error),
-    /// A fault that the model may be able to put right.
-    Refused(String),
-}
 
 pub(super) fn definitions(card: &Card) -> Value {
     let name = format!("{:.100}", card.root().get("name").as_text().unwrap_or("A2A".into()));
@@ -68,7 +62,9 @@ fn describe(name: &str, card: Val<'_>) -> String {
         }
         description += if index == 0 { "\n\nIts skills:" } else { "" };
         let _ = write!(description, "\n- {}: {}", text(skill.get("name")), text(skill.get("description")));
-        let tags: Vec<String> = skill.get("tags").items().take(20).map(text).collect();
+        let id = Some(text(skill.get("id"))).filter(|id| !id.eq_ignore_ascii_case(&text(skill.get("name"))));
+        let tags = id.into_iter().chain(skill.get("tags").items().take(20).map(text));
+        let tags: Vec<String> = tags.filter(|tag| !tag.is_empty()).collect();
         if !tags.is_empty() {
             let _ = write!(description, " ({})", tags.join(", "));
         }
@@ -142,26 +138,6 @@ async fn read_task(
     }
     let reply = within(request, line.about(operation, &ids.own_task(shown)?)).await?;
     let mut task = Task::default();
-    take(&mut task, &reply, line)?;
+    task.take(&reply, line.limit())?;
     Ok(task)
-}
-
-/// Adds a reply to what is known of a task. Says whether its status is news.
-pub(super) fn take(task: &mut Task, reply: &Message, line: &Line) -> Result<bool, Failure> {
-    match reply.error() {
-        Some(error) => Err(Failure::Refused(format!("The agent refused: {:.2000}", error.to_string()))),
-        None => Ok(task.take(reply.result(), line.shared.environment.max_message_size)?),
-    }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Upstream(error)
-    }
-}
-
-impl From<RpcError> for Failure {
-    fn from(error: RpcError) -> Self {
-        Self::Refused(error.message)
-    }
 }

@@ -60,9 +60,9 @@ impl Upstream {
         &self.shared.recovered
     }
 
-    /// A listing is as good as a probe, for a server that is slower than those may be.
+    /// A listing is as good as a probe, for a server that is slower than those may be. An agent's card is not.
     pub fn trust(&self, listed: &Session) {
-        if listed.link.breaker().is_open() {
+        if listed.link.breaker().is_open() && self.agent.is_none() {
             self.restore(listed.link.replica);
         }
     }
@@ -90,6 +90,11 @@ impl Upstream {
     /// Uses the gateway's own credentials, and never a session that is one caller's among several.
     async fn probe(&self, replica: usize) -> Result<(), Error> {
         let limit = self.config().breaker.probe_timeout;
+        if let Some(agent) = &self.agent
+            && let Some(outcome) = agent.probe(&self.shared, limit).await
+        {
+            return outcome;
+        }
         // Some servers take only one session, so the one that exists is asked first.
         if let Some(session) = self.main.current().filter(|session| session.link.replica == replica) {
             match session.link.request(&Request::new(session.probe_method(), &|_| {}).within(limit)).await {

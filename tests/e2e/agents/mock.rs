@@ -78,6 +78,8 @@ pub struct World {
     tasks: Vec<(Value, Vec<Value>)>,
     /// How the next polls fail, last first: a JSON-RPC code, or an HTTP status.
     pub failing_polls: Vec<i64>,
+    /// Only a proxy in front is left, which still serves the card.
+    pub is_dead: bool,
 }
 
 impl Agent {
@@ -110,6 +112,7 @@ impl Agent {
             seen: Vec::new(),
             tasks: Vec::new(),
             failing_polls: Vec::new(),
+            is_dead: false,
         });
         let served = Arc::new(world.clone());
         let server = tokio::spawn(async move {
@@ -149,6 +152,8 @@ async fn respond(world: Arc<watch::Sender<World>>, request: Request<Incoming>) -
         return Ok(whole(200, &world.borrow().card));
     } else if head.uri.path() != "/rpc" {
         return Ok(whole(404, &Value::Null));
+    } else if world.borrow().is_dead {
+        return Ok(whole(502, &Value::Null));
     }
     let text = String::from_utf8(body.collect().await?.to_bytes().into()).unwrap();
     let (request, kind): (Value, _) = (serde_json::from_str(&text).unwrap(), world.borrow().kind);

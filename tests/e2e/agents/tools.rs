@@ -326,3 +326,31 @@ async fn a_task_whose_polls_keep_failing_comes_back_with_the_last_error() {
     }
     gateway.until_logged("lost track of a task").await;
 }
+
+#[tokio::test]
+async fn a_task_that_the_agent_has_forgotten_is_not_left_to_poll() {
+    let (agent, gateway) = over(Kind { streams: false, ..Kind::CURRENT }, "").await;
+    agent.world.send_modify(|world| world.failing_polls = vec![-32001]);
+    let lost = send(&gateway.client(Modern), "hold").await;
+    assert_eq!(state(&lost), "failed");
+    assert_has(lost.failure(), "no longer knows the task");
+}
+
+#[tokio::test]
+async fn a_dead_agent_trips_its_breaker_though_its_card_is_served() {
+    each(&Kind::VERSIONS, async |kind| {
+        let config = "upstreams.up.refresh = '200ms'\nupstreams.up.breaker.probe_interval = '50ms'";
+        let (agent, gateway) = over(kind, config).await;
+        let client = gateway.client(Modern);
+        agent.world.send_modify(|world| world.is_dead = true);
+        until("a refusal", async || send(&client, "hi").await.failure().contains("did not run")).await;
+        agent.world.send_modify(|world| world.card["skills"][0]["description"] = "Predicts snow".into());
+        until("a new card", async || client.tool("up__send").await.to_string().contains("snow")).await;
+        assert_lacks(&gateway.log(), "breaker closed");
+
+        agent.world.send_modify(|world| world.is_dead = false);
+        gateway.until_logged("breaker closed").await;
+        assert_eq!(send(&client, "hi").await.text(), "hi");
+    })
+    .await;
+}
