@@ -9,11 +9,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dashmap::DashMap;
-use futures_util::future::join_all;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{CLAIM, Cluster, Lost, Replica, ReplicaId};
+use super::{CLAIM, Cluster, Lost, NOTICE_WAIT, Replica, ReplicaId};
 use crate::store::unix_time;
 
 #[derive(Default)]
@@ -137,15 +138,11 @@ impl Cluster {
             let (epoch, mut others) = (self.epoch(), self.others().await);
             others.retain(|other| !other.is_leaving());
             let claim = Claim { caller: caller.clone(), rank: entry.state.lock().0.stake(self.id) };
-            let answers =
-                join_all(others.iter().map(|other| self.ask_at::<Option<Rank>>(other, CLAIM, &claim))).await;
-            let is_in_doubt = answers.iter().any(|answer| matches!(answer, Err(lost) if *lost != Lost::Gone));
-            let better =
-                answers.into_iter().zip(others).filter_map(|(answer, other)| Some((answer.ok()??, other)));
+            let (better, is_in_doubt) = self.canvass(&claim, others).await;
 
             let (state, _) = &mut *entry.state.lock();
-            match (better.min_by_key(|(rank, _)| *rank), &mut *state) {
-                (Some((_, home)), state) => self.give_way(caller, state, State::At(home)),
+            match (better, &mut *state) {
+                (Some(home), state) => self.give_way(caller, state, State::At(home)),
                 (None, _) if is_in_doubt && claim.rank.is_new => {
                     *state = State::Unknown;
                     return Err(Lost::Unreachable);
@@ -157,6 +154,29 @@ impl Cluster {
                 (None, _) => {}
             }
         }
+    }
+
+    /// The replica with the best of the better claims, and whether one that may have such a claim gave no answer.
+    async fn canvass(&self, claim: &Claim, others: Vec<Arc<Replica>>) -> (Option<Arc<Replica>>, bool) {
+        let ask =
+            async |other: Arc<Replica>| (self.ask_at::<Option<Rank>>(&other, CLAIM, claim).await, other);
+        let mut answers: FuturesUnordered<_> = others.into_iter().map(ask).collect();
+        let (mut better, mut is_in_doubt) = (Vec::new(), false);
+        // A replica that hangs must hold up no caller who has a home elsewhere.
+        let gathering = async {
+            while let Some((answer, other)) = answers.next().await {
+                is_in_doubt |= answer.is_err_and(|lost| lost != Lost::Gone);
+                better.extend(answer.ok().flatten().map(|rank| (rank, other)));
+                if better.last().is_some_and(|(rank, _)| !rank.is_new) {
+                    break;
+                }
+            }
+        };
+        match claim.rank.is_new {
+            true => gathering.await,
+            false => drop(tokio::time::timeout(NOTICE_WAIT, gathering).await),
+        }
+        (better.into_iter().min_by_key(|(rank, _)| *rank).map(|(_, home)| home), is_in_doubt)
     }
 }
 
