@@ -8,6 +8,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use futures_util::stream::{self, BoxStream};
 use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Client, ConnectionAddr, FromRedisValue, IntoConnectionInfo, RedisResult};
@@ -79,6 +80,18 @@ impl Redis {
     pub fn is_up(&self) -> bool {
         matches!(*self.state.borrow(), Some(Ok(_)))
             && self.full_at.lock().is_none_or(|at| at.elapsed() > FULL_FOR)
+    }
+
+    /// Yields after each new connection.
+    pub fn connections(&self) -> BoxStream<'static, ()> {
+        Box::pin(stream::unfold(self.state.subscribe(), async |mut state| {
+            loop {
+                state.changed().await.ok()?;
+                if matches!(*state.borrow_and_update(), Some(Ok(_))) {
+                    return Some(((), state));
+                }
+            }
+        }))
     }
 
     pub async fn check(&self) -> Result<(), Down> {

@@ -9,12 +9,13 @@ mod shared;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use super::{Redis, Sealer};
+use super::{Redis, Sealer, unix_time};
 
 const FORMAT: &str = "toolcrib-logins-1";
 const USAGE: &str = "logins";
@@ -28,14 +29,12 @@ pub struct Logins {
 
 enum Place {
     Folder(folder::Folder),
-    Redis(shared::Shared),
+    Redis(Arc<shared::Shared>),
 }
 
 #[derive(Debug, Clone)]
 pub struct Account {
     pub upstream: Arc<str>,
-    /// Absent for the gateway's own.
-    pub caller: Option<Arc<str>>,
 }
 
 /// It has no `Debug`, so that it cannot be logged.
@@ -90,7 +89,7 @@ impl Logins {
     }
 
     pub fn on_redis(redis: Arc<Redis>, sealer: Arc<Sealer>) -> Self {
-        Self { place: Place::Redis(shared::Shared::new(redis)).into(), sealer }
+        Self { place: Place::Redis(shared::Shared::start(redis)).into(), sealer }
     }
 
     /// The newest comes first. A record that was damaged, or made with another key, is `InvalidData`.
@@ -140,6 +139,15 @@ impl Logins {
 impl Lock {
     /// Makes `login` the newest, in place of any other of its issuer.
     pub async fn put(&self, login: Login) -> io::Result<()> {
+        self.write(login, unix_time()).await
+    }
+
+    /// The same, for a change that brings no new tokens. It yields to tokens that Redis has missed and learns of later.
+    pub async fn amend(&self, login: Login) -> io::Result<()> {
+        self.write(login, Duration::ZERO).await
+    }
+
+    async fn write(&self, login: Login, as_of: Duration) -> io::Result<()> {
         let mut logins = match self.store.read(&self.account).await {
             Err(error) if error.kind() == io::ErrorKind::InvalidData => Vec::new(),
             logins => logins?,
@@ -150,7 +158,7 @@ impl Lock {
         let (name, text) = (self.account.name(), self.store.record(&self.account, &logins)?);
         match &*self.store.place {
             Place::Folder(folder) => folder.write(&name, text).await,
-            Place::Redis(shared) => shared.write(&name, Some(text)).await,
+            Place::Redis(shared) => shared.write(&name, Some(text), as_of).await,
         }
     }
 
@@ -161,7 +169,7 @@ impl Lock {
             Place::Folder(folder) => tokio::fs::remove_file(folder.0.join(name)).await,
             Place::Redis(shared) => {
                 shared.read(&name).await?.1.ok_or(io::ErrorKind::NotFound)?;
-                shared.write(&name, None).await
+                shared.write(&name, None, unix_time()).await
             }
         }
     }
@@ -169,11 +177,12 @@ impl Lock {
 
 impl Account {
     pub fn of_gateway(upstream: &str) -> Self {
-        Self { upstream: upstream.into(), caller: None }
+        Self { upstream: upstream.into() }
     }
 
     fn label(&self) -> String {
-        serde_json::json!([self.upstream, self.caller]).to_string()
+        // The null is part of the stored format.
+        serde_json::json!([self.upstream, null]).to_string()
     }
 
     fn name(&self) -> String {

@@ -8,12 +8,14 @@ use std::io;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use redis::Script;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::store::{Redis, unix_time};
+use crate::store::Redis;
 
 /// How long a lock outlasts a holder that was killed.
 const LEASE: Duration = Duration::from_secs(5);
@@ -41,7 +43,7 @@ static HOLD: LazyLock<Script> = LazyLock::new(|| {
     )
 });
 
-/// The version is the time of writing, in milliseconds.
+/// The version is the time of its tokens or its removal, in milliseconds, plus one for each lesser change.
 type Record = (u64, Option<String>);
 
 pub struct Shared {
@@ -50,8 +52,20 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn new(redis: Arc<Redis>) -> Self {
-        Self { redis, newest: Mutex::default() }
+    pub fn start(redis: Arc<Redis>) -> Arc<Self> {
+        let mut connections = redis.connections();
+        let shared = Arc::new(Self { redis, newest: Mutex::default() });
+        let weak = Arc::downgrade(&shared);
+        // At once, before another replica spends a refresh token that this one has already replaced.
+        tokio::spawn(async move {
+            while connections.next().await.is_some()
+                && let Some(shared) = weak.upgrade()
+            {
+                let names: Vec<_> = shared.newest.lock().keys().cloned().collect();
+                join_all(names.iter().map(|name| shared.read(name))).await;
+            }
+        });
+        shared
     }
 
     pub async fn read(&self, name: &str) -> io::Result<Record> {
@@ -59,9 +73,9 @@ impl Shared {
         self.merge(name, 0, None).await.or_else(|down| known.ok_or(down))
     }
 
-    pub async fn write(&self, name: &str, text: Option<String>) -> io::Result<()> {
+    pub async fn write(&self, name: &str, text: Option<String>, as_of: Duration) -> io::Result<()> {
         let version = self.read(name).await?.0 + 1;
-        self.merge(name, version.max(unix_time().as_millis() as u64), text).await.map(drop)
+        self.merge(name, version.max(as_of.as_millis() as u64), text).await.map(drop)
     }
 
     /// Makes the newest of this record, the known one and Redis's the record of both.

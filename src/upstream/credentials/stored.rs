@@ -50,12 +50,14 @@ pub async fn tokens(context: &Context, rejected: Option<&str>) -> Result<Stored,
         {
             Ok(tokens) => {
                 login.tokens = Tokens { refresh: tokens.refresh.or(Some(refresh)), ..tokens };
-                lock.put(login.clone()).await.map_err(unwritable)?;
+                if let Err(error) = lock.put(login.clone()).await {
+                    tracing::warn!(upstream = &*context.account.upstream, %error, "cannot store a refreshed login");
+                }
                 return Ok(Stored::Usable(login.tokens));
             }
             Err(Failure::Refused(code)) if code == "invalid_grant" => {
                 login.tokens.refresh = None;
-                lock.put(login.clone()).await.map_err(unwritable)?;
+                lock.amend(login.clone()).await.map_err(unwritable)?;
             }
             Err(_) if is_alive(&login.tokens) => {}
             Err(failure) => return Err(failure),
@@ -70,7 +72,7 @@ pub async fn want_scopes(context: &Context, scopes: &[String]) -> io::Result<()>
     let Some(mut login) = current(context).await? else { return Ok(()) };
     let known = login.scopes.len();
     add_scopes(&mut login.scopes, scopes);
-    if login.scopes.len() > known { lock.put(login).await } else { Ok(()) }
+    if login.scopes.len() > known { lock.amend(login).await } else { Ok(()) }
 }
 
 /// The newest login that was made for this URL, and at the configured issuer if there is one.
