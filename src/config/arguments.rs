@@ -31,6 +31,12 @@ pub struct ArgumentSchema {
     pub reads_numbers: bool,
 }
 
+impl PartialEq for ArgumentSchema {
+    fn eq(&self, other: &Self) -> bool {
+        self.written == other.written
+    }
+}
+
 impl TryFrom<Value> for ArgumentSchema {
     type Error = String;
 

@@ -288,7 +288,7 @@ pub struct Key {
     pub roles: Vec<String>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Role {
     pub allow: Vec<String>,

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderMap, StatusCode};
 
 use super::exchange::Out;
 use super::job::Failure;
@@ -13,7 +13,7 @@ use super::{Answer, Gateway, Incoming, Reply, dispatch, results};
 use crate::telemetry::Outcome;
 use crate::upstream::a2a::{Forward, Ids};
 use crate::wire::a2a::{self, Operation, State};
-use crate::wire::{self, Kind, Message, Method, Revision, Rope, RpcError, code, headers, meta};
+use crate::wire::{Kind, Message, Rope, RpcError, code};
 
 /// What a listener needs to know besides the answer.
 #[derive(Default)]
@@ -58,23 +58,36 @@ impl Reply {
 
 async fn run(
     gateway: &'static Gateway,
-    incoming: Incoming,
+    mut incoming: Incoming,
     agent: String,
     forward: Forward,
     out: Out,
 ) -> Reply {
+    let id = forward.message.id().bytes();
     if !gateway.is_ready() {
         gateway.ready().await;
+        match gateway.snapshot().policy.identities.renew(&incoming.caller).await {
+            Ok(caller) => incoming.caller = caller,
+            Err(why) => {
+                let error = RpcError::new(code::UNAUTHORIZED, why.advice());
+                return Reply::error(StatusCode::UNAUTHORIZED, &id, &error);
+            }
+        }
     }
-    let id = forward.message.id().bytes();
     // A method that is not passed on is refused later, once it is known that the caller may see the agent.
     let operation = forward.operation.map_or(Operation::Get, |(operation, _)| operation);
     let admitted = Scope::new(gateway, &incoming.caller, &incoming.declared).and_then(|scope| {
         let (view, directory) = (&scope.view, scope.directory());
-        let tool = view.agent_tool(directory, &agent, operation).map(|tool| view.tool_name(directory, tool));
+        let tool = view
+            .agent_tool(directory, &agent, operation)
+            .map(|tool| view.tool_name(directory, tool).to_owned());
+        let tool = tool.or_else(|| directory.silent_agent(&incoming.caller.grant, &agent, operation));
+        let is_known = tool.is_some();
         // A hidden agent is called too, by a name that no tool has, so that the refusal is recorded as any other is.
-        let name = tool.map_or_else(|| format!("agent:{agent:.200}"), str::to_owned);
-        Ok((as_call(gateway, incoming, &name, forward)?, tool.is_some()))
+        let name = tool.unwrap_or_else(|| format!("agent:{agent:.200}"));
+        let arguments = as_arguments(&forward);
+        let write = |out: &mut Rope| _ = out.append(arguments);
+        Ok((Request::stand_in(gateway, incoming, Road::A2a(Box::new(forward)), &name, write)?, is_known))
     });
     match admitted {
         Ok((request, true)) => dispatch::answer(request, out).await,
@@ -86,46 +99,18 @@ async fn run(
     }
 }
 
-/// The `tools/call` that a modern MCP client would send to do the same.
-fn as_call(
-    gateway: &'static Gateway,
-    mut incoming: Incoming,
-    tool: &str,
-    forward: Forward,
-) -> Result<Arc<Request>, RpcError> {
-    let (params, given) = (forward.message.params(), incoming.headers.get_or_insert_default());
-    let call = wire::request(forward.message.id().raw(), Method::CallTool.as_str(), |out| {
-        out.key("name").string(tool);
-        out.key("arguments").fields(|out| match params.get("message") {
-            message if forward.operation.is_some_and(|(operation, _)| operation.sends()) => {
-                out.key("message").string(&a2a::text_of(message));
-                for (name, keys) in [("task_id", a2a::TASK_KEYS), ("context_id", a2a::CONTEXT_KEYS)] {
-                    a2a::given(message, keys).take(1).for_each(|id| out.optional(name, id));
-                }
+/// What an MCP client would give the agent's tool to do the same.
+fn as_arguments(forward: &Forward) -> Rope {
+    let params = forward.message.params();
+    Rope::object(|out| match params.get("message") {
+        message if forward.operation.is_some_and(|(operation, _)| operation.sends()) => {
+            out.key("message").string(&a2a::text_of(message));
+            for (name, keys) in [("task_id", a2a::TASK_KEYS), ("context_id", a2a::CONTEXT_KEYS)] {
+                a2a::given(message, keys).take(1).for_each(|id| out.optional(name, id));
             }
-            _ => out.optional("task_id", params.get("id")),
-        });
-        out.key("_meta").fields(|out| {
-            out.key(meta::VERSION).string(Revision::MODERN.as_str());
-            out.key(meta::CAPABILITIES).raw("{}");
-            write_trace(out, given);
-        });
-    });
-    given.insert(&headers::VERSION, HeaderValue::from_static(Revision::MODERN.as_str()));
-    given.insert(&headers::METHOD, HeaderValue::from_static(Method::CallTool.as_str()));
-    given.insert(&headers::NAME, headers::encode(tool));
-    Request::admit(gateway, incoming, Message::parse(call.into_bytes())?, Road::A2a(Box::new(forward)))
-}
-
-/// Carries the trace in a request's headers into `_meta`.
-pub(super) fn write_trace(out: &mut wire::Fields<'_>, given: &HeaderMap) {
-    for name in ["traceparent", "tracestate"] {
-        given
-            .get(name)
-            .and_then(|value| value.to_str().ok())
-            .iter()
-            .for_each(|value| _ = out.key(name).string(value));
-    }
+        }
+        _ => out.optional("task_id", params.get("id")),
+    })
 }
 
 /// One of an agent's replies, for its caller.

@@ -27,7 +27,7 @@ pub(super) fn start(gateway: &'static Gateway, builder: Builder, mut strays: mps
     }
     spawn(gateway, keep_snapshot(gateway, builder));
     spawn(gateway, sweep(gateway));
-    gateway.shared_limits.iter().for_each(|limits| spawn(gateway, limits.clone().keep_places()));
+    gateway.shared_limits.iter().for_each(|limits| spawn(gateway, limits.clone().keep_up()));
     spawn(gateway, async move {
         while let Some(stray) = strays.recv().await {
             gateway.audience.offer(stray);
@@ -45,9 +45,10 @@ fn spawn(gateway: &Gateway, work: impl Future<Output = ()> + Send + 'static) {
 }
 
 async fn keep_snapshot(gateway: &'static Gateway, mut builder: Builder) {
-    await_upstreams(gateway).await;
-    let (mut stale, mut first) = (true, true);
+    let (started, mut stale) = (Instant::now(), true);
     loop {
+        let is_starting = !gateway.is_ready();
+        let is_complete = !is_starting || await_upstreams(gateway, started).await;
         let since = Instant::now();
         let rebuild = tokio::task::spawn_blocking(move || {
             // This build covers every change so far.
@@ -63,19 +64,19 @@ async fn keep_snapshot(gateway: &'static Gateway, mut builder: Builder) {
                 yielding(|| {
                     swap();
                     // Clients keep their first list, so it takes in what arrived while it was built.
-                    if first && take_notice() {
+                    if is_starting && take_notice() {
                         swap();
                     }
                 });
-                gateway.ready.store(true, Ordering::Release);
+                gateway.ready.store(is_complete, Ordering::Release);
                 gateway.swapped.send_replace(());
             }
             builder
         });
-        (builder, first) = (rebuild.await.unwrap_or_default(), false);
+        builder = rebuild.await.unwrap_or_default();
         // Watching a large library must not take more than a small share of a core.
         let poll = if stale { SKILLS_POLL } else { SKILLS_POLL.max(since.elapsed() * 50) };
-        stale = timeout(poll, gateway.changed.notified()).await.is_ok();
+        stale = !is_complete || timeout(poll, gateway.changed.notified()).await.is_ok();
     }
 }
 
@@ -93,17 +94,18 @@ fn yielding(work: impl FnOnce() + Send) {
     });
 }
 
-async fn await_upstreams(gateway: &Gateway) {
-    let (started, policy) = (Instant::now(), gateway.snapshot().policy.clone());
-    let mut next_report = Duration::from_secs(2);
-    loop {
+/// Returns false as soon as the config is reloaded, since a revoked key must not wait for them.
+async fn await_upstreams(gateway: &Gateway, started: Instant) -> bool {
+    let policy = gateway.snapshot().policy.clone();
+    let mut next_report = started.elapsed() + Duration::from_secs(2);
+    while Arc::ptr_eq(&policy, &gateway.policy.load()) {
         let awaited = policy.sources.iter().filter(|source| {
             !source.status().is_settled()
                 && started.elapsed() < if source.upstream.is_child() { CHILD_WAIT } else { URL_WAIT }
         });
         let names: Vec<&str> = awaited.map(|source| &**source.upstream.name()).collect();
         if names.is_empty() {
-            return;
+            return true;
         }
         if started.elapsed() >= next_report {
             tracing::info!(target: "toolcrib::progress", upstreams = names.join(", "), "still starting");
@@ -111,6 +113,7 @@ async fn await_upstreams(gateway: &Gateway) {
         }
         drop(timeout(Duration::from_millis(100), gateway.changed.notified()).await);
     }
+    false
 }
 
 async fn sweep(gateway: &'static Gateway) {

@@ -8,9 +8,9 @@ use serde_json::json;
 
 use super::request::Request;
 use super::route::Call;
-use super::{Gateway, Reply};
+use super::{Gateway, Policy, Reply};
 use crate::access::{
-    Cap, Charge, Draws, Grant, Lack, Limits, Permits, Refusal, SharedLimits, Thing, ThingKind, Ticket,
+    Caller, Cap, Charge, Draws, Grant, Lack, Limits, Permits, Refusal, SharedLimits, Thing, ThingKind, Ticket,
 };
 use crate::catalog::Name;
 use crate::telemetry::Outcome;
@@ -42,37 +42,60 @@ pub(super) async fn charge(request: &Request, call: &Call, paid: bool) -> Result
         draws.budgets.clear();
     }
     let refuse = |refusal| Box::new(refuse(request, &refusal));
-    let generation = snapshot.policy.generation;
+    let mut judged = snapshot.policy.generation;
     let arrived = gateway.shared_limits.as_ref().map(|shared| (shared, Instant::now()));
     // Places come first, because they can be given back.
     let mut permits = match gateway.gates.try_enter(&draws.caps) {
         Some(permits) => permits,
         None => {
             let permits = Box::pin(queue(gateway, &draws)).await.map_err(refuse)?;
-            Box::pin(judge_again(request, call, generation)).await?;
+            Box::pin(judge_again(request, call, &mut judged)).await?;
             permits
         }
     };
     match arrived.filter(|_| !(draws.budgets.is_empty() && draws.caps.is_empty())) {
-        Some(shared) => {
-            Box::pin(share(gateway, shared, &draws, &mut permits)).await.map_err(refuse)?;
-            Box::pin(judge_again(request, call, generation)).await?;
-        }
+        Some(shared) => Box::pin(share(request, call, judged, shared, &draws, &mut permits)).await?,
         None => gateway.ledger.take(&draws.budgets, SystemTime::now()).map_err(refuse)?,
     }
     Ok(permits)
 }
 
-/// A key or a right may be taken away while a call waits.
-async fn judge_again(request: &Request, call: &Call, generation: u64) -> Result<(), Box<Reply>> {
-    if request.gateway.current().policy.generation == generation {
+/// Waits until the gateway is ready. The caller's rights were read before that, and must still be the same.
+pub(super) async fn await_start(request: &Request) -> Result<(), Box<Reply>> {
+    let before = request.gateway.current().policy.clone();
+    request.gateway.ready().await;
+    let now = request.gateway.current().policy.clone();
+    if now.generation == before.generation {
+        return Ok(());
+    }
+    let roles = &request.caller.grant.roles;
+    let is_unchanged = |role: &String| before.config.roles.get(role) == now.config.roles.get(role);
+    let is_same = renew(request, &now).await?.grant.roles == *roles
+        && roles.iter().all(is_unchanged)
+        && before.identities.is_open() == now.identities.is_open();
+    let why = "Your rights changed while the gateway started. The request did not run. Try again.";
+    let changed = || Reply {
+        status: StatusCode::SERVICE_UNAVAILABLE,
+        ..request.error(&RpcError::new(code::BUSY, why))
+    };
+    is_same.then_some(()).ok_or_else(|| changed().into())
+}
+
+async fn renew(request: &Request, policy: &Policy) -> Result<Arc<Caller>, Box<Reply>> {
+    policy.identities.renew(&request.caller).await.map_err(|why| {
+        let error = RpcError::new(code::UNAUTHORIZED, why.advice());
+        Reply { status: StatusCode::UNAUTHORIZED, ..request.error(&error) }.into()
+    })
+}
+
+/// A key or a right may be taken away while a call waits. `judged` is the generation of the config that last allowed it.
+async fn judge_again(request: &Request, call: &Call, judged: &mut u64) -> Result<(), Box<Reply>> {
+    if request.gateway.current().policy.generation == *judged {
         return Ok(());
     }
     let snapshot = request.gateway.snapshot();
-    let caller = snapshot.policy.identities.renew(&request.caller).await.map_err(|why| {
-        let error = RpcError::new(code::UNAUTHORIZED, why.advice());
-        Reply { status: StatusCode::UNAUTHORIZED, ..request.error(&error) }
-    })?;
+    *judged = snapshot.policy.generation;
+    let caller = renew(request, &snapshot.policy).await?;
     if is_granted(&snapshot.directory, &caller.grant, request, call) {
         return Ok(());
     }
@@ -109,29 +132,34 @@ fn is_granted(directory: &Directory, grant: &Arc<Grant>, request: &Request, call
 
 /// Charges what all replicas share. Nothing tells of a place that another gives up, so it asks again while it may wait.
 async fn share(
-    gateway: &Gateway,
+    request: &Request,
+    call: &Call,
+    mut judged: u64,
     (shared, started): (&Arc<SharedLimits>, Instant),
     draws: &Draws<'_>,
     permits: &mut Permits,
-) -> Result<(), Refusal> {
-    let (call, mut pause) = (fastrand::u64(..), Duration::from_millis(5));
+) -> Result<(), Box<Reply>> {
+    let (gateway, name, mut pause) = (request.gateway, fastrand::u64(..), Duration::from_millis(5));
     let may_wait = |refusal: &Refusal| {
         let patient =
             |cap: &Cap<'_>| cap.limit == refusal.limit && cap.queue > 0 && started.elapsed() < cap.patience;
         refusal.lack == Lack::InFlight && draws.caps.iter().any(patient)
     };
-    loop {
+    let taken = loop {
         let waited = draws.caps.iter().any(|cap| cap.queue > 0).then(|| started.elapsed());
-        match shared.take(&gateway.ledger, draws, Ticket { call, waited }).await {
+        match shared.take(&gateway.ledger, draws, Ticket { call: name, waited }).await {
             Ok(Err(refusal)) if may_wait(&refusal) => tokio::time::sleep(pause).await,
-            Ok(taken) => return taken.map(|lease| permits.shared = lease),
+            Ok(taken) => break taken.map(|lease| permits.shared = lease),
             Err(_) => {
                 gateway.metrics.cluster.local_limits.inc();
-                return gateway.ledger.take(&draws.budgets, SystemTime::now());
+                break shared.take_alone(&gateway.ledger, &draws.budgets);
             }
         }
+        judge_again(request, call, &mut judged).await?;
         pause = (pause * 2).min(Duration::from_millis(40));
-    }
+    };
+    taken.map_err(|refusal| refuse(request, &refusal))?;
+    judge_again(request, call, &mut judged).await
 }
 
 fn draws<'a>(limits: &'a Limits, request: &Request, call: &Call) -> Draws<'a> {

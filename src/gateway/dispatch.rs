@@ -10,7 +10,7 @@ use super::exchange::Out;
 use super::request::{Request, Scope};
 use super::route::{self, Routed};
 use super::{
-    Reply, Via, audit, hello, listen, peers, relay, replicas, resources, skills, tasks, traces, watch,
+    Reply, Via, audit, checks, hello, listen, peers, relay, replicas, resources, skills, tasks, traces, watch,
 };
 use crate::store::Fact;
 use crate::telemetry::{Call, Outcome, ToolCounters};
@@ -89,8 +89,10 @@ async fn handle(
     if method == Method::Ping {
         return Ok(request.result(|_| {}));
     }
-    if !request.gateway.is_ready() {
-        Box::pin(request.gateway.ready()).await;
+    if !request.gateway.is_ready()
+        && let Err(refusal) = Box::pin(checks::await_start(request)).await
+    {
+        return Ok(*refusal);
     }
     if may_move
         && replicas::needs_home(request)

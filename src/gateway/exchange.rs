@@ -12,7 +12,7 @@ use http::{HeaderMap, StatusCode};
 use super::audit::Sender;
 use super::peers::Peer;
 use super::replicas::{self, Entrance, Errand, Via};
-use super::request::{Request, Road};
+use super::request::Request;
 use super::{Gateway, dispatch, listen};
 use crate::access::Caller;
 use crate::generator::{Emitter, Generator, Step};
@@ -123,7 +123,7 @@ impl Gateway {
         };
         let method = message.method();
         let sender = Sender::of(self, &incoming, message.meta());
-        match Request::admit(self, incoming, message, Road::Mcp) {
+        match Request::admit(self, incoming, message) {
             Ok(request) => {
                 // A replica that hands a call over waits for it, and hangs up only to cancel it.
                 let outlives_reader =
@@ -191,7 +191,7 @@ impl Gateway {
         self.refuse(Sender::of(self, incoming, Val::missing()), Method::Other, reply)
     }
 
-    fn refuse(&'static self, sender: Option<Sender>, method: Method, reply: Reply) -> Answer {
+    pub(super) fn refuse(&'static self, sender: Option<Sender>, method: Method, reply: Reply) -> Answer {
         // Clients ask for a stream as a matter of course, and being told that there is none is no refusal of theirs.
         if let Some((sender, log)) =
             sender.zip(self.audit.as_ref()).filter(|_| reply.status != StatusCode::METHOD_NOT_ALLOWED)

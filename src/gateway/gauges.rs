@@ -1,4 +1,4 @@
-//! The metrics that are read off the gateway when they are asked for.
+//! The metrics and faults that are read off the gateway when they are asked for.
 
 use super::Gateway;
 
@@ -38,5 +38,26 @@ impl Gateway {
         metrics.cluster.others.iter().zip(census).for_each(|(gauge, count)| gauge.set(count as i64));
         metrics.cluster.redis_up.set(self.redis.as_ref().is_some_and(|redis| redis.is_up()).into());
         metrics.render().map_err(|error| error.to_string())
+    }
+
+    /// What is wrong with the gateway itself, for an operator.
+    pub fn faults(&self) -> Vec<String> {
+        let reload = self
+            .reload_error()
+            .map(|why| format!("The config was not reloaded, so the old one stays. {why}"));
+        let redis = self.redis.as_ref().filter(|redis| !redis.is_up()).map(|_| {
+            "Redis is down or full. Limits are counted on this replica alone, and large results are returned whole.".to_owned()
+        });
+        let [_, unreachable, strangers] =
+            self.cluster.get().map(|cluster| cluster.census()).unwrap_or_default();
+        let others = [
+            (unreachable, "Replicas that are alive but cannot be reached from this one"),
+            (strangers, "Gateways on this Redis with this cluster.name but another cluster.secret"),
+        ];
+        let others = others
+            .into_iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, what)| format!("{what}: {count}."));
+        reload.into_iter().chain(redis).chain(others).collect()
     }
 }

@@ -34,7 +34,7 @@ impl Gateway {
         }
     }
 
-    pub fn reload_error(&self) -> Option<String> {
+    pub(super) fn reload_error(&self) -> Option<String> {
         self.reload_error.lock().clone()
     }
 

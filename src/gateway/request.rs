@@ -74,11 +74,10 @@ impl Request {
         gateway: &'static Gateway,
         incoming: Incoming,
         message: Message,
-        road: Road,
     ) -> Result<Arc<Self>, RpcError> {
         message.check_unambiguous()?;
         let modern = era::is_modern(&message, incoming.headers.as_ref())?;
-        let _admission = match message.kind() {
+        let admission = match message.kind() {
             Kind::Request(Method::Listen) if !gateway.is_draining() => None,
             Kind::Request(_) => Some(gateway.admit(modern && message.params().get("requestState").is_set())?),
             _ => None,
@@ -93,18 +92,48 @@ impl Request {
                     .unwrap_or_else(|| gateway.peers.sessionless(&incoming.caller)),
             ),
         };
-        let Incoming { caller, address, mut declared, headers, streams, via, .. } = incoming;
-        declared.extend(&Declaration::from_meta(message.meta())?);
-        if let Some(peer) = &peer {
-            declared.extend(&peer.declared);
+        let mut request =
+            Self { modern, peer, ..Self::new(gateway, incoming, message, Road::Mcp, admission) };
+        request.declared.extend(&Declaration::from_meta(request.message.meta())?);
+        if let Some(peer) = &request.peer {
+            request.declared.extend(&peer.declared);
         }
-        Ok(Arc::new(Self {
+        Ok(Arc::new(request))
+    }
+
+    /// The call of `tool` that a request on another road runs as.
+    pub fn stand_in(
+        gateway: &'static Gateway,
+        incoming: Incoming,
+        road: Road,
+        tool: &str,
+        arguments: impl FnOnce(&mut wire::Rope),
+    ) -> Result<Arc<Self>, RpcError> {
+        let admission = gateway.admit(false)?;
+        let id = if let Road::A2a(forward) = &road { forward.message.id().raw() } else { b"0" };
+        let call = wire::request(id, Method::CallTool.as_str(), |out| {
+            out.key("name").string(tool);
+            arguments(out.key("arguments"));
+        });
+        // For a function call the gateway sees rounds and tasks through itself, as for a legacy client.
+        let (modern, call) = (matches!(road, Road::A2a(_)), Message::parse(call.into_bytes())?);
+        Ok(Arc::new(Self { modern, ..Self::new(gateway, incoming, call, road, Some(admission)) }))
+    }
+
+    fn new(
+        gateway: &'static Gateway,
+        Incoming { caller, address, declared, headers, streams, via, .. }: Incoming,
+        message: Message,
+        road: Road,
+        _admission: Option<Admission>,
+    ) -> Self {
+        Self {
             gateway,
             caller,
             address,
             message,
-            modern,
-            peer,
+            modern: false,
+            peer: None,
             declared,
             headers,
             streams,
@@ -114,7 +143,7 @@ impl Request {
             _admission,
             road,
             place: OnceLock::new(),
-        }))
+        }
     }
 
     /// A copy with no session or headers, for work that outlasts the request.

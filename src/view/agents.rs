@@ -5,8 +5,18 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 
 use super::{Directory, View};
+use crate::access::Grant;
 use crate::upstream::a2a::Card;
 use crate::wire::a2a::Operation;
+
+impl Directory {
+    /// The name that a tool will have, at an agent that has not answered yet and that the caller may use.
+    pub fn silent_agent(&self, grant: &Grant, name: &str, operation: Operation) -> Option<String> {
+        let config = self.catalog.servers[self.catalog.server(name)?].upstream.config();
+        let tool = format!("{}__{}", config.prefix, operation.tool());
+        (config.agent.is_some() && self.silent_owner(grant, &tool) == Some(name)).then_some(tool)
+    }
+}
 
 impl View {
     /// The tool that does `operation` at the agent called `name`, if the caller may use it.

@@ -30,9 +30,15 @@ impl Directory {
             self.catalog.servers.iter().position(|server| {
                 server.listing.is_none() && has_prefix(&server.upstream.config().prefix)
             })?;
-        self.decide(grant, ThingKind::Tool, &[name], server, &|_| false)
-            .is_allowed()
-            .then(|| &**self.catalog.server_name(server))
+        self.decide(
+            grant,
+            ThingKind::tool_of(self.catalog.servers[server].upstream.config()),
+            &[name],
+            server,
+            &|_| false,
+        )
+        .is_allowed()
+        .then(|| &**self.catalog.server_name(server))
     }
 
     pub fn decide_prompt<'g>(&self, grant: &'g Grant, prompt: usize) -> Decision<'g> {

@@ -42,6 +42,7 @@ pub mod code {
             HEADER_MISMATCH => "headers do not match the body",
             MISSING_CAPABILITY => "the client lacks a capability",
             UNSUPPORTED_VERSION => "unsupported protocol version",
+            UNAUTHORIZED => "the credential is no longer valid",
             SESSION_NOT_FOUND => "unknown session, or another caller's",
             BUSY => "busy",
             _ => "error",

@@ -275,7 +275,7 @@ async fn a_bad_or_half_written_file_keeps_the_old_config_and_says_why() {
         assert_has(&page, &format!("toolcrib_config_reloads_total{{outcome={outcome:?}}} 0"));
     }
     let shown = async || {
-        let error = gateway.admin("/api/status").await.json["reload_error"].take();
+        let error = gateway.admin("/api/status").await.json["faults"].get(0).cloned().unwrap_or_default();
         (gateway.metric("toolcrib_config_last_reload_successful", &[]).await, error)
     };
     assert_eq!(shown().await, (1.0, Value::Null));
@@ -332,4 +332,29 @@ async fn settings_that_need_a_restart_are_named_and_the_rest_is_applied() {
     reload(&gateway, &[&mock], config).await;
     gateway.until_logged("server.max_connections, server.threads").await;
     assert_eq!(gateway.connect(Modern).await.run("now__echo").await.text(), "echo");
+}
+
+#[tokio::test]
+async fn a_key_or_a_role_that_goes_during_the_start_is_gone_for_waiting_calls_too() {
+    let slow = Mock::scripted("slow", ModernStdio, |s| s.start_delay = std::time::Duration::from_secs(3600));
+    let mock = Mock::start("up", ModernJson);
+    let config = |keys: &[(&str, &str)]| {
+        let keys: String = keys.iter().map(|(caller, role)| key_table(caller, &[role])).collect();
+        keys + "roles = { all.allow = ['*'], none.allow = [] }"
+    };
+    let setup = Setup::new(&[&mock, &slow], &config(&[("alice", "all"), ("bob", "all"), ("carol", "all")]));
+    let gateway = setup.start().await;
+    let waiting = ["alice", "bob", "carol"].map(|caller| {
+        let client = gateway.client(Modern).key(caller);
+        client.send(&client.message("tools/call", json!({"name": "up__echo"})))
+    });
+    until("three requests", async || gateway.metric("toolcrib_requests_in_progress", &[]).await == 3.0).await;
+
+    let after = config(&[("alice", "all"), ("carol", "none")]);
+    reload(&gateway, &[&mock, &slow], &after).await;
+    assert_eq!(gateway.client(Modern).key("bob").run("up__echo").await.status, 401);
+    assert_eq!(gateway.admin("/readyz").await.status, 503);
+    reload(&gateway, &[&mock], &after).await;
+    let statuses = join_all(waiting.map(async |call| call.finish().await.status)).await;
+    assert_eq!((statuses, mock.calls().len()), (vec![200, 401, 503], 1));
 }

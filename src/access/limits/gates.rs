@@ -10,14 +10,19 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::shared::Lease;
 use super::{Cap, Refusal};
 
-/// A cap whose sizes change gets a new gate.
 #[derive(Default)]
-pub struct Gates(DashMap<(u64, usize, usize), Gate, foldhash::fast::RandomState>);
+pub struct Gates(DashMap<u64, Gate, foldhash::fast::RandomState>);
+
+#[derive(Clone, Default)]
+struct Gate {
+    running: Places,
+    waiting: Places,
+}
 
 #[derive(Clone)]
-struct Gate {
-    running: Arc<Semaphore>,
-    waiting: Arc<Semaphore>,
+struct Places {
+    free: Arc<Semaphore>,
+    size: usize,
 }
 
 /// A call's places in flight, until it is dropped.
@@ -32,7 +37,7 @@ impl Gates {
     /// A place under every cap, if all have one now.
     pub fn try_enter(&self, caps: &[Cap<'_>]) -> Option<Permits> {
         caps.iter()
-            .map(|cap| self.gate(cap).running.try_acquire_owned().ok())
+            .map(|cap| self.gate(cap).running.free.try_acquire_owned().ok())
             .collect::<Option<_>>()
             .map(|own| Permits { own, shared: None })
     }
@@ -48,25 +53,44 @@ impl Gates {
 
     /// Forgets gates that no call holds or waits at.
     pub fn sweep(&self) {
-        self.0.retain(|_, gate| Arc::strong_count(&gate.running) > 1);
+        self.0.retain(|_, gate| Arc::strong_count(&gate.running.free) > 1);
     }
 
     fn gate(&self, cap: &Cap<'_>) -> Gate {
-        let new = || Gate {
-            running: Semaphore::new(cap.in_flight).into(),
-            waiting: Semaphore::new(cap.queue).into(),
-        };
-        self.0.entry((cap.key, cap.in_flight, cap.queue)).or_insert_with(new).clone()
+        let mut gate = self.0.entry(cap.key).or_default();
+        gate.running.resize(cap.in_flight);
+        gate.waiting.resize(cap.queue);
+        gate.clone()
     }
 }
 
 impl Gate {
     async fn pass(self, patience: Duration) -> Option<OwnedSemaphorePermit> {
-        if let Ok(permit) = self.running.clone().try_acquire_owned() {
+        if let Ok(permit) = self.running.free.clone().try_acquire_owned() {
             return Some(permit);
         }
-        let _in_line = self.waiting.try_acquire().ok()?;
-        tokio::time::timeout(patience, self.running.acquire_owned()).await.ok()?.ok()
+        let _in_line = self.waiting.free.try_acquire().ok()?;
+        tokio::time::timeout(patience, self.running.free.acquire_owned()).await.ok()?.ok()
+    }
+}
+
+impl Places {
+    /// Those that are taken stay taken, so a reload lets no more calls in than its cap allows.
+    fn resize(&mut self, size: usize) {
+        let before = std::mem::replace(&mut self.size, size);
+        if size > before {
+            self.free.add_permits(size - before);
+        } else if size < before {
+            let taken = before - size - self.free.forget_permits(before - size);
+            let retiring = self.free.clone().acquire_many_owned(taken.try_into().unwrap_or(u32::MAX));
+            tokio::spawn(async move { retiring.await.map(OwnedSemaphorePermit::forget) });
+        }
+    }
+}
+
+impl Default for Places {
+    fn default() -> Self {
+        Self { free: Semaphore::new(0).into(), size: 0 }
     }
 }
 
@@ -95,6 +119,21 @@ mod tests {
         drop(queued.await.unwrap());
         gates.sweep();
         assert!(gates.0.is_empty());
+    }
+
+    #[tokio::test]
+    async fn running_calls_count_when_a_cap_changes() {
+        let gates = Gates::default();
+        let enter = |in_flight, queue| gates.try_enter(&[Cap { in_flight, queue, ..cap(1, Duration::ZERO) }]);
+        let first = enter(1, 0).unwrap();
+        assert!(enter(1, 1).is_none());
+        let second = enter(2, 1).unwrap();
+        assert!(enter(2, 1).is_none() && enter(1, 1).is_none());
+        tokio::task::yield_now().await;
+        drop(first);
+        assert!(enter(1, 1).is_none());
+        drop(second);
+        assert!(enter(1, 1).is_some());
     }
 
     #[tokio::test]

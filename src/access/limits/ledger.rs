@@ -35,7 +35,7 @@ impl Default for Ledger {
 
 /// A measure at one moment, in nanoseconds.
 pub(super) struct Terms {
-    clock: u64,
+    pub clock: u64,
     pub cost: u64,
     pub allowance: u64,
     /// For a daily quota: the day's number, and what is left of it.

@@ -4,9 +4,11 @@
 //! are the same in every process, so they outlast the config that named them, and replicas can share them in
 //! [`SharedLimits`].
 
+mod arrears;
 mod gates;
 mod ledger;
 mod shared;
+mod take;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -16,7 +18,8 @@ use smallvec::SmallVec;
 
 pub use gates::{Gates, Permits};
 pub use ledger::Ledger;
-pub use shared::{SharedLimits, Ticket};
+pub use shared::SharedLimits;
+pub use take::Ticket;
 
 use super::{Caller, Grant, Thing};
 use crate::config::{self, Per};

@@ -10,16 +10,14 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 use redis::Script;
 
+use super::arrears::Arrears;
 use super::ledger::{self, Terms};
-use super::{Draws, Ledger, Refusal};
+use super::take::{self, Take, Ticket};
+use super::{Budget, Draws, Ledger, Refusal};
 use crate::store::{Down, Redis};
 
 /// How long a place outlasts a replica that was killed.
 const LEASE_MS: u64 = 5000;
-/// Lua's numbers come back as 64-bit integers.
-const MAX_DEBT: u64 = 1 << 62;
-
-static TAKE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("take.lua")));
 
 /// Renews the place that each name has under each cap. A lease of zero gives it up.
 static RENEW: LazyLock<Script> = LazyLock::new(|| {
@@ -40,6 +38,7 @@ pub struct SharedLimits {
     redis: Arc<Redis>,
     /// The caps of each running call. Renewing puts back a place that Redis has lost.
     held: Mutex<HashMap<u64, Vec<String>>>,
+    arrears: Arrears,
 }
 
 /// A call's places among all replicas, until it is dropped.
@@ -49,16 +48,9 @@ pub struct Lease {
     caps: Vec<String>,
 }
 
-/// One call's attempts.
-pub struct Ticket {
-    pub call: u64,
-    /// For how long it has waited, if it may go on waiting.
-    pub waited: Option<Duration>,
-}
-
 impl SharedLimits {
     pub fn new(redis: Arc<Redis>) -> Arc<Self> {
-        Arc::new(Self { redis, held: Mutex::default() })
+        Arc::new(Self { redis, held: Mutex::default(), arrears: Arrears::default() })
     }
 
     /// Takes all of `draws`, or nothing.
@@ -66,29 +58,27 @@ impl SharedLimits {
         self: &Arc<Self>,
         ledger: &Ledger,
         draws: &Draws<'_>,
-        Ticket { call, waited }: Ticket,
+        ticket: Ticket,
     ) -> Result<Result<Option<Lease>, Refusal>, Down> {
-        let (now, budgets) = (SystemTime::now(), &draws.budgets);
+        let (now, budgets, call) = (SystemTime::now(), &draws.budgets, ticket.call);
         let mut debts = ledger.debts(budgets, now);
         if let Some(refusal) = ledger::refusal(budgets, &debts, now) {
             return Ok(Err(refusal));
         }
-        let mut script = TAKE.arg(budgets.len());
-        script.arg(call).arg(LEASE_MS).arg(waited.map_or(-1, |waited| waited.as_micros() as i64));
+        let mut take = Take::new(budgets.len(), ticket, LEASE_MS);
         for (budget, debt) in budgets.iter().zip(&debts) {
-            let Terms { cost, allowance, day, .. } = Terms::of(budget.measure, now);
-            let (number, left) = day.unwrap_or_default();
-            script.key(self.redis.key(format_args!("budget:{:016x}:{number}", budget.key)));
-            script.arg(cost).arg(allowance.min(MAX_DEBT)).arg(debt).arg(left.div_ceil(1_000_000));
+            let terms = Terms::of(budget.measure, now);
+            let key = take::key(&self.redis, budget, &terms);
+            // Arrears reach Redis by themselves, and must not count twice.
+            take.budget(&key, &terms, debt.saturating_sub(self.arrears.of(&key, &terms)));
         }
         let caps: Vec<_> =
             draws.caps.iter().map(|cap| self.redis.key(format_args!("cap:{:016x}", cap.key))).collect();
-        draws.caps.iter().for_each(|cap| _ = script.arg(cap.in_flight));
-        caps.iter().for_each(|cap| _ = script.key(cap).key(format!("{cap}:next")));
+        caps.iter().zip(&draws.caps).for_each(|(key, cap)| take.cap(key, cap.in_flight));
         // Made first, since the places may be taken even if this future is dropped.
         let mut lease = (!caps.is_empty()).then(|| Lease { limits: self.clone(), call, caps });
 
-        let (taken, full, shared): (bool, usize, Vec<u64>) = self.redis.run(&script).await?;
+        let (taken, full, shared) = take.run(&self.redis).await?;
         debts = shared.into();
         ledger.adopt(budgets, &debts, taken, now);
         if taken {
@@ -101,13 +91,28 @@ impl SharedLimits {
         Ok(ledger::refusal(budgets, &debts, now).or_else(cap).map_or(Ok(None), Err))
     }
 
-    /// Never returns.
-    pub async fn keep_places(self: Arc<Self>) {
-        loop {
-            tokio::time::sleep(Duration::from_millis(LEASE_MS / 5)).await;
-            let held = self.held.lock().clone();
-            self.renew(held, LEASE_MS).await;
+    /// Charges the budgets on this replica alone, for a call that Redis did not answer.
+    pub fn take_alone(&self, ledger: &Ledger, budgets: &[Budget<'_>]) -> Result<(), Refusal> {
+        let now = SystemTime::now();
+        let debts = ledger.debts(budgets, now);
+        ledger.take(budgets, now)?;
+        for (budget, debt) in budgets.iter().zip(debts) {
+            let key = take::key(&self.redis, budget, &Terms::of(budget.measure, now));
+            self.arrears.note(key, budget.measure, debt, now);
         }
+        Ok(())
+    }
+
+    /// Renews the places of running calls, and hands in arrears. Never returns.
+    pub async fn keep_up(self: Arc<Self>) {
+        let renewing = async {
+            loop {
+                tokio::time::sleep(Duration::from_millis(LEASE_MS / 5)).await;
+                let held = self.held.lock().clone();
+                self.renew(held, LEASE_MS).await;
+            }
+        };
+        tokio::join!(renewing, self.arrears.settle(&self.redis));
     }
 
     async fn renew(&self, held: HashMap<u64, Vec<String>>, lease_ms: u64) {

@@ -12,14 +12,18 @@ use super::{auth, mcp, routes};
 use crate::config::Config;
 use crate::gateway::{Gateway, Incoming, Reply};
 use crate::view::Declaration;
-use crate::wire::a2a::CARD_PATHS;
-use crate::wire::{Rope, code, headers};
+use crate::wire::a2a::{CARD_PATHS, Operation};
+use crate::wire::{Rope, RpcError, code, headers};
 use card::Scheme;
 
 pub const ROOT: &str = "/a2a";
 
 pub async fn respond(visitor: &Visitor, head: &mut Parts, body: hyper::body::Incoming) -> Response<Body> {
     let (gateway, base) = (visitor.site.gateway, visitor.site.base_url(head));
+    // Before the caller is identified, since its key may be revoked meanwhile.
+    if head.method == Method::GET {
+        gateway.ready().await;
+    }
     let mut incoming =
         match auth::identify(visitor, head).await.and_then(|caller| mcp::admit(visitor, caller, head)) {
             Ok(incoming) => incoming,
@@ -35,13 +39,18 @@ pub async fn respond(visitor: &Visitor, head: &mut Parts, body: hyper::body::Inc
             Ok(message) => {
                 let (answer, delivery) = gateway.handle_a2a(incoming, path, message);
                 let mut response = mcp::deliver(answer, delivery.streams).await;
+                // Clients of 0.3 take nothing but events in answer to a streaming method, even for an error.
+                if let (true, StatusCode::OK, Body::Whole(reply)) =
+                    (delivery.streams, response.status(), response.body_mut())
+                {
+                    response = body::events(std::mem::take(reply), None);
+                }
                 response.headers_mut().extend(delivery.headers.get().cloned().unwrap_or_default());
                 response
             }
             Err(refusal) => refusal,
         },
         Method::GET => {
-            gateway.ready().await;
             let pairs = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
             let words: Vec<_> = pairs.filter(|(key, _)| key == "q").map(|(_, words)| words).collect();
             let agent = card_of.or(is_endpoint.then_some(path));
@@ -74,7 +83,16 @@ fn describe(
 
     let mut out = Rope::new();
     if let Some(name) = agent {
-        let card = view.agent_card(directory, name).ok_or_else(|| Reply::unknown_agent(b"", name))?;
+        let absent = || match directory.silent_agent(&incoming.caller.grant, name, Operation::Send) {
+            Some(_) => {
+                let why = format!(
+                    "Agent \"{name}\" has not answered since the gateway started. Try again shortly."
+                );
+                Reply::error(StatusCode::SERVICE_UNAVAILABLE, b"", &RpcError::new(code::BUSY, why))
+            }
+            None => Reply::unknown_agent(b"", name),
+        };
+        let card = view.agent_card(directory, name).ok_or_else(absent)?;
         card::write(&mut out, &card, &url(name, ""), &schemes);
     } else {
         let names = view.agents(directory, query).into_iter();

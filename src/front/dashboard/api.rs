@@ -22,7 +22,7 @@ pub fn status(gateway: &Gateway, url: &str, history: &History) -> Value {
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "url": url,
-        "reload_error": gateway.reload_error(),
+        "faults": gateway.faults(),
         "tools": directory.catalog.tools.len(),
         "groups": directory.groups.len(),
         "skills": directory.skills.len(),

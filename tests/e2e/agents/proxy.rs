@@ -354,3 +354,27 @@ async fn a_response_names_the_extensions_that_the_agent_applied() {
     assert_eq!(alice.send("x", &[]).await.header("a2a-extensions"), "urn:applied");
     assert_eq!(alice.call(STREAM, alice.saying("x", &[])).await.header("x-a2a-extensions"), "urn:streamed");
 }
+
+#[tokio::test]
+async fn a_streaming_method_gets_its_error_as_an_event() {
+    each(&Kind::VERSIONS, async |kind| {
+        let (_agent, gateway) = over(kind, &two_callers()).await;
+        let refused = Caller::new(&gateway, kind, "alice").call(SUBSCRIBE, json!({"id": "none"})).await;
+        assert_eq!((refused.header("content-type"), refused.code()), ("text/event-stream", -32001));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_agent_that_has_never_answered_is_down_for_those_who_may_use_it_and_unknown_to_others() {
+    let agent = Agent::start(Kind::CURRENT).await;
+    agent.world.send_modify(|world| world.card_path = "/elsewhere.json");
+    let keys = key_table("alice", &["agent"]) + &key_table("bob", &["other"]);
+    let roles = "roles = { agent.allow = ['agent:up'], other.allow = ['agent:other'] }";
+    let gateway = Gateway::start(&[], &(agent.config("up") + &keys + roles)).await;
+    let [alice, bob] = ["alice", "bob"].map(|key| Caller::new(&gateway, Kind::CURRENT, key));
+    assert_has(&alice.send("hi", &[]).await.raw, "has not answered since the gateway started");
+    let statuses =
+        [alice.get(CARD).await.status, bob.get(CARD).await.status, bob.send("hi", &[]).await.status];
+    assert_eq!(statuses, [503, 404, 404]);
+}

@@ -77,6 +77,16 @@ async fn a_replica_that_hangs_is_given_up_and_a_caller_has_one_home_when_it_is_b
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn a_replica_that_hangs_holds_up_no_caller_whose_home_is_another() {
+    let (_redis, _mock, [a, b, c]) = trio(LegacySse, "").await;
+    assert_eq!(count(&b).await, "1");
+    a.signal(Signal::STOP);
+    assert_eq!(count(&c).await, "2");
+    assert_lacks(&c.log(), "lost a replica");
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn replicas_that_have_met_work_together_while_redis_is_down_or_hangs() {
     each(&[Signal::KILL, Signal::STOP], async |fate| {
         let (redis, mock) = (Redis::start().await, Mock::start("up", LegacyStdio));
@@ -88,6 +98,7 @@ async fn replicas_that_have_met_work_together_while_redis_is_down_or_hangs() {
         assert_has(on(&b, &client).converse("tools/call", asking()).await.0.text(), "Sure?");
         until_redis(&b, false).await;
         assert_eq!(b.admin("/readyz").await.status, 200);
+        assert_has(b.admin("/api/status").await.string_at("/faults/0"), "Redis is down");
         assert_has(&b.setup.run(&["check"]).await.all, "fault: Redis is down");
     })
     .await;

@@ -111,6 +111,57 @@ async fn without_redis_limits_go_on_locally_from_the_shared_count_and_restore_it
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn calls_made_without_redis_add_up_afterwards() {
+    let limits = [("daily = 12", 1.0), ("rate = '12/day'", 7200e9)];
+    each(&limits.map(|limit| [(limit, 0), (limit, 2)]).concat(), async |((limit, cost), saved)| {
+        let (mut redis, mock, [a, b, c]) = trio(ModernJson, &format!("limits.l.{limit}")).await;
+        for _ in 0..saved {
+            assert!(passes(&c, "alice").await);
+            redis.ask::<()>(&["SAVE"]).await.unwrap();
+        }
+        redis.kill().await;
+        for gateway in [&b, &b, &b, &a, &a] {
+            assert!(passes(gateway, "alice").await);
+        }
+        until_redis(&c, false).await;
+        redis.restore().await;
+        until("both replicas' calls", async || (debt(&redis).await / cost).round() == f64::from(saved + 5))
+            .await;
+        until_redis(&c, true).await;
+        assert!(passes(&a, "alice").await && passes(&b, "alice").await);
+        while passes(&c, "alice").await {}
+        assert_eq!(mock.calls().len(), 12);
+    })
+    .await;
+}
+
+/// That of the only budget.
+async fn debt(redis: &Redis) -> f64 {
+    let keys: Vec<String> = redis.ask(&["KEYS", "*:budget:*"]).await.unwrap();
+    let Some(key) = keys.first() else { return 0.0 };
+    let value: Vec<u8> = redis.ask(&["GET", key]).await.unwrap();
+    f64::from_le_bytes(value[8..].try_into().unwrap())
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_waiting_call_whose_key_is_revoked_leaves_the_line_and_uses_up_nothing() {
+    let limit = "limits.l = { per = [], daily = 2, in_flight = 1, queue_timeout = '1m' }";
+    let (redis, mock, [a, b, _]) = trio(ModernJson, limit).await;
+    let (running, _) = a.client(Modern).key("alice").hold(json!(1), "first").await;
+    let bob = b.client(Modern).key("bob");
+    let waiting = bob.send(&bob.message("tools/call", json!({"name": "up__echo"})));
+    until_metric(&b, "toolcrib_requests_in_progress", &[], 1).await;
+    let without_bob = format!("{limit}\nroles.all.allow = ['*']\n{}", key_table("alice", &["all"]));
+    reload(&b, &[&mock], &(redis.config("") + &without_bob)).await;
+    assert_eq!(waiting.finish().await.status, 401);
+    mock.release();
+    running.finish().await;
+    assert!(passes(&b, "alice").await);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn waiting_calls_go_in_order_across_replicas() {
     let limit = "limits.l = { per = [], in_flight = 1, queue = 8, queue_timeout = '1m' }";
     let (redis, mock, [a, b, _]) = trio(ModernJson, limit).await;

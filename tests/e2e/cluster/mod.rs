@@ -42,13 +42,16 @@ impl Redis {
         self.server.kill().await.unwrap();
     }
 
-    /// It comes back empty.
+    /// It comes back empty, unless it was told to save.
     async fn restore(&mut self) {
         self.server = Self::spawn(self.port, &self.dir);
         self.until_up().await;
     }
 
-    async fn ask<T: redis::FromRedisValue>(&self, words: &[&str]) -> redis::RedisResult<T> {
+    async fn ask<T: redis::FromRedisValue>(
+        &self,
+        words: &[impl redis::ToRedisArgs],
+    ) -> redis::RedisResult<T> {
         let mut connection =
             redis::Client::open((HOST, self.port))?.get_multiplexed_async_connection().await?;
         redis::Cmd::new().arg(words).query_async(&mut connection).await

@@ -1,6 +1,7 @@
 //! Logins and results in Redis, and the secret that protects them.
 
 use futures_util::future::join_all;
+use toolcrib::store::{Sessions, Store};
 
 use super::*;
 use crate::logins::sign_in;
@@ -8,8 +9,8 @@ use crate::references::{SMALL_STORE, big, digits, fill_the_store, links, stored}
 
 const NEW_SECRET: &str = "the second secret of this fleet";
 
-async fn signed_in() -> (Redis, Mock, Guard, [Gateway; 2]) {
-    let (redis, mock) = (Redis::start().await, Mock::start("up", LegacySse));
+async fn signed_in(wire: Wire) -> (Redis, Mock, Guard, [Gateway; 2]) {
+    let (redis, mock) = (Redis::start().await, Mock::start("up", wire));
     let guard = Guard::before(&mock).await;
     let config = redis.config("") + &two_callers() + SMALL_STORE + &guard.config("");
     sign_in(&Setup::new(&[&mock], &config), false).await;
@@ -20,7 +21,7 @@ async fn signed_in() -> (Redis, Mock, Guard, [Gateway; 2]) {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_login_is_shared_and_refreshed_once() {
-    let (_redis, _mock, guard, [a, b]) = signed_in().await;
+    let (_redis, _mock, guard, [a, b]) = signed_in(LegacySse).await;
     let clients = [a.client(Modern).key("alice"), b.client(Modern).key("bob")];
     for round in 1..=2 {
         guard.ledger().tokens.clear();
@@ -36,7 +37,7 @@ async fn a_login_is_shared_and_refreshed_once() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_login_outlasts_a_redis_that_comes_back_empty() {
-    let (mut redis, _mock, guard, [a, _b]) = signed_in().await;
+    let (mut redis, _mock, guard, [a, _b]) = signed_in(LegacySse).await;
     let client = a.client(Modern).key("alice");
     redis.kill().await;
     until_redis(&a, false).await;
@@ -50,8 +51,63 @@ async fn a_login_outlasts_a_redis_that_comes_back_empty() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn a_refresh_that_redis_has_lost_is_put_back_and_outranks_a_spent_token() {
+    let (mut redis, _mock, guard, [a, b]) = signed_in(ModernJson).await;
+    let [alice, bob] = [a.client(Modern).key("alice"), b.client(Modern).key("bob")];
+    let key = redis.ask::<Vec<String>>(&["KEYS", "*:login:*[0-9a-f]"]).await.unwrap().remove(0);
+    let version = async |redis: &Redis| redis.ask::<u64>(&["HGET", &key, "version"]).await.unwrap();
+    redis.ask::<()>(&["SAVE"]).await.unwrap();
+    b.signal(Signal::STOP);
+    guard.ledger().tokens.clear();
+    assert_eq!(alice.run("up__echo").await.text(), "echo");
+    let refreshed = version(&redis).await;
+
+    a.signal(Signal::STOP);
+    redis.kill().await;
+    b.signal(Signal::CONT);
+    until_redis(&b, false).await;
+    redis.restore().await;
+    until_redis(&b, true).await;
+    assert_has(bob.run("up__echo").await.failure(), "needs a new login");
+    a.signal(Signal::CONT);
+    until("the good one", async || version(&redis).await == refreshed).await;
+    until("a call", async || !bob.run("up__echo").await.failed()).await;
+}
+
+/// A login, a result, a used rate and two sessions in the first stored format. Every later version must read them.
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn state_of_format_1_still_opens() {
+    let (redis, mock) = (Redis::start().await, Mock::start("up", ModernJson));
+    for line in include_str!("../fixtures/redis-1.txt").lines() {
+        let bytes =
+            |word: &str| word.strip_prefix("0x").map_or(word.into(), |digits| hex::decode(digits).unwrap());
+        redis.ask::<()>(&line.split(' ').map(bytes).collect::<Vec<_>>()).await.unwrap();
+    }
+    let guard = Guard::before(&mock).await;
+    guard.ledger().tokens.insert("kept-since-format-1".into(), String::new());
+    // The login is bound to its URL, so the door poses as a proxy for that.
+    let config = redis.config("")
+        + SMALL_STORE
+        + "upstreams.up.url = 'http://upstream.test/mcp'\nlimits.l = { per = [], rate = '1/h', burst = 2 }";
+    let gateway = Setup::new(&[], &config).env("HTTP_PROXY", &guard.url()).launch().await;
+    gateway.until_up("up", true).await;
+    let client = gateway.client(Modern);
+    let result = json!({"text": "toolcrib://results/ffffffffffff0000000000000001"});
+    assert_eq!(client.call("up__echo", result).await.text(), "kept,since\nformat,1");
+    assert_has(client.run("up__echo").await.failure(), "Rate limit");
+
+    let store = Store::open(&toolcrib::config::from_toml(&config, redis.dir.path()).unwrap()).unwrap();
+    let sessions = Sessions { redis: store.redis.unwrap(), sealer: store.sealer };
+    let open = sessions.recall(1).await.unwrap();
+    assert_eq!((open.log_level.unwrap(), open.subscriptions), ("debug".into(), vec!["file:///a".into()]));
+    assert!(!open.has_ended && sessions.recall(2).await.unwrap().has_ended);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn redis_holds_no_token_result_or_name_in_the_clear() {
-    let (redis, _mock, _guard, [a, _b]) = signed_in().await;
+    let (redis, _mock, _guard, [a, _b]) = signed_in(LegacySse).await;
     let client = a.connect_as(Legacy, "alice").await;
     stored(&client).await;
     let _stream = client.listen(&["mock://up/readme"]).await;
@@ -101,7 +157,7 @@ async fn the_shared_store_has_a_cap_a_share_for_each_caller_and_an_expiry() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn the_secret_is_rotated_with_no_failed_call() {
-    let (redis, mock, guard, gateways) = signed_in().await;
+    let (redis, mock, guard, gateways) = signed_in(LegacySse).await;
     let old = gateways[0].connect_as(Legacy, "alice").await;
     let (uri, mut count) = (stored(&old).await, 0);
     let config = |secrets: &str| redis.config(secrets) + &two_callers() + SMALL_STORE + &guard.config("");

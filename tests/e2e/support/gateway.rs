@@ -82,6 +82,13 @@ impl Setup {
 
     /// Serves, and waits only for the gateway to be ready.
     pub async fn launch(&self) -> Gateway {
+        let gateway = self.start().await;
+        until("/readyz", async || gateway.admin("/readyz").await.status == 200).await;
+        gateway
+    }
+
+    /// Serves, and waits only for the gateway to listen.
+    pub async fn start(&self) -> Gateway {
         let mut child = self.command(&["serve", "--config", "config.toml"]).spawn().unwrap();
         let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
         let mut log = String::new();
@@ -109,7 +116,6 @@ impl Setup {
                 *log.lock() += &format!("{line}\n");
             }
         });
-        until("/readyz", async || gateway.admin("/readyz").await.status == 200).await;
         gateway
     }
 

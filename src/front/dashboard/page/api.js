@@ -18,7 +18,7 @@
  * @typedef {object} Status
  * @property {string} version
  * @property {string} url
- * @property {string | null} reload_error Why the last reload was refused, if it was.
+ * @property {string[]} faults What is wrong with the gateway itself.
  * @property {number} tools
  * @property {number} groups
  * @property {number} skills

@@ -79,8 +79,7 @@ async function open(status) {
 
 /** @param {Status} status */
 function showHealth(status) {
-  const refusal = status.reload_error && `The config was not reloaded, so the old one stays. ${status.reload_error}`;
-  refresh(banner, refusal && h("p", "notice bad", refusal));
+  refresh(banner, ...status.faults.map((fault) => h("p", "notice bad", fault)));
   for (const { badge, size } of tabs) fill(badge, size?.(status) ? number(size(status)) : null);
   const state = ["down", "starting"].find((state) => status.upstreams.some((one) => one.state === state)) ?? "up";
   const inState = status.upstreams.filter((upstream) => upstream.state === state).length;

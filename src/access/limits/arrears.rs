@@ -1,0 +1,86 @@
+//! What this replica charged alone while Redis was down, kept until Redis has added it to the shared budgets.
+
+use std::collections::HashMap;
+use std::time::{Duration, SystemTime};
+
+use parking_lot::RwLock;
+
+use super::Measure;
+use super::ledger::Terms;
+use super::take::{Take, Ticket};
+use crate::store::Redis;
+
+const MAX_BUDGETS: usize = 100_000;
+const BATCH: usize = 500;
+const PAUSE: Duration = Duration::from_millis(250);
+const BATCH_KNOWN_MS: u64 = 24 * 3600 * 1000;
+
+/// By each budget's key in Redis.
+#[derive(Default)]
+pub(super) struct Arrears(RwLock<HashMap<String, Owed>>);
+
+/// As in the ledger, a debt is the moment at which time will have paid it off.
+#[derive(Clone, Copy)]
+struct Owed {
+    measure: Measure,
+    /// The debt before these calls.
+    before: u64,
+    added: u64,
+}
+
+impl Arrears {
+    /// Notes one call, which found the budget at `debt`.
+    pub fn note(&self, key: String, measure: Measure, debt: u64, now: SystemTime) {
+        let (mut all, Terms { clock, cost, .. }) = (self.0.write(), Terms::of(measure, now));
+        if all.len() < MAX_BUDGETS || all.contains_key(&key) {
+            let before = clock.saturating_add(debt);
+            let owed = all.entry(key).or_insert(Owed { measure, before, added: clock });
+            let added = owed.added.max(clock).saturating_add(cost);
+            *owed = Owed { measure, before: owed.before.min(before), added };
+        }
+    }
+
+    pub fn of(&self, key: &str, terms: &Terms) -> u64 {
+        self.0.read().get(key).map_or(0, |owed| owed.added.saturating_sub(terms.clock))
+    }
+
+    /// Never returns.
+    pub async fn settle(&self, redis: &Redis) {
+        loop {
+            let batch: Vec<_> =
+                self.0.read().iter().take(BATCH).map(|(key, owed)| (key.clone(), *owed)).collect();
+            if batch.is_empty() {
+                tokio::time::sleep(PAUSE).await;
+            } else {
+                self.hand_in(batch, redis).await;
+            }
+        }
+    }
+
+    async fn hand_in(&self, batch: Vec<(String, Owed)>, redis: &Redis) {
+        let name = fastrand::u64(..);
+        let sent_at = loop {
+            let now = SystemTime::now();
+            let mut take = Take::new(batch.len(), Ticket { call: name, waited: None }, BATCH_KNOWN_MS);
+            for (key, owed) in &batch {
+                let terms = Terms::of(owed.measure, now);
+                let [cost, debt] = [owed.added, owed.before].map(|until| until.saturating_sub(terms.clock));
+                take.budget(key, &Terms { cost, allowance: u64::MAX, ..terms }, debt);
+            }
+            // With room for one, so that a batch that is sent again after a timeout adds nothing.
+            take.cap(&redis.key(format_args!("arrears:{name:016x}")), 1);
+            match take.run(redis).await {
+                Ok(_) => break now,
+                Err(_) => tokio::time::sleep(PAUSE).await,
+            }
+        };
+        let mut all = self.0.write();
+        for (key, sent) in batch {
+            let paid = sent.added.saturating_sub(Terms::of(sent.measure, sent_at).clock);
+            let since = all.remove(&key).filter(|owed| owed.added > sent.added);
+            all.extend(since.map(|owed| {
+                (key, Owed { before: owed.before.saturating_add(paid), added: owed.added - paid, ..owed })
+            }));
+        }
+    }
+}
