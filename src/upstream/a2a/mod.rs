@@ -101,10 +101,16 @@ impl Agent {
     }
 
     /// Asks for a task that does not exist. The card is no sign of life, since another server may hold it.
-    pub(super) async fn probe(&self, shared: &Arc<Shared>, limit: Duration) -> Option<Result<(), Error>> {
-        let line = Line::new(shared, &self.own, self.card()?);
+    pub(super) async fn probe(&self, shared: &Arc<Shared>, limit: Duration) -> Result<(), Error> {
+        let Some(card) = self.card() else { return Ok(()) };
+        let line = Line::new(shared, &self.own, card);
         let asking = tokio::time::timeout(limit, line.about(Operation::Get, NO_TASK)).await;
-        Some(asking.map_err(|_| Error::timed_out(limit)).flatten().map(drop))
+        asking.map_err(|_| Error::timed_out(limit)).flatten().map(drop).or_else(|error| match error.kind {
+            ErrorKind::Unavailable | ErrorKind::TimedOut if error.is_fault => Err(error),
+            ErrorKind::Status(status) if matches!(status.as_u16(), 502..=504) => Err(error),
+            // A live agent may well crash on such a request.
+            _ => Ok(()),
+        })
     }
 
     async fn refresh(&self, request: &Request<'_>) -> Result<Arc<Card>, Error> {

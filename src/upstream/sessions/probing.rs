@@ -90,10 +90,8 @@ impl Upstream {
     /// Uses the gateway's own credentials, and never a session that is one caller's among several.
     async fn probe(&self, replica: usize) -> Result<(), Error> {
         let limit = self.config().breaker.probe_timeout;
-        if let Some(agent) = &self.agent
-            && let Some(outcome) = agent.probe(&self.shared, limit).await
-        {
-            return outcome;
+        if let Some(agent) = &self.agent {
+            agent.probe(&self.shared, limit).await?;
         }
         // Some servers take only one session, so the one that exists is asked first.
         if let Some(session) = self.main.current().filter(|session| session.link.replica == replica) {

@@ -348,7 +348,8 @@ async fn a_dead_agent_trips_its_breaker_though_its_card_is_served() {
         until("a new card", async || client.tool("up__send").await.to_string().contains("snow")).await;
         assert_lacks(&gateway.log(), "breaker closed");
 
-        agent.world.send_modify(|world| world.is_dead = false);
+        // It need not take the probe well.
+        agent.world.send_modify(|world| (world.is_dead, world.failing_polls) = (false, vec![500; 1000]));
         gateway.until_logged("breaker closed").await;
         assert_eq!(send(&client, "hi").await.text(), "hi");
     })
