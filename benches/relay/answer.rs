@@ -11,9 +11,9 @@ use serde_json::value::RawValue;
 use crate::corpus;
 use crate::protocol::{Era, JSON, SSE};
 
-/// Larger values are compared a piece at a time, so that the check holds up no other connection's call.
-const HUGE: usize = 2 << 20;
-const PIECE: usize = 64 << 10;
+/// Larger values are sent, read and compared a piece at a time, so that the load holds up none of its own calls.
+pub const HUGE: usize = 2 << 20;
+pub const PIECE: usize = 64 << 10;
 
 pub struct Answer {
     /// Absent for a function call, whose body is the result itself.

@@ -14,7 +14,7 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
-use crate::answer::{Answer, excerpt, tool_names};
+use crate::answer::{Answer, HUGE, excerpt, tool_names};
 use crate::entrance::{self, Entrance};
 use crate::protocol::{
     Era, IMPLEMENTATION, JSON, METHOD_HEADER, NAME_HEADER, SESSION_HEADER, SSE, VERSION_HEADER,
@@ -215,6 +215,9 @@ async fn read(response: Response<Incoming>) -> Result<Response<Bytes>> {
     let mut whole = Vec::with_capacity(body.size_hint().lower().try_into()?);
     while let Some(frame) = body.frame().await {
         whole.extend_from_slice(&frame?.into_data().unwrap_or_default());
+        if whole.capacity() > HUGE {
+            tokio::task::yield_now().await;
+        }
     }
     Ok(Response::from_parts(head, whole.into()))
 }

@@ -26,6 +26,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 use crate::agent;
+use crate::answer::{HUGE, PIECE};
 use crate::corpus::{self, Corpus};
 use crate::protocol::{Era, JSON, METHOD_HEADER, NAME_HEADER, SESSION_HEADER, SSE, VERSION_HEADER};
 use crate::upstream::{Message, Reply, Server, UnknownMethod};
@@ -227,7 +228,16 @@ fn respond(status: StatusCode, reply: Reply) -> Response<impl Body<Data: Send, E
     let head = Bytes::from([before, &reply.head].concat());
     let data = head.chain(reply.body).chain(Bytes::from([reply.tail, after].concat()));
     let length = data.remaining();
-    let mut response = Response::new(StreamBody::new(futures_util::stream::iter([Ok(Frame::data(data))])));
+    let pieces = futures_util::stream::unfold(data, move |mut data| async move {
+        if length <= HUGE {
+            let rest = Bytes::new().chain(Bytes::new()).chain(Bytes::new());
+            return data.has_remaining().then(|| (Ok(Frame::data(data)), rest));
+        }
+        tokio::task::yield_now().await;
+        let piece = data.copy_to_bytes(data.chunk().len().min(PIECE));
+        (!piece.is_empty()).then(|| (Ok(Frame::data(piece.chain(Bytes::new()).chain(Bytes::new()))), data))
+    });
+    let mut response = Response::new(StreamBody::new(pieces));
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     if !reply.sse {

@@ -67,20 +67,24 @@ pub async fn neighbour(bench: &Bench, gateway: &Gateway, fleet: &Fleet, sse: boo
         loads.push((small, warm(bench, &target, fleet, &heavy).await?));
     }
     let mut times: [(Vec<f64>, Vec<f64>); 2] = Default::default();
+    let mut fetches: [Vec<f64>; 2] = Default::default();
     for which in turns::order(bench.options.pairs, loads.len()) {
         let ((small, heavy), (quiet, beside)) = (&mut loads[which], &mut times[which]);
         quiet.extend(small.paced_for(STEADY, length).await?);
-        beside.extend(small.paced(STEADY, async { heavy.run(length).await.map(drop) }).await?);
+        let fetching = async { heavy.run(length).await.map(|times| fetches[which].extend(times)) };
+        beside.extend(small.paced(STEADY, fetching).await?);
     }
     let [ours, theirs] = times.each_ref().map(|(quiet, beside)| p99(beside) / p99(quiet));
-    let [(quiet, beside), (nginx_quiet, nginx_beside)] = times;
+    let ([(quiet, beside), (nginx_quiet, nginx_beside)], [large, nginx_large]) = (times, fetches);
     Ok(vec![
         Figure::seconds("the gateway, when quiet", quiet),
         Figure::seconds("the gateway, beside them", beside),
         Figure::times("the gateway's p99 beside them over its quiet p99", ours),
+        Figure::seconds("a large result through the gateway", large),
         Figure::seconds("nginx, when quiet", nginx_quiet),
         Figure::seconds("nginx, beside them", nginx_beside),
         Figure::times("nginx's p99 beside them over its quiet p99", theirs),
+        Figure::seconds("a large result through nginx", nginx_large),
     ])
 }
 
