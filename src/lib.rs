@@ -14,6 +14,7 @@ pub mod pipe;
 pub mod store;
 pub mod telemetry;
 pub mod threads;
+pub mod turns;
 pub mod upstream;
 pub mod view;
 pub mod wire;

@@ -44,7 +44,7 @@ pub fn run(args: Args) -> Outcome {
     });
     runtime::once_ready(args.file.load(QUIET)?, async |gateway| {
         runtime::warn_of_gaps(gateway);
-        let mut answer = gateway.handle(args.view.incoming(gateway)?, request.into_bytes());
+        let mut answer = gateway.handle(args.view.incoming(gateway)?, request.into_bytes()).await;
         let reply = loop {
             match answer.next().await {
                 Step::Item(notice) => show_progress(parse(notice)?.params()),

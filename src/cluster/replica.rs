@@ -16,6 +16,7 @@ use tokio::time::timeout;
 
 use super::{CONNECTION_WINDOW, MAX_FRAME, PING_EVERY, PING_TIMEOUT, STREAM_WINDOW};
 use super::{Card, Cluster, HELLO, Parcels, ReplicaId, WORK, pack};
+use crate::turns::Outgoing;
 use crate::wire::Rope;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(3);
@@ -31,7 +32,7 @@ pub struct Replica {
 
 #[derive(Default)]
 struct State {
-    sender: Option<SendRequest<Rope>>,
+    sender: Option<SendRequest<Outgoing>>,
     last_beat: u64,
     /// While it cannot be connected to: the cards that it has left since.
     failed: Option<u8>,
@@ -111,7 +112,7 @@ impl Cluster {
         Err(Lost::Unreachable)
     }
 
-    async fn sender(&self, to: &Replica) -> Result<SendRequest<Rope>, Lost> {
+    async fn sender(&self, to: &Replica) -> Result<SendRequest<Outgoing>, Lost> {
         if let Some(known) = to.standing() {
             return known;
         }
@@ -141,7 +142,7 @@ impl Cluster {
         }
     }
 
-    async fn connect(&self, to: &Replica) -> io::Result<SendRequest<Rope>> {
+    async fn connect(&self, to: &Replica) -> io::Result<SendRequest<Outgoing>> {
         let tcp = TcpStream::connect(to.address).await?;
         tcp.set_nodelay(true)?;
         let stream = self.tls.load_full().connector.connect(to.address.ip().into(), tcp).await?;
@@ -168,8 +169,8 @@ impl Cluster {
     }
 }
 
-fn request(path: &'static str, parcel: Rope) -> Request<Rope> {
-    let mut request = Request::new(parcel);
+fn request(path: &'static str, parcel: Rope) -> Request<Outgoing> {
+    let mut request = Request::new(parcel.into());
     (*request.method_mut(), *request.uri_mut()) = (http::Method::POST, Uri::from_static(path));
     request
 }
@@ -221,7 +222,7 @@ impl Replica {
     }
 
     /// `None` if only an attempt to connect can tell.
-    fn standing(&self) -> Option<Result<SendRequest<Rope>, Lost>> {
+    fn standing(&self) -> Option<Result<SendRequest<Outgoing>, Lost>> {
         let state = self.state.lock();
         let failure = |beats| Err(if beats < BEATS_OF_THE_LIVING { Lost::Gone } else { Lost::Unreachable });
         state.sender.clone().filter(|sender| !sender.is_closed()).map(Ok).or(state.failed.map(failure))

@@ -19,6 +19,7 @@ use tokio::time::timeout;
 use super::{CLAIM, Card, Cluster, HELLO, Parcels, WORK, pack};
 use super::{CONNECTION_WINDOW, MAX_FRAME, MAX_HEADERS, PING_EVERY, PING_TIMEOUT, STREAM_WINDOW};
 use crate::generator::{Generator, Step};
+use crate::turns::Outgoing;
 use crate::wire::Rope;
 
 /// These bound what a stranger can hold.
@@ -30,7 +31,7 @@ pub type Handler = Arc<dyn Fn(HeaderMap, Parcels) -> Generator<Rope, Rope> + Sen
 
 #[derive(Default)]
 struct Body {
-    unsent: Rope,
+    unsent: Outgoing,
     more: Option<Generator<Rope, Rope>>,
 }
 
@@ -100,7 +101,7 @@ async fn respond(cluster: &Cluster, request: Request<Incoming>, handler: Handler
         // The headers go out with the first parcel, in one write.
         let mut more = handler(head.headers, parcels);
         match more.next().await {
-            Step::Item(unsent) => return Some(Body { unsent, more: Some(more) }),
+            Step::Item(unsent) => return Some(Body { unsent: unsent.into(), more: Some(more) }),
             Step::Done(last) => Some(last).filter(|last| !last.is_empty())?,
         }
     } else if head.uri == HELLO {
@@ -114,7 +115,7 @@ async fn respond(cluster: &Cluster, request: Request<Incoming>, handler: Handler
     } else {
         return None;
     };
-    Some(Body { unsent, more: None })
+    Some(Body { unsent: unsent.into(), more: None })
 }
 
 impl http_body::Body for Body {
@@ -126,18 +127,18 @@ impl http_body::Body for Body {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         loop {
-            if let Some(piece) = self.unsent.pop() {
+            if let Some(piece) = ready!(self.unsent.poll_piece(cx)) {
                 return Poll::Ready(Some(Ok(Frame::data(piece))));
             }
             let Some(more) = &mut self.more else { return Poll::Ready(None) };
             match ready!(more.poll_next(cx)) {
-                Step::Item(parcel) => self.unsent = parcel,
-                Step::Done(last) => (self.unsent, self.more) = (last, None),
+                Step::Item(parcel) => self.unsent = parcel.into(),
+                Step::Done(last) => (self.unsent, self.more) = (last.into(), None),
             }
         }
     }
 
     fn is_end_stream(&self) -> bool {
-        self.unsent.is_empty() && self.more.is_none()
+        self.unsent.is_end_stream() && self.more.is_none()
     }
 }

@@ -16,6 +16,7 @@ use tokio::time::{Instant, Sleep, sleep, timeout};
 
 use crate::gateway::{Answer, Buffered, Gateway, Reply};
 use crate::generator::Step;
+use crate::turns::Outgoing;
 use crate::wire::{Rope, RpcError, code, headers, sse};
 
 /// Well within the minute after which most proxies close a silent response.
@@ -26,12 +27,12 @@ const PAUSES: u32 = 10;
 const TRUSTED_LENGTH: usize = 1 << 20;
 
 pub enum Body {
-    Whole(Rope),
+    Whole(Outgoing),
     Events(Box<Events>),
 }
 
 pub struct Events {
-    unsent: Rope,
+    unsent: Outgoing,
     answer: Option<Answer>,
     quiet: Pin<Box<Sleep>>,
 }
@@ -126,7 +127,7 @@ pub fn json(reply: Reply) -> Response<Body> {
     let mut response = match reply.body {
         Some(body) => whole(reply.status, const { HeaderValue::from_static(headers::JSON) }, body),
         None => {
-            let mut response = Response::new(Body::Whole(Rope::default()));
+            let mut response = Response::new(Body::Whole(Outgoing::default()));
             *response.status_mut() = reply.status;
             response
         }
@@ -141,7 +142,7 @@ pub fn json(reply: Reply) -> Response<Body> {
 }
 
 pub fn whole(status: StatusCode, content_type: HeaderValue, body: Rope) -> Response<Body> {
-    let mut response = Response::new(Body::Whole(body));
+    let mut response = Response::new(Body::Whole(body.into()));
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, content_type);
     response
@@ -158,14 +159,14 @@ pub fn events(first: Rope, answer: Option<Answer>) -> Response<Body> {
     response
 }
 
-fn event(message: Rope) -> Rope {
-    if message.is_empty() { sse::KEEP_ALIVE.to_owned().into() } else { sse::event(message) }
+fn event(message: Rope) -> Outgoing {
+    if message.is_empty() { Rope::from(sse::KEEP_ALIVE.to_owned()) } else { sse::event(message) }.into()
 }
 
 impl Events {
     fn poll_piece(&mut self, cx: &mut Context<'_>) -> Poll<Option<Bytes>> {
         loop {
-            if let Some(piece) = self.unsent.pop() {
+            if let Some(piece) = ready!(self.unsent.poll_piece(cx)) {
                 return Poll::Ready(Some(piece));
             }
             let Some(answer) = &mut self.answer else { return Poll::Ready(None) };
@@ -194,7 +195,7 @@ impl http_body::Body for Body {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         match self.get_mut() {
-            Self::Whole(rope) => Pin::new(rope).poll_frame(cx),
+            Self::Whole(whole) => Pin::new(whole).poll_frame(cx),
             Self::Events(events) => {
                 events.poll_piece(cx).map(|piece| piece.map(|piece| Ok(Frame::data(piece))))
             }
@@ -202,12 +203,12 @@ impl http_body::Body for Body {
     }
 
     fn is_end_stream(&self) -> bool {
-        matches!(self, Self::Whole(rope) if rope.is_empty())
+        matches!(self, Self::Whole(whole) if whole.is_end_stream())
     }
 
     fn size_hint(&self) -> SizeHint {
         match self {
-            Self::Whole(rope) => rope.size_hint(),
+            Self::Whole(whole) => whole.size_hint(),
             Self::Events(_) => SizeHint::default(),
         }
     }

@@ -8,7 +8,6 @@ use http::{HeaderMap, HeaderValue, Response, StatusCode};
 
 use super::body::Body;
 use crate::gateway::Gateway;
-use crate::wire::Rope;
 
 pub fn listed_origin(gateway: &Gateway, headers: &HeaderMap) -> Option<HeaderValue> {
     let origin = headers.get(ORIGIN)?;
@@ -21,7 +20,7 @@ pub fn listed_origin(gateway: &Gateway, headers: &HeaderMap) -> Option<HeaderVal
 
 /// Needs no credential, since a browser sends none with it.
 pub fn preflight(request: &HeaderMap) -> Response<Body> {
-    let mut response = Response::new(Body::Whole(Rope::default()));
+    let mut response = Response::new(Body::Whole(Default::default()));
     *response.status_mut() = StatusCode::NO_CONTENT;
     let headers = response.headers_mut();
     headers.insert(ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST, DELETE"));

@@ -17,21 +17,22 @@ pub const OPENAPI: &str = "/v1/openapi.json";
 pub async fn respond(visitor: &Visitor, head: &mut Parts, body: hyper::body::Incoming) -> Response<Body> {
     let gateway = visitor.site.gateway;
     let base = (head.uri.path() == OPENAPI).then(|| visitor.site.base_url(head));
-    let mut incoming =
-        match auth::identify(visitor, head).await.and_then(|caller| mcp::admit(visitor, caller, head)) {
-            Ok(incoming) => incoming,
-            Err(refusal) => return *refusal,
-        };
+    let mut incoming = match auth::identify_when_ready(visitor, head)
+        .await
+        .and_then(|caller| mcp::admit(visitor, caller, head))
+    {
+        Ok(incoming) => incoming,
+        Err(refusal) => return *refusal,
+    };
     match (&head.method, routes::below(head.uri.path(), ROOT).filter(|name| !name.is_empty())) {
         (&Method::POST, Some(name)) => match auth::read_body(gateway, &mut incoming.caller, body).await {
             Ok(arguments) => {
                 let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy();
-                mcp::deliver(gateway.handle_function(incoming, &name, arguments), false).await
+                mcp::deliver(gateway.handle_function(incoming, &name, arguments), false, body::json).await
             }
             Err(refusal) => refusal,
         },
         (&Method::GET, None) => {
-            gateway.ready().await;
             let document = match base {
                 Some(base) => openapi(gateway, &incoming, &base),
                 None => definitions(gateway, &incoming, head.uri.query().unwrap_or_default()),

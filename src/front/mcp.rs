@@ -26,7 +26,7 @@ pub async fn respond(visitor: &Visitor, head: &mut Parts, body: hyper::body::Inc
     let streams = incoming.streams;
     let answer = match head.method {
         Method::POST => match auth::read_body(gateway, &mut incoming.caller, body).await {
-            Ok(message) => gateway.handle(incoming, message),
+            Ok(message) => gateway.handle(incoming, message).await,
             Err(refusal) => return refusal,
         },
         Method::GET if streams => gateway.listen(incoming),
@@ -36,7 +36,7 @@ pub async fn respond(visitor: &Visitor, head: &mut Parts, body: hyper::body::Inc
             return with_allow(refusal(StatusCode::METHOD_NOT_ALLOWED, code::INVALID_REQUEST, why));
         }
     };
-    deliver(answer, streams).await
+    deliver(answer, streams, finish).await
 }
 
 /// Everything that can be decided before the body is read. Takes the headers out of `head`.
@@ -70,8 +70,12 @@ pub fn admit(
     })
 }
 
-/// Plain JSON if the reply comes first and soon, and otherwise events.
-pub async fn deliver(mut answer: Answer, streams: bool) -> Response<Body> {
+/// What `finish` makes of the reply if that comes first and soon, and otherwise events.
+pub async fn deliver(
+    mut answer: Answer,
+    streams: bool,
+    finish: impl FnOnce(Reply) -> Response<Body>,
+) -> Response<Body> {
     loop {
         match tokio::time::timeout(KEEP_ALIVE, answer.next()).await {
             Ok(Step::Done(reply)) if reply.outcome == Outcome::Cancelled && reply.body.is_none() => {

@@ -76,7 +76,7 @@ async fn converse(gateway: &'static Gateway, mut incoming: Incoming, close: &Can
                 continue;
             }
         }
-        let answer = gateway.handle(incoming.clone(), text);
+        let answer = gateway.handle(incoming.clone(), text).await;
         if !answer.opens_session() {
             running.spawn(forward(answer, out.clone()));
         } else if let Some(session) = forward(answer, out.clone()).await {

@@ -18,6 +18,7 @@ use crate::access::Caller;
 use crate::generator::{Emitter, Generator, Step};
 use crate::store::Fact;
 use crate::telemetry::{Metrics, Outcome};
+use crate::turns;
 use crate::view::Declaration;
 use crate::wire::json::{Json, Val};
 use crate::wire::{Message, Method, Revision, Rope, RpcError, code, headers};
@@ -68,9 +69,9 @@ pub(super) type Out = Emitter<Rope>;
 
 impl Gateway {
     /// Takes one message, or a batch of them.
-    pub fn handle(&'static self, incoming: Incoming, body: Bytes) -> Answer {
+    pub async fn handle(&'static self, incoming: Incoming, body: Bytes) -> Answer {
         let started = Instant::now();
-        let answer = match Json::parse(body) {
+        let answer = match turns::scan(body).await {
             Ok(json) if json.root().is_array() => self.batch(incoming, &json),
             Ok(json) => self.single(incoming, json),
             Err(error) => {

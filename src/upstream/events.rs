@@ -34,7 +34,7 @@ pub(super) async fn pump(
         while let Some(event) = events.pop() {
             let Some(link) = link.upgrade() else { return Ok(()) };
             match event {
-                Event::Message(text) => link.receive_text(text),
+                Event::Message(text) => link.receive_text(text).await,
                 Event::TooLong(remains) => {
                     link.receive_unreadable(
                         &remains,

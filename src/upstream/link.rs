@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::questions::Questions;
 use super::router::{Delivery, Router, Tie};
 use super::{Error, Owner, Shared, Signal, Unsolicited, a2a, old_sse, stdio, streamable};
+use crate::turns;
 use crate::wire::json::{Json, Val};
 use crate::wire::{Kind, Message, Method, Remains, Revision, Rope, RpcError, meta};
 
@@ -92,8 +93,8 @@ impl Link {
     }
 
     /// Takes text from a stream that many requests share.
-    pub(super) fn receive_text(self: &Arc<Self>, text: Bytes) {
-        match Json::parse(text.clone()) {
+    pub(super) async fn receive_text(self: &Arc<Self>, text: Bytes) {
+        match turns::scan(text.clone()).await {
             Ok(json) if json.root().is_array() => {
                 let messages = json.root().items().filter_map(|item| Message::parse(item.bytes()).ok());
                 messages.for_each(|message| self.receive(message, None));

@@ -12,13 +12,13 @@ use super::events::{open_events, pump};
 use super::http::{Client, Response, Target};
 use super::link::{SEND_TIMEOUT, Transport, own_number};
 use super::{Backoff, Error, ErrorKind, Link, Request};
+use crate::turns;
 use crate::wire::json::Json;
 use crate::wire::sse::{Decoder, Event};
 use crate::wire::{Kind, Message, Method, Remains, Revision, Rope, RpcError, code, headers};
 
 /// Some servers send a stream's headers only with its first event, so they get no longer than this.
 const LISTENER_WAIT: Duration = Duration::from_millis(250);
-const SCANNED_APART: usize = 2 << 20;
 const RESUME_ATTEMPTS: usize = 3;
 
 #[derive(Clone)]
@@ -68,10 +68,12 @@ impl Channel {
         let text = response.collect(limit).await?;
         match response.status {
             StatusCode::ACCEPTED if !modern && text.is_empty() => Ok(None),
-            status if status.is_success() => match read(link, id, parse(text).await?)? {
-                Some(reply) => Ok(Some(reply)),
-                None => Err(Error::invalid("it does not answer the request")),
-            },
+            status if status.is_success() => {
+                match read(link, id, turns::scan(text).await.map_err(Error::invalid)?)? {
+                    Some(reply) => Ok(Some(reply)),
+                    None => Err(Error::invalid("it does not answer the request")),
+                }
+            }
             status => self.refusal(link, id, status, text).map(Some),
         }
     }
@@ -144,7 +146,11 @@ impl Channel {
             while let Some(event) = events.pop() {
                 match event {
                     Event::Message(text) => {
-                        match parse(text.clone()).await.and_then(|json| read(link, id, json)) {
+                        match turns::scan(text.clone())
+                            .await
+                            .map_err(Error::invalid)
+                            .and_then(|json| read(link, id, json))
+                        {
                             Ok(Some(reply)) => {
                                 response.finish();
                                 return Ok(reply);
@@ -284,15 +290,6 @@ impl Link {
     pub(super) fn streamable(&self) -> Option<&Channel> {
         if let Transport::Streamable(channel) = &self.transport { Some(channel) } else { None }
     }
-}
-
-/// A very large message is scanned on another thread, so that it holds up no other call.
-async fn parse(text: Bytes) -> Result<Json, Error> {
-    if text.len() < SCANNED_APART {
-        return Json::parse(text).map_err(Error::invalid);
-    }
-    let scanning = tokio::task::spawn_blocking(move || Json::parse(text).map_err(Error::invalid));
-    scanning.await.unwrap_or_else(|_| Err(Error::new(ErrorKind::Interrupted, "is shutting down")))
 }
 
 /// Sorts what came in answer to request `id`, and returns its reply if that is among it.

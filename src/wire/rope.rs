@@ -1,12 +1,8 @@
 //! Outgoing text: small pieces are copied together, and large ones stay in the buffer that they came in.
 
 use std::collections::VecDeque;
-use std::convert::Infallible;
-use std::pin::Pin;
-use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use http_body::{Body, Frame, SizeHint};
 
 use super::json::Val;
 
@@ -116,26 +112,6 @@ impl Rope {
 impl From<String> for Rope {
     fn from(text: String) -> Self {
         Self { pieces: VecDeque::new(), tail: text.into() }
-    }
-}
-
-impl Body for Rope {
-    type Data = Bytes;
-    type Error = Infallible;
-
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        _: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        Poll::Ready(self.get_mut().pop().map(|piece| Ok(Frame::data(piece))))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.is_empty()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.len() as u64)
     }
 }
 

@@ -185,3 +185,16 @@ async fn a_result_past_the_limit_names_the_limit_and_harms_no_other_call() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn messages_that_are_moved_in_turns_arrive_whole() {
+    let text: String = (0..300_000).map(|row| format!("é{row}\n")).collect();
+    for wire in [ModernJson, ModernTls, LegacySse, LegacyStdio, OldSse] {
+        let (mock, gateway) = Gateway::over(wire, "").await;
+        let client = gateway.connect(Modern).await;
+        assert!(client.call("up__echo", json!({"text": text})).await.text() == text, "{wire:?} as JSON");
+        mock.release();
+        let (streamed, _) = client.hold(json!(1), &text).await;
+        assert!(streamed.finish().await.text() == text, "{wire:?} as an event");
+    }
+}

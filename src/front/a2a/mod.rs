@@ -20,15 +20,13 @@ pub const ROOT: &str = "/a2a";
 
 pub async fn respond(visitor: &Visitor, head: &mut Parts, body: hyper::body::Incoming) -> Response<Body> {
     let (gateway, base) = (visitor.site.gateway, visitor.site.base_url(head));
-    // Before the caller is identified, since its key may be revoked meanwhile.
-    if head.method == Method::GET {
-        gateway.ready().await;
-    }
-    let mut incoming =
-        match auth::identify(visitor, head).await.and_then(|caller| mcp::admit(visitor, caller, head)) {
-            Ok(incoming) => incoming,
-            Err(refusal) => return *refusal,
-        };
+    let mut incoming = match auth::identify_when_ready(visitor, head)
+        .await
+        .and_then(|caller| mcp::admit(visitor, caller, head))
+    {
+        Ok(incoming) => incoming,
+        Err(refusal) => return *refusal,
+    };
     // An A2A client has no built-in tools to search with.
     incoming.declared.search = false;
     let path = routes::below(head.uri.path(), ROOT).unwrap_or_default();
@@ -38,13 +36,14 @@ pub async fn respond(visitor: &Visitor, head: &mut Parts, body: hyper::body::Inc
         Method::POST if is_endpoint => match auth::read_body(gateway, &mut incoming.caller, body).await {
             Ok(message) => {
                 let (answer, delivery) = gateway.handle_a2a(incoming, path, message);
-                let mut response = mcp::deliver(answer, delivery.streams).await;
                 // Clients of 0.3 take nothing but events in answer to a streaming method, even for an error.
-                if let (true, StatusCode::OK, Body::Whole(reply)) =
-                    (delivery.streams, response.status(), response.body_mut())
-                {
-                    response = body::events(std::mem::take(reply), None);
-                }
+                let finish = |reply: Reply| match reply.body {
+                    Some(error) if delivery.streams && reply.status == StatusCode::OK => {
+                        body::events(error, None)
+                    }
+                    _ => body::json(reply),
+                };
+                let mut response = mcp::deliver(answer, delivery.streams, finish).await;
                 response.headers_mut().extend(delivery.headers.get().cloned().unwrap_or_default());
                 response
             }

@@ -92,7 +92,7 @@ async fn start(
     let incoming =
         Incoming { caller, address, declared, headers: Some(headers), session: None, streams, via };
     Ok(match given.entrance {
-        Entrance::Message => gateway.handle(incoming, message),
+        Entrance::Message => gateway.handle(incoming, message).await,
         Entrance::Listen => gateway.listen(incoming),
         Entrance::EndSession => gateway.end_session(incoming),
         Entrance::Function => {

@@ -49,7 +49,7 @@ pub async fn resubscribe(gateway: &'static Gateway, incoming: &Incoming, peer: &
         let request =
             wire::request("0", Method::Subscribe.as_str(), |params| _ = params.key("uri").string(uri));
         let mut answer =
-            gateway.handle(Incoming { via: Via::Copy, ..incoming.clone() }, request.into_bytes());
+            gateway.handle(Incoming { via: Via::Copy, ..incoming.clone() }, request.into_bytes()).await;
         while let Step::Item(_) = answer.next().await {}
     }))
     .await;

@@ -22,12 +22,10 @@ use url::{Position, Url};
 use super::Error;
 use super::credentials::Bearer;
 use crate::store::Zone;
+use crate::turns::{self, Outgoing, TURN};
 use crate::wire::Rope;
 use connect::Connector;
 use pool::{Connection, Http1, Pool};
-
-/// A body that arrives as fast as it is read gives way to other calls after this many bytes.
-const TURN: usize = 256 << 10;
 
 pub struct Client {
     pub url: Url,
@@ -146,7 +144,7 @@ impl Client {
         headers: HeaderMap,
         body: Rope,
     ) -> Result<Response, Error> {
-        let mut request = Request::new(body);
+        let mut request = Request::new(Outgoing::from(body));
         (*request.method_mut(), *request.headers_mut()) = (method, headers);
         let mut attempts = 0;
         loop {
@@ -200,7 +198,7 @@ impl Response {
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
         if self.unbroken >= TURN {
             self.unbroken = 0;
-            tokio::task::yield_now().await;
+            turns::give_way().await;
         }
         loop {
             let frame = poll_fn(|cx| match (Pin::new(&mut self.body).poll_frame(cx), &mut self.connection) {

@@ -16,8 +16,8 @@ use parking_lot::Mutex;
 
 use super::connect::{Connector, Stream};
 use crate::threads::PerThread;
+use crate::turns::Outgoing;
 use crate::upstream::Error;
-use crate::wire::Rope;
 
 /// Node and uvicorn close idle connections after five seconds. A call that crosses such a close cannot be
 /// repeated, so stay clear of it.
@@ -28,19 +28,19 @@ pub struct Pool {
     pub connector: Connector,
     /// A connection wakes the thread that opened it, so that is where it is used again.
     idle: PerThread<Mutex<Vec<Idle>>>,
-    http2: Mutex<Option<http2::SendRequest<Rope>>>,
+    http2: Mutex<Option<http2::SendRequest<Outgoing>>>,
 }
 
 type Idle = (Instant, Box<Http1>);
 
 pub enum Connection {
     Http1(Box<Http1>),
-    Http2(http2::SendRequest<Rope>),
+    Http2(http2::SendRequest<Outgoing>),
 }
 
 pub struct Http1 {
-    sender: http1::SendRequest<Rope>,
-    driver: Option<http1::Connection<TokioIo<Box<dyn Stream>>, Rope>>,
+    sender: http1::SendRequest<Outgoing>,
+    driver: Option<http1::Connection<TokioIo<Box<dyn Stream>>, Outgoing>>,
 }
 
 impl Pool {
@@ -103,8 +103,8 @@ impl Pool {
 impl Connection {
     pub async fn send(
         &mut self,
-        request: Request<Rope>,
-    ) -> Result<Response<Incoming>, TrySendError<Request<Rope>>> {
+        request: Request<Outgoing>,
+    ) -> Result<Response<Incoming>, TrySendError<Request<Outgoing>>> {
         match self {
             Self::Http2(sender) => Box::pin(sender.try_send_request(request)).await,
             Self::Http1(connection) => {

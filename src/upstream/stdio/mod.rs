@@ -9,6 +9,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::AsyncRead;
@@ -79,22 +80,22 @@ async fn supervise(
     let last_words = Arc::new(Mutex::new(VecDeque::new()));
     let (name, said) = (shared.name.clone(), last_words.clone());
     let secrets = Secrets::of(&shared.config.endpoint);
-    let logging = tokio::spawn(read_lines(stderr, MAX_LOG_LINE, move |line| {
-        let Line::Whole(line) = line else { return };
-        let text = secrets.hide(&String::from_utf8_lossy(line.trim_ascii()));
-        tracing::info!(upstream = &*name, stderr = &*text, "child says");
-        let mut said = said.lock();
-        if said.len() == LAST_LINES {
-            said.pop_front();
+    let over = CancellationToken::new();
+    let (mut errors, ended) = (pipe::Reader::new(stderr, MAX_LOG_LINE), over.clone());
+    let logging = tokio::spawn(async move {
+        while let Some(line) = next_line(&mut errors, &ended).await {
+            let Line::Whole(line) = line else { continue };
+            let text = secrets.hide(&String::from_utf8_lossy(line.trim_ascii()));
+            tracing::info!(upstream = &*name, stderr = &*text, "child says");
+            let mut said = said.lock();
+            if said.len() == LAST_LINES {
+                said.pop_front();
+            }
+            said.push_back(text);
         }
-        said.push_back(text);
-    }));
-    let (receiver, limit) = (link.clone(), shared.environment.max_message_size);
-    let mut reading = tokio::spawn(read_lines(stdout, limit, move |line| match (receiver.upgrade(), line) {
-        (Some(link), Line::Whole(text)) => link.receive_text(text),
-        (Some(link), Line::TooLong(remains)) => link.receive_unreadable(&remains, Error::too_large(limit)),
-        (None, _) => {}
-    }));
+    });
+    let mut reading =
+        tokio::spawn(read_messages(stdout, shared.environment.max_message_size, link.clone(), over.clone()));
     let mut writing = tokio::spawn(pipe::write(stdin, messages));
 
     tokio::select! {
@@ -110,10 +111,10 @@ async fn supervise(
     writing.abort();
     let status = stop(&mut child, group).await;
     reaper::forget(group);
-    for task in [reading, logging].into_iter().filter(|task| !task.is_finished()) {
-        let abort = task.abort_handle();
-        drop(timeout(LAST_OUTPUT, task).await);
-        abort.abort();
+    let mut last_output = join_all([reading, logging].into_iter().filter(|task| !task.is_finished()));
+    if timeout(LAST_OUTPUT, &mut last_output).await.is_err() {
+        over.cancel();
+        last_output.await;
     }
 
     if !expected {
@@ -147,9 +148,28 @@ async fn stop(child: &mut Child, group: Pid) -> String {
     status
 }
 
-async fn read_lines(output: impl AsyncRead + Unpin, limit: usize, mut take: impl FnMut(Line)) {
+async fn read_messages(
+    output: impl AsyncRead + Unpin,
+    limit: usize,
+    link: Weak<Link>,
+    over: CancellationToken,
+) {
     let mut lines = pipe::Reader::new(output, limit);
-    while let Some(line) = lines.next().await {
-        take(line);
+    while let Some(line) = next_line(&mut lines, &over).await {
+        match (link.upgrade(), line) {
+            (Some(link), Line::Whole(text)) => link.receive_text(text).await,
+            (Some(link), Line::TooLong(remains)) => {
+                link.receive_unreadable(&remains, Error::too_large(limit))
+            }
+            (None, _) => {}
+        }
     }
+}
+
+/// A line that has come is read even when the wait is `over`.
+async fn next_line(
+    lines: &mut pipe::Reader<impl AsyncRead + Unpin>,
+    over: &CancellationToken,
+) -> Option<Line> {
+    tokio::select! { biased; line = lines.next() => line, () = over.cancelled() => None }
 }

@@ -22,7 +22,12 @@ pub struct Json {
 }
 
 impl Json {
-    pub fn parse(mut text: Bytes) -> Result<Self, SyntaxError> {
+    pub fn parse(text: Bytes) -> Result<Self, SyntaxError> {
+        Self::parse_pausing(text, || {})
+    }
+
+    /// Calls `pause` now and then in a long text.
+    pub fn parse_pausing(mut text: Bytes, pause: fn()) -> Result<Self, SyntaxError> {
         let trimmed = trim(&text);
         if trimmed.len() != text.len() {
             text = text.slice_ref(trimmed);
@@ -30,7 +35,7 @@ impl Json {
         u32::try_from(text.len()).map_err(|_| SyntaxError::TooLong)?;
         simdutf8::basic::from_utf8(&text).map_err(|_| SyntaxError::NotUtf8)?;
 
-        let mut scanner = Scanner::new(&text, 0);
+        let mut scanner = Scanner::pausing(&text, pause);
         scanner.tape.reserve(16);
         scanner.value(0, true)?;
         if scanner.peek().is_some() {

@@ -6,6 +6,9 @@ use wide::u8x32;
 
 pub const MAX_DEPTH: usize = 512;
 
+/// About a fifth of a millisecond of scanning.
+const STRETCH: usize = 512 << 10;
+
 /// The envelope, `params` or `result`, and `_meta` or `arguments`.
 pub(super) const INDEXED_DEPTH: usize = 3;
 
@@ -54,11 +57,26 @@ pub(super) struct Scanner<'a> {
     pub tape: Vec<Entry>,
     pub saw_line_break: bool,
     pub saw_uri: bool,
+    /// Called after every [`STRETCH`] bytes.
+    pause: fn(),
+    pause_at: usize,
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(text: &'a [u8], at: usize) -> Self {
-        Self { text, at, tape: Vec::new(), saw_line_break: false, saw_uri: false }
+        Self {
+            text,
+            at,
+            tape: Vec::new(),
+            saw_line_break: false,
+            saw_uri: false,
+            pause: || {},
+            pause_at: usize::MAX,
+        }
+    }
+
+    pub fn pausing(text: &'a [u8], pause: fn()) -> Self {
+        Self { pause, pause_at: STRETCH, ..Self::new(text, 0) }
     }
 
     /// Passes one value. With `index`, the members of its outer objects go on the tape.
@@ -73,6 +91,7 @@ impl<'a> Scanner<'a> {
     /// Kept apart, so that a string is passed with no call.
     #[inline(never)]
     fn other(&mut self, first: Option<u8>, depth: usize, index: bool) -> Result<(), SyntaxError> {
+        self.reach(self.at);
         match first {
             Some(b'{' | b'[') if depth >= MAX_DEPTH => Err(SyntaxError::TooDeep),
             Some(b'{') => self.object(depth, index && depth < INDEXED_DEPTH),
@@ -173,6 +192,7 @@ impl<'a> Scanner<'a> {
         let mut block = self.at + 1;
         let mut escaped = false;
         'blocks: loop {
+            self.reach(block);
             let mut stops = stops(self.text.get(block..).unwrap_or_default());
             while stops != 0 {
                 let at = block + stops.trailing_zeros() as usize;
@@ -197,6 +217,15 @@ impl<'a> Scanner<'a> {
                 stops &= u32::MAX << passed;
             }
             block += BLOCK;
+        }
+    }
+
+    #[inline(always)]
+    fn reach(&mut self, at: usize) {
+        if at >= self.pause_at {
+            std::hint::cold_path();
+            self.pause_at = at + STRETCH;
+            (self.pause)();
         }
     }
 

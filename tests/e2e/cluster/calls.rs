@@ -111,6 +111,15 @@ async fn a_call_is_cancelled_through_any_replica() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn a_large_call_is_handed_over_whole() {
+    let (_redis, _mock, [a, b, _]) = trio(LegacySse, "").await;
+    let (client, text) = (a.client(Modern).key("alice"), "0123456789".repeat(250_000));
+    client.run("up__echo").await.text();
+    assert!(on(&b, &client).call("up__echo", json!({"text": text})).await.text() == text);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn a_task_is_followed_from_any_replica() {
     each(&[ModernJson, ModernStdio], async |wire| {
         let (redis, mock) = (Redis::start().await, tasks::worker("up", wire));
