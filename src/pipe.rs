@@ -4,17 +4,19 @@ use bytes::BytesMut;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio::sync::mpsc;
 
+use crate::turns::Turn;
 use crate::wire::{Line, Lines, Rope};
 
 pub struct Reader<R> {
     pipe: Option<R>,
     lines: Lines,
     buffer: BytesMut,
+    turn: Turn,
 }
 
 impl<R: AsyncRead + Unpin> Reader<R> {
     pub fn new(pipe: R, limit: usize) -> Self {
-        Self { pipe: Some(pipe), lines: Lines::new(limit), buffer: BytesMut::new() }
+        Self { pipe: Some(pipe), lines: Lines::new(limit), buffer: BytesMut::new(), turn: Turn::default() }
     }
 
     /// The next line that is not blank. The last one needs no line end.
@@ -25,6 +27,7 @@ impl<R: AsyncRead + Unpin> Reader<R> {
                 Some(line) => return Some(line),
                 None => {}
             }
+            self.turn.end_if_due().await;
             if self.buffer.capacity() < 8 << 10 {
                 self.buffer.reserve(64 << 10);
             }
@@ -32,6 +35,7 @@ impl<R: AsyncRead + Unpin> Reader<R> {
                 self.pipe = None;
                 self.buffer.extend_from_slice(b"\n");
             }
+            self.turn.count(self.buffer.len());
             self.lines.push(self.buffer.split().freeze());
         }
     }

@@ -14,7 +14,11 @@ use crate::wire::json::{Json, SyntaxError};
 /// Below this, the turns would cost more than the wait that they spare.
 const LARGE: usize = 2 << 20;
 /// How many bytes are read or written before other calls go on.
-pub const TURN: usize = 256 << 10;
+const TURN: usize = 256 << 10;
+
+/// What a reader has taken since other calls last went on.
+#[derive(Default)]
+pub struct Turn(usize);
 
 /// A message as the body of a request or a response.
 pub enum Outgoing {
@@ -24,7 +28,7 @@ pub enum Outgoing {
 
 /// Returns after the thread has looked for other work. A bare `yield_now` would end with any wake of its task, and a
 /// task that drives a connection wakes itself.
-pub async fn give_way() {
+async fn give_way() {
     Generator::<(), ()>::new(|_| tokio::task::yield_now()).next().await;
 }
 
@@ -36,6 +40,19 @@ pub async fn scan(text: Bytes) -> Result<Json, SyntaxError> {
     // Where that thread shares a core with this one, the kernel would let it run until its next tick.
     let scanning = tokio::task::spawn_blocking(move || Json::parse_pausing(copy, std::thread::yield_now));
     scanning.await.unwrap_or_else(|_| Json::parse(text))
+}
+
+impl Turn {
+    pub fn count(&mut self, bytes: usize) {
+        self.0 += bytes;
+    }
+
+    pub async fn end_if_due(&mut self) {
+        if self.0 >= TURN {
+            self.0 = 0;
+            give_way().await;
+        }
+    }
 }
 
 impl Outgoing {

@@ -22,7 +22,7 @@ use url::{Position, Url};
 use super::Error;
 use super::credentials::Bearer;
 use crate::store::Zone;
-use crate::turns::{self, Outgoing, TURN};
+use crate::turns::{Outgoing, Turn};
 use crate::wire::Rope;
 use connect::Connector;
 use pool::{Connection, Http1, Pool};
@@ -46,8 +46,7 @@ pub struct Response {
     pub status: StatusCode,
     pub headers: HeaderMap,
     body: Incoming,
-    /// Bytes read since other calls last had a turn.
-    unbroken: usize,
+    turn: Turn,
     connection: Option<Box<Http1>>,
     pool: Arc<Pool>,
 }
@@ -166,7 +165,7 @@ impl Client {
                         status: head.status,
                         headers: head.headers,
                         body,
-                        unbroken: 0,
+                        turn: Turn::default(),
                         connection,
                         pool,
                     });
@@ -196,10 +195,7 @@ fn basic_credential(url: &Url) -> Option<HeaderValue> {
 impl Response {
     /// The next part of the body. At its end the connection goes back to the pool.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
-        if self.unbroken >= TURN {
-            self.unbroken = 0;
-            turns::give_way().await;
-        }
+        self.turn.end_if_due().await;
         loop {
             let frame = poll_fn(|cx| match (Pin::new(&mut self.body).poll_frame(cx), &mut self.connection) {
                 (Poll::Pending, Some(connection)) => {
@@ -217,7 +213,7 @@ impl Response {
             match frame.map(http_body::Frame::into_data) {
                 None => return Ok(None),
                 Some(Ok(data)) => {
-                    self.unbroken += data.len();
+                    self.turn.count(data.len());
                     return Ok(Some(data));
                 }
                 Some(Err(_trailers)) => {}

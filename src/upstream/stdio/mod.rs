@@ -83,7 +83,7 @@ async fn supervise(
     let over = CancellationToken::new();
     let (mut errors, ended) = (pipe::Reader::new(stderr, MAX_LOG_LINE), over.clone());
     let logging = tokio::spawn(async move {
-        while let Some(line) = next_line(&mut errors, &ended).await {
+        while let Some(Some(line)) = ended.run_until_cancelled(errors.next()).await {
             let Line::Whole(line) = line else { continue };
             let text = secrets.hide(&String::from_utf8_lossy(line.trim_ascii()));
             tracing::info!(upstream = &*name, stderr = &*text, "child says");
@@ -148,6 +148,7 @@ async fn stop(child: &mut Child, group: Pid) -> String {
     status
 }
 
+/// A message that is being scanned when the wait is `over` is still delivered.
 async fn read_messages(
     output: impl AsyncRead + Unpin,
     limit: usize,
@@ -155,7 +156,7 @@ async fn read_messages(
     over: CancellationToken,
 ) {
     let mut lines = pipe::Reader::new(output, limit);
-    while let Some(line) = next_line(&mut lines, &over).await {
+    while let Some(Some(line)) = over.run_until_cancelled(lines.next()).await {
         match (link.upgrade(), line) {
             (Some(link), Line::Whole(text)) => link.receive_text(text).await,
             (Some(link), Line::TooLong(remains)) => {
@@ -164,12 +165,4 @@ async fn read_messages(
             (None, _) => {}
         }
     }
-}
-
-/// A line that has come is read even when the wait is `over`.
-async fn next_line(
-    lines: &mut pipe::Reader<impl AsyncRead + Unpin>,
-    over: &CancellationToken,
-) -> Option<Line> {
-    tokio::select! { biased; line = lines.next() => line, () = over.cancelled() => None }
 }
