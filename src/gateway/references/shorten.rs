@@ -126,9 +126,9 @@ impl Shortener<'_> {
         let (message, advice) = status.split_at(status.len().saturating_sub(1));
         // Every text is shown twice, and an artifact may have a heading.
         self.small_below = small_below(artifacts.iter(), limit / 4);
-        for (blocks, kept) in [(artifacts, 0), (message, limit / 2), (advice, limit / 2)] {
-            self.content(blocks, true, budget / 2, kept);
-        }
+        self.content(artifacts, true, budget / 2, 0);
+        self.small_below = 0;
+        [message, advice].into_iter().for_each(|blocks| self.content(blocks, true, budget / 2, limit / 2));
         Rope::object(|out| {
             out.key("content").array(self.blocks.drain(..), |out, block| _ = out.append(block));
             out.key("structuredContent").fields(|out| {

@@ -355,3 +355,11 @@ async fn a_dead_agent_trips_its_breaker_though_its_card_is_served() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_long_message_is_stored_beside_a_longer_artifact() {
+    let (_agent, gateway) = over(Kind::CURRENT, "results.inline_limit = '4KiB'").await;
+    let script = json!({"chunks": [chunk("rows", &[&"7".repeat(40_000)])], "message": "8".repeat(20_000)});
+    let answer = send(&gateway.client(Modern), &script.to_string()).await;
+    assert!(answer.raw.len() < 4096 && crate::references::links(&answer).len() == 2, "{}", answer.raw);
+}
