@@ -113,6 +113,12 @@ impl Roles {
 }
 
 impl Grant {
+    /// Whether the two have the same roles, and allow by the same patterns.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.roles == other.roles
+            && self.allow.iter().map(|rule| &rule.text).eq(other.allow.iter().map(|rule| &rule.text))
+    }
+
     pub fn everything() -> Self {
         Self::new(Vec::new(), vec![Rule::new("", "*")], Vec::new())
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use http::request::Parts;
-use http::{HeaderValue, Method, Response, StatusCode};
+use http::{HeaderValue, Response, StatusCode};
 
 use super::body::{self, Body, refusal};
 use super::site::Visitor;
@@ -30,17 +30,6 @@ pub async fn identify(visitor: &Visitor, head: &Parts) -> Result<Arc<Caller>, Bo
         Err(failure) => failure,
     };
     Err(Box::pin(refuse(visitor, head, failure)).await.into())
-}
-
-/// The same, on a road that answers a GET from the catalog. That waits first, since a key may be revoked meanwhile.
-pub async fn identify_when_ready(
-    visitor: &Visitor,
-    head: &Parts,
-) -> Result<Arc<Caller>, Box<Response<Body>>> {
-    if head.method == Method::GET {
-        visitor.site.gateway.ready().await;
-    }
-    identify(visitor, head).await
 }
 
 /// A key may be revoked while a body arrives, so the caller is judged again if the config has changed by its end.

@@ -17,10 +17,7 @@ pub const OPENAPI: &str = "/v1/openapi.json";
 pub async fn respond(visitor: &Visitor, head: &mut Parts, body: hyper::body::Incoming) -> Response<Body> {
     let gateway = visitor.site.gateway;
     let base = (head.uri.path() == OPENAPI).then(|| visitor.site.base_url(head));
-    let mut incoming = match auth::identify_when_ready(visitor, head)
-        .await
-        .and_then(|caller| mcp::admit(visitor, caller, head))
-    {
+    let mut incoming = match mcp::admit_when_ready(visitor, head).await {
         Ok(incoming) => incoming,
         Err(refusal) => return *refusal,
     };

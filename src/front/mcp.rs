@@ -39,12 +39,16 @@ pub async fn respond(visitor: &Visitor, head: &mut Parts, body: hyper::body::Inc
     deliver(answer, streams, finish).await
 }
 
+/// For the other roads, which answer a GET from the catalog. That waits first, since a key may be revoked meanwhile.
+pub async fn admit_when_ready(visitor: &Visitor, head: &mut Parts) -> Result<Incoming, Box<Response<Body>>> {
+    if head.method == Method::GET {
+        visitor.site.gateway.ready().await;
+    }
+    admit(visitor, auth::identify(visitor, head).await?, head)
+}
+
 /// Everything that can be decided before the body is read. Takes the headers out of `head`.
-pub fn admit(
-    visitor: &Visitor,
-    caller: Arc<Caller>,
-    head: &mut Parts,
-) -> Result<Incoming, Box<Response<Body>>> {
+fn admit(visitor: &Visitor, caller: Arc<Caller>, head: &mut Parts) -> Result<Incoming, Box<Response<Body>>> {
     // A page can send a form or an untyped body with no preflight.
     let typed = head.headers.contains_key(CONTENT_TYPE) || head.headers.contains_key(ORIGIN);
     if head.method == Method::POST && !headers::has_content_type(&head.headers, headers::JSON) && typed {

@@ -1,4 +1,5 @@
-//! What stands between a routed call and its upstream: the rules for its arguments, and then the limits.
+//! What stands between a request and its upstream: the rules for its arguments, the limits, and its caller's rights
+//! after any wait.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -68,14 +69,13 @@ pub(super) async fn await_start(request: &Request) -> Result<(), Box<Reply>> {
     if now.generation == before.generation {
         return Ok(());
     }
-    let roles = &request.caller.grant.roles;
+    let grant = &request.caller.grant;
     let is_unchanged = |role: &String| before.config.roles.get(role) == now.config.roles.get(role);
-    let is_same = renew(request, &now).await?.grant.roles == *roles
-        && roles.iter().all(is_unchanged)
-        && before.identities.is_open() == now.identities.is_open();
+    let is_same = renew(request, &now).await?.grant.is_like(grant) && grant.roles.iter().all(is_unchanged);
     let why = "Your rights changed while the gateway started. The request did not run. Try again.";
     let changed = || Reply {
         status: StatusCode::SERVICE_UNAVAILABLE,
+        retry_after: Some(1),
         ..request.error(&RpcError::new(code::BUSY, why))
     };
     is_same.then_some(()).ok_or_else(|| changed().into())
@@ -150,9 +150,9 @@ async fn share(
         match shared.take(&gateway.ledger, draws, Ticket { call: name, waited }).await {
             Ok(Err(refusal)) if may_wait(&refusal) => tokio::time::sleep(pause).await,
             Ok(taken) => break taken.map(|lease| permits.shared = lease),
-            Err(_) => {
+            Err(down) => {
                 gateway.metrics.cluster.local_limits.inc();
-                break shared.take_alone(&gateway.ledger, &draws.budgets);
+                break shared.take_alone(&gateway.ledger, &draws.budgets, &down);
             }
         }
         judge_again(request, call, &mut judged).await?;

@@ -44,7 +44,11 @@ struct Lanes {
 
 /// Why Redis cannot be used. It holds no credential.
 #[derive(Debug, Clone)]
-pub struct Down(Arc<str>);
+pub struct Down {
+    reason: Arc<str>,
+    /// The script was sent, and a Redis that is only slow will still run it.
+    pub may_run: bool,
+}
 
 impl Redis {
     pub fn start(settings: &config::Cluster) -> Result<Arc<Self>, String> {
@@ -121,7 +125,7 @@ impl Redis {
     ) -> Result<T, Down> {
         let lanes = self.lanes().await?;
         script.invoke_async(&mut lane(&lanes).clone()).await.map_err(|error| {
-            let down = Down(error.to_string().into());
+            let down = Down::new(&error);
             if error.code() == Some("OOM") {
                 if self.full_at.lock().replace(Instant::now()).is_none_or(|at| at.elapsed() > FULL_FOR) {
                     tracing::warn!(
@@ -138,7 +142,7 @@ impl Redis {
                 }
                 is_current
             });
-            down
+            Down { may_run: error.is_timeout(), ..down }
         })
     }
 
@@ -148,7 +152,7 @@ impl Redis {
         }
         let first =
             self.state.subscribe().wait_for(Option::is_some).await.ok().and_then(|state| state.clone());
-        first.unwrap_or_else(|| Err(Down("the gateway is stopping".into())))
+        first.unwrap_or_else(|| Err(Down::new("the gateway is stopping")))
     }
 
     async fn connect(&self) -> RedisResult<Lanes> {
@@ -169,7 +173,7 @@ impl Redis {
 async fn keep_connected(redis: Weak<Redis>, mut state: watch::Receiver<Option<Result<Arc<Lanes>, Down>>>) {
     while state.wait_for(|state| !matches!(state, Some(Ok(_)))).await.is_ok() {
         let Some(redis) = redis.upgrade() else { return };
-        let now = redis.connect().await.map(Arc::new).map_err(|error| Down(error.to_string().into()));
+        let now = redis.connect().await.map(Arc::new).map_err(Down::new);
         match (redis.state.send_replace(Some(now.clone())), now) {
             (None, Err(down)) => down.log(),
             (Some(Err(_)), Ok(_)) => tracing::info!("Redis is back"),
@@ -181,14 +185,18 @@ async fn keep_connected(redis: Weak<Redis>, mut state: watch::Receiver<Option<Re
 }
 
 impl Down {
+    fn new(reason: impl ToString) -> Self {
+        Self { reason: reason.to_string().into(), may_run: false }
+    }
+
     fn log(&self) {
-        tracing::warn!(reason = &*self.0, "Redis is down, so limits are counted on each replica alone");
+        tracing::warn!(reason = &*self.reason, "Redis is down, so limits are counted on each replica alone");
     }
 }
 
 impl fmt::Display for Down {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Redis is down: {}", self.0)
+        write!(f, "Redis is down: {}", self.reason)
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dashmap::DashMap;
+use futures_util::FutureExt;
 use smallvec::SmallVec;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -45,8 +46,10 @@ impl Gates {
     /// Waits its turn at each cap, where the queue has room.
     pub async fn enter(&self, caps: &[Cap<'_>]) -> Result<Permits, Refusal> {
         let mut permits = Permits::default();
-        for cap in caps {
-            permits.own.push(self.gate(cap).pass(cap.patience).await.ok_or_else(|| Refusal::full(cap))?);
+        // All at once, since after a wait these caps may be out of date, and must resize nothing.
+        let gates: Vec<_> = caps.iter().map(|cap| self.gate(cap)).collect();
+        for (cap, gate) in caps.iter().zip(gates) {
+            permits.own.push(gate.pass(cap.patience).await.ok_or_else(|| Refusal::full(cap))?);
         }
         Ok(permits)
     }
@@ -75,15 +78,18 @@ impl Gate {
 }
 
 impl Places {
-    /// Those that are taken stay taken, so a reload lets no more calls in than its cap allows.
+    /// Those that are taken stay taken, and calls that wait already go ahead of a cut.
     fn resize(&mut self, size: usize) {
         let before = std::mem::replace(&mut self.size, size);
         if size > before {
             self.free.add_permits(size - before);
         } else if size < before {
-            let taken = before - size - self.free.forget_permits(before - size);
-            let retiring = self.free.clone().acquire_many_owned(taken.try_into().unwrap_or(u32::MAX));
-            tokio::spawn(async move { retiring.await.map(OwnedSemaphorePermit::forget) });
+            let surplus =
+                self.free.clone().acquire_many_owned((before - size).try_into().unwrap_or(u32::MAX));
+            let mut retiring = Box::pin(async move { surplus.await.map(OwnedSemaphorePermit::forget) });
+            if (&mut retiring).now_or_never().is_none() {
+                tokio::spawn(retiring);
+            }
         }
     }
 }
@@ -96,8 +102,6 @@ impl Default for Places {
 
 #[cfg(test)]
 mod tests {
-    use futures_util::FutureExt;
-
     use super::*;
 
     fn cap(key: u64, patience: Duration) -> Cap<'static> {
@@ -129,7 +133,6 @@ mod tests {
         assert!(enter(1, 1).is_none());
         let second = enter(2, 1).unwrap();
         assert!(enter(2, 1).is_none() && enter(1, 1).is_none());
-        tokio::task::yield_now().await;
         drop(first);
         assert!(enter(1, 1).is_none());
         drop(second);

@@ -92,11 +92,11 @@ impl SharedLimits {
     }
 
     /// Charges the budgets on this replica alone, for a call that Redis did not answer.
-    pub fn take_alone(&self, ledger: &Ledger, budgets: &[Budget<'_>]) -> Result<(), Refusal> {
+    pub fn take_alone(&self, ledger: &Ledger, budgets: &[Budget<'_>], down: &Down) -> Result<(), Refusal> {
         let now = SystemTime::now();
         let debts = ledger.debts(budgets, now);
         ledger.take(budgets, now)?;
-        for (budget, debt) in budgets.iter().zip(debts) {
+        for (budget, debt) in budgets.iter().zip(debts).filter(|_| !down.may_run) {
             let key = take::key(&self.redis, budget, &Terms::of(budget.measure, now));
             self.arrears.note(key, budget.measure, debt, now);
         }

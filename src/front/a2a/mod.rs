@@ -20,10 +20,7 @@ pub const ROOT: &str = "/a2a";
 
 pub async fn respond(visitor: &Visitor, head: &mut Parts, body: hyper::body::Incoming) -> Response<Body> {
     let (gateway, base) = (visitor.site.gateway, visitor.site.base_url(head));
-    let mut incoming = match auth::identify_when_ready(visitor, head)
-        .await
-        .and_then(|caller| mcp::admit(visitor, caller, head))
-    {
+    let mut incoming = match mcp::admit_when_ready(visitor, head).await {
         Ok(incoming) => incoming,
         Err(refusal) => return *refusal,
     };

@@ -135,6 +135,24 @@ async fn calls_made_without_redis_add_up_afterwards() {
     .await;
 }
 
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_call_that_a_slow_redis_charges_late_counts_once() {
+    let (redis, mock) = (Redis::start().await, Mock::start("up", ModernJson));
+    let config = redis.config("redis_timeout = '2s'") + &two_callers() + "limits.l.daily = 12";
+    let [gateway] = fleet(&[&mock], &config).await;
+    assert!(passes(&gateway, "alice").await);
+    signal(&redis.server, Signal::STOP);
+    join_all([&gateway; 4].map(|gateway| passes(gateway, "alice"))).await;
+    assert!(passes(&gateway, "alice").await);
+    signal(&redis.server, Signal::CONT);
+    until("the arrears", async || {
+        !redis.ask::<Vec<String>>(&["KEYS", "*:arrears:*"]).await.unwrap().is_empty()
+    })
+    .await;
+    assert_eq!(debt(&redis).await, 6.0);
+}
+
 /// That of the only budget.
 async fn debt(redis: &Redis) -> f64 {
     let keys: Vec<String> = redis.ask(&["KEYS", "*:budget:*"]).await.unwrap();
