@@ -44,7 +44,6 @@ pub async fn shorten(request: &Request, call: &Call, reply: Message) -> Message 
     let mut shortener = Shortener {
         request,
         settings,
-        small_below: 0,
         blocks: Vec::new(),
         texts: Vec::new(),
         links: Vec::new(),
@@ -77,8 +76,6 @@ pub async fn shorten(request: &Request, call: &Call, reply: Message) -> Message 
 struct Shortener<'a> {
     request: &'a Request,
     settings: &'a config::Results,
-    /// A part whose JSON is shorter than this stays as it is.
-    small_below: usize,
     /// The new content.
     blocks: Vec<Rope>,
     /// What its text blocks say.
@@ -99,14 +96,14 @@ impl Shortener<'_> {
     fn of_tool(&mut self, result: Val<'_>, budget: usize, limit: usize) -> Rope {
         let (mut blocks, mut structured): (Vec<_>, _) =
             (result.get("content").items().collect(), result.get("structuredContent"));
-        self.small_below = small_below(blocks.iter().chain([&structured]), limit / 2);
-        let is_large = structured.raw().len() > budget && !self.is_small(structured);
+        let small = small_below(blocks.iter().chain([&structured]), limit / 2);
+        let is_large = structured.raw().len() > budget && structured.raw().len() >= small;
         if let Some(list) = is_large.then(|| listed(structured, &blocks)).flatten() {
             (blocks, structured) = (Vec::new(), list);
         }
         let is_stored = is_large && !repeats(structured, &blocks);
         let budget = if is_stored && !blocks.is_empty() { budget / 2 } else { budget };
-        self.content(&blocks, false, budget, 0);
+        self.content(&blocks, false, budget, small, 0);
         if is_stored {
             let json = String::from_utf8_lossy(structured.raw()).into();
             self.store(json, headers::JSON, Some(budget), &Origin::default());
@@ -125,10 +122,10 @@ impl Shortener<'_> {
         let (artifacts, status) = blocks.split_at(last.map_or(0, |last| last + 1));
         let (message, advice) = status.split_at(status.len().saturating_sub(1));
         // Every text is shown twice, and an artifact may have a heading.
-        self.small_below = small_below(artifacts.iter(), limit / 4);
-        self.content(artifacts, true, budget / 2, 0);
-        self.small_below = 0;
-        [message, advice].into_iter().for_each(|blocks| self.content(blocks, true, budget / 2, limit / 2));
+        self.content(artifacts, true, budget / 2, small_below(artifacts.iter(), limit / 4), 0);
+        for blocks in [message, advice] {
+            self.content(blocks, true, budget / 2, 0, limit / 2);
+        }
         Rope::object(|out| {
             out.key("content").array(self.blocks.drain(..), |out, block| _ = out.append(block));
             out.key("structuredContent").fields(|out| {
@@ -141,14 +138,15 @@ impl Shortener<'_> {
     }
 
     /// Neighbouring texts for one audience are joined, unless they stay `apart`. Where a kind of block is too many, all
-    /// of that kind are. A text of up to `kept` bytes is never stored.
-    fn content(&mut self, blocks: &[Val<'_>], apart: bool, budget: usize, kept: usize) {
-        let count = |texts| {
-            blocks.iter().filter(|block| is_text(**block) == texts && !self.is_small(**block)).count()
-        };
+    /// of that kind are. A block whose JSON is shorter than `small` stays as it is, and a text of up to `kept` bytes is
+    /// never stored.
+    fn content(&mut self, blocks: &[Val<'_>], apart: bool, budget: usize, small: usize, kept: usize) {
+        let is_small = |block: Val<'_>| block.raw().len() < small;
+        let count =
+            |texts| blocks.iter().filter(|block| is_text(**block) == texts && !is_small(**block)).count();
         let is_crowded =
             [count(false) > MAX_BLOCKS, count(true) > if apart { 2 * MAX_BLOCKS } else { MAX_BLOCKS }];
-        let joins = |block: &Val<'_>| !apart && is_text(*block) && !self.is_small(*block);
+        let joins = |block: &Val<'_>| !apart && is_text(*block) && !is_small(*block);
         let mut groups = IndexMap::<_, Vec<Val<'_>>>::new();
         for (run, neighbours) in blocks.chunk_by(|one, next| joins(one) && joins(next)).enumerate() {
             for &block in neighbours {
@@ -157,7 +155,7 @@ impl Shortener<'_> {
             }
         }
         let stays: Vec<_> =
-            groups.values().map(|group| matches!(group[..], [only] if self.is_small(only))).collect();
+            groups.values().map(|group| matches!(group[..], [only] if is_small(only))).collect();
         let share = budget / stays.iter().filter(|stays| !**stays).count().max(1);
         for (((_, are_texts, audience), group), stays) in groups.into_iter().zip(stays) {
             let only = group.first().copied().filter(|_| group.len() == 1);
@@ -181,10 +179,6 @@ impl Shortener<'_> {
                 }
             }
         }
-    }
-
-    fn is_small(&self, part: Val<'_>) -> bool {
-        part.raw().len() < self.small_below
     }
 
     /// An image, a sound, an embedded resource or a link.
