@@ -21,7 +21,7 @@ use super::options::{ConfigFile, QUIET};
 use super::output::{note, say};
 use super::{Outcome, runtime};
 use crate::config::{Config, Endpoint, HttpEndpoint};
-use crate::store::{Account, Login, Logins, Store, state_dir};
+use crate::store::{Login, Logins, Store, state_dir};
 use crate::upstream::credentials::Attempt;
 use crate::upstream::http::zone;
 use crate::view::unknown;
@@ -81,7 +81,7 @@ fn endpoint<'a>(config: &'a Config, name: &str) -> Result<&'a HttpEndpoint, Stri
 }
 
 async fn forget(name: &str, logins: &Logins) -> Outcome {
-    match async { logins.lock(&Account::of_gateway(name)).await?.clear().await }.await {
+    match async { logins.lock(name).await?.clear().await }.await {
         Ok(()) => say!("Removed the login to {name}."),
         Err(error) if error.kind() == io::ErrorKind::NotFound => say!("There is no login to {name}."),
         Err(error) => return Err(format!("cannot remove the login to {name}: {error}")),

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use super::{Gateway, Policy, background};
 use crate::config::{Config, Endpoint};
-use crate::store::Account;
 use crate::upstream::is_installed;
 
 impl Gateway {
@@ -62,7 +61,7 @@ impl Gateway {
     async fn reseal_logins(&self, policy: &Policy) {
         if policy.config.cluster.as_ref().is_some_and(|settings| !settings.other_secrets.is_empty()) {
             for name in policy.config.upstreams.keys() {
-                drop(self.environment.logins.read(&Account::of_gateway(name)).await);
+                drop(self.environment.logins.read(name).await);
             }
         }
     }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 pub use self::redis::{Down, Redis};
-pub use logins::{Account, Lock, Login, Logins, Tokens, Zone};
+pub use logins::{Lock, Login, Logins, Tokens, Zone};
 pub use results::{ResultId, Results, Room, Stored};
 pub use seal::{Purpose, Sealer};
 pub use sessions::{Fact, Recalled, Sessions};

@@ -1,7 +1,7 @@
 //! Logins to upstreams: encrypted, private to the gateway, and replaced whole.
 //!
-//! Each [`Account`] has one record, with a login for each issuer. A record is a format tag, then in Base64 a nonce
-//! and AES-256-GCM over JSON. The account is authenticated with it, so a record opens under no other name.
+//! Each upstream has one record, with a login for each issuer. A record is a format tag, then in Base64 a nonce
+//! and AES-256-GCM over JSON. The upstream's name is authenticated with it, so a record opens under no other name.
 
 mod folder;
 mod shared;
@@ -30,11 +30,6 @@ pub struct Logins {
 enum Place {
     Folder(folder::Folder),
     Redis(Arc<shared::Shared>),
-}
-
-#[derive(Debug, Clone)]
-pub struct Account {
-    pub upstream: Arc<str>,
 }
 
 /// It has no `Debug`, so that it cannot be logged.
@@ -76,10 +71,10 @@ pub enum Zone {
     Public,
 }
 
-/// The sole right to change an account's logins, among all processes, until it is dropped.
+/// The sole right to change an upstream's logins, among all processes, until it is dropped.
 pub struct Lock {
     store: Logins,
-    account: Account,
+    upstream: String,
     _held: Box<dyn Send + Sync>,
 }
 
@@ -93,14 +88,14 @@ impl Logins {
     }
 
     /// The newest comes first. A record that was damaged, or made with another key, is `InvalidData`.
-    pub async fn read(&self, account: &Account) -> io::Result<Vec<Login>> {
+    pub async fn read(&self, upstream: &str) -> io::Result<Vec<Login>> {
         let (version, text) = match &*self.place {
-            Place::Folder(folder) => (0, folder.read(&account.name()).await?),
-            Place::Redis(shared) => shared.read(&account.name()).await?,
+            Place::Folder(folder) => (0, folder.read(&name(upstream)).await?),
+            Place::Redis(shared) => shared.read(&name(upstream)).await?,
         };
         let Some(text) = text else { return Ok(Vec::new()) };
         let (logins, is_stale) = match text.trim_start_matches('\u{feff}').trim().split_once('.') {
-            Some((FORMAT, sealed)) => self.open(account, sealed),
+            Some((FORMAT, sealed)) => self.open(upstream, sealed),
             Some((format, _)) if format.starts_with("toolcrib-logins-") => {
                 return Err(io::Error::other("a newer version of toolcrib wrote it"));
             }
@@ -112,26 +107,26 @@ impl Logins {
         })?;
         // It must still open when the old secret has gone. Any real change has a later version than this one.
         if let (Place::Redis(shared), true) = (&*self.place, is_stale) {
-            drop(shared.merge(&account.name(), version + 1, Some(self.record(account, &logins)?)).await);
+            drop(shared.merge(&name(upstream), version + 1, Some(self.record(upstream, &logins)?)).await);
         }
         Ok(logins)
     }
 
-    pub async fn lock(&self, account: &Account) -> io::Result<Lock> {
+    pub async fn lock(&self, upstream: &str) -> io::Result<Lock> {
         let _held: Box<dyn Send + Sync> = match &*self.place {
-            Place::Folder(folder) => Box::new(folder.lock(&account.name()).await?),
-            Place::Redis(shared) => Box::new(shared.lock(&account.name()).await?),
+            Place::Folder(folder) => Box::new(folder.lock(&name(upstream)).await?),
+            Place::Redis(shared) => Box::new(shared.lock(&name(upstream)).await?),
         };
-        Ok(Lock { store: self.clone(), account: account.clone(), _held })
+        Ok(Lock { store: self.clone(), upstream: upstream.to_owned(), _held })
     }
 
-    fn open(&self, account: &Account, sealed: &str) -> Option<(Vec<Login>, bool)> {
-        let opened = self.sealer.decrypt(USAGE, &account.label(), &BASE64_STANDARD.decode(sealed).ok()?)?;
+    fn open(&self, upstream: &str, sealed: &str) -> Option<(Vec<Login>, bool)> {
+        let opened = self.sealer.decrypt(USAGE, &label(upstream), &BASE64_STANDARD.decode(sealed).ok()?)?;
         Some((serde_json::from_slice(&opened.content).ok()?, opened.is_stale))
     }
 
-    fn record(&self, account: &Account, logins: &[Login]) -> io::Result<String> {
-        let sealed = self.sealer.encrypt(USAGE, &account.label(), serde_json::to_vec(logins)?)?;
+    fn record(&self, upstream: &str, logins: &[Login]) -> io::Result<String> {
+        let sealed = self.sealer.encrypt(USAGE, &label(upstream), serde_json::to_vec(logins)?)?;
         Ok(format!("{FORMAT}.{}\n", BASE64_STANDARD.encode(sealed)))
     }
 }
@@ -148,23 +143,23 @@ impl Lock {
     }
 
     async fn write(&self, login: Login, as_of: Duration) -> io::Result<()> {
-        let mut logins = match self.store.read(&self.account).await {
+        let mut logins = match self.store.read(&self.upstream).await {
             Err(error) if error.kind() == io::ErrorKind::InvalidData => Vec::new(),
             logins => logins?,
         };
         logins.retain(|other| other.issuer != login.issuer);
         logins.insert(0, login);
         logins.truncate(MAX_ISSUERS);
-        let (name, text) = (self.account.name(), self.store.record(&self.account, &logins)?);
+        let (name, text) = (name(&self.upstream), self.store.record(&self.upstream, &logins)?);
         match &*self.store.place {
             Place::Folder(folder) => folder.write(&name, text).await,
             Place::Redis(shared) => shared.write(&name, Some(text), as_of).await,
         }
     }
 
-    /// Removes all of the account's logins. It is `NotFound` if there are none.
+    /// Removes all of the upstream's logins. It is `NotFound` if there are none.
     pub async fn clear(&self) -> io::Result<()> {
-        let name = self.account.name();
+        let name = name(&self.upstream);
         match &*self.store.place {
             Place::Folder(folder) => tokio::fs::remove_file(folder.0.join(name)).await,
             Place::Redis(shared) => {
@@ -175,17 +170,11 @@ impl Lock {
     }
 }
 
-impl Account {
-    pub fn of_gateway(upstream: &str) -> Self {
-        Self { upstream: upstream.into() }
-    }
+fn label(upstream: &str) -> String {
+    // The null is part of the stored format.
+    serde_json::json!([upstream, null]).to_string()
+}
 
-    fn label(&self) -> String {
-        // The null is part of the stored format.
-        serde_json::json!([self.upstream, null]).to_string()
-    }
-
-    fn name(&self) -> String {
-        format!("{}-{}", self.upstream, hex::encode(&digest(&SHA256, self.label().as_bytes()).as_ref()[..16]))
-    }
+fn name(upstream: &str) -> String {
+    format!("{upstream}-{}", hex::encode(&digest(&SHA256, label(upstream).as_bytes()).as_ref()[..16]))
 }

@@ -258,7 +258,7 @@ impl Bearer {
         };
         let problem = format!("needs more scope ({:.200})", scopes.join(" "));
         if is_login && let Err(error) = stored::want_scopes(&self.context, &scopes).await {
-            tracing::warn!(upstream = &*self.context.account.upstream, %error, "cannot note the missing scopes");
+            tracing::warn!(upstream = &*self.context.upstream, %error, "cannot note the missing scopes");
         }
         let detail =
             if is_login { self.context.login_advice(&problem) } else { problem + ": add it to oauth.scopes" };

@@ -128,7 +128,7 @@ impl Attempt {
             grant::for_login(&self.context, &self.login, &form).await.map_err(|why| why.to_string())?;
         let login = Login { tokens, ..self.login.clone() };
         let storing =
-            async { self.context.logins.lock(&self.context.account).await?.put(login.clone()).await };
+            async { self.context.logins.lock(&self.context.upstream).await?.put(login.clone()).await };
         storing.await.map_err(|error| format!("the login cannot be stored: {error}"))?;
         Ok(login)
     }
@@ -138,7 +138,7 @@ impl Attempt {
 async fn choose_scopes(context: &Context, found: &Found, more: &[String]) -> Vec<String> {
     let (mut scopes, configured) = (Vec::new(), context.oauth.scopes.as_ref());
     add_scopes(&mut scopes, configured.unwrap_or(&found.scopes).iter().chain(more));
-    let earlier = context.logins.read(&context.account).await.unwrap_or_default();
+    let earlier = context.logins.read(&context.upstream).await.unwrap_or_default();
     let same = |login: &&Login| login.issuer == found.server.issuer && login.url == context.canonical_url();
     add_scopes(&mut scopes, earlier.iter().filter(same).flat_map(|login| &login.scopes));
     // Alone, it would replace the server's default scopes.

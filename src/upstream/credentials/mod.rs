@@ -25,13 +25,13 @@ pub use personal::{Acting, Clients, Persona, Principal};
 use super::Environment;
 use super::http::Client;
 use crate::config::{HttpEndpoint, OAuth, OAuthGrant};
-use crate::store::{Account, Logins};
+use crate::store::Logins;
 use assertion::SigningKey;
 use bearer::Source;
 
 /// One upstream's OAuth settings, ready for use.
 struct Context {
-    account: Account,
+    upstream: String,
     endpoint: HttpEndpoint,
     oauth: OAuth,
     key: Option<SigningKey>,
@@ -44,7 +44,7 @@ impl Context {
     fn new(name: &str, endpoint: &HttpEndpoint, logins: Logins) -> Result<Self, String> {
         let oauth = endpoint.credentials.oauth.clone().unwrap_or_default();
         Ok(Self {
-            account: Account::of_gateway(name),
+            upstream: name.to_owned(),
             key: oauth.private_key.as_ref().map(SigningKey::parse).transpose()?,
             endpoint: endpoint.clone(),
             oauth,
@@ -65,7 +65,7 @@ impl Context {
     }
 
     fn login_advice(&self, problem: &str) -> String {
-        format!("{problem}: run `toolcrib login {}`", self.account.upstream)
+        format!("{problem}: run `toolcrib login {}`", self.upstream)
     }
 }
 

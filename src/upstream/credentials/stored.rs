@@ -33,7 +33,7 @@ pub async fn tokens(context: &Context, rejected: Option<&str>) -> Result<Stored,
 
     // Another process may have refreshed it while this one waited for the lock.
     let unwritable = |error: io::Error| format!("the stored login cannot be updated: {error}");
-    let lock = match context.logins.lock(&context.account).await {
+    let lock = match context.logins.lock(&context.upstream).await {
         Err(_) if is_alive(&due) => return Ok(Stored::Usable(due)),
         lock => lock.map_err(unwritable)?,
     };
@@ -51,7 +51,7 @@ pub async fn tokens(context: &Context, rejected: Option<&str>) -> Result<Stored,
             Ok(tokens) => {
                 login.tokens = Tokens { refresh: tokens.refresh.or(Some(refresh)), ..tokens };
                 if let Err(error) = lock.put(login.clone()).await {
-                    tracing::warn!(upstream = &*context.account.upstream, %error, "cannot store a refreshed login");
+                    tracing::warn!(upstream = &*context.upstream, %error, "cannot store a refreshed login");
                 }
                 return Ok(Stored::Usable(login.tokens));
             }
@@ -68,7 +68,7 @@ pub async fn tokens(context: &Context, rejected: Option<&str>) -> Result<Stored,
 
 /// Notes scopes for the next login to ask for.
 pub async fn want_scopes(context: &Context, scopes: &[String]) -> io::Result<()> {
-    let lock = context.logins.lock(&context.account).await?;
+    let lock = context.logins.lock(&context.upstream).await?;
     let Some(mut login) = current(context).await? else { return Ok(()) };
     let known = login.scopes.len();
     add_scopes(&mut login.scopes, scopes);
@@ -82,5 +82,5 @@ async fn current(context: &Context) -> io::Result<Option<Login>> {
         login.url == url
             && issuer.is_none_or(|issuer| super::discovery::same_but_for_slash(issuer, &login.issuer))
     };
-    Ok(context.logins.read(&context.account).await?.into_iter().find(fits))
+    Ok(context.logins.read(&context.upstream).await?.into_iter().find(fits))
 }
