@@ -15,6 +15,19 @@ pub struct Resolution {
     pub guess: bool,
 }
 
+impl Resolution {
+    /// Why an operator should look at the list, if it is empty or doubtful.
+    pub fn doubt(&self) -> Option<&'static str> {
+        if self.tools.is_empty() {
+            Some("no tool was found for it")
+        } else if self.guess {
+            Some("it names no server or tool, so its tools are a guess")
+        } else {
+            None
+        }
+    }
+}
+
 /// Why a tool is in a skill's view.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Reason {
