@@ -1,0 +1,1 @@
+//! Search with an embedding model or endpoint.

@@ -1,0 +1,1 @@
+//! Views that are short of a tool, or empty, say why.

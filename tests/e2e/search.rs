@@ -1,0 +1,1 @@
+//! How `find_tools` ranks by words.
