@@ -10,7 +10,8 @@ use crate::wire::{RpcError, meta};
 const MAX_NAMES: usize = 256;
 const MAX_NAME_BYTES: usize = 256;
 const MAX_INLINE_SKILLS: usize = 64;
-const MAX_INLINE_BYTES: usize = 32 << 10;
+/// For all of a carrier's inline skills together, as JSON. Each also has limits of its own.
+const MAX_INLINE_BYTES: usize = 2 << 20;
 
 /// A key that is a typo away from the first of a pair is refused, since ignoring it would show every tool or mix
 /// projects. The second is what to write instead.
@@ -51,7 +52,7 @@ pub struct Declaration {
     pub groups: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub skills: Vec<String>,
-    /// The frontmatter, as JSON, of skills that the gateway has never seen.
+    /// The frontmatter and `body`, as JSON, of skills that the gateway has never seen.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub inline_skills: Vec<String>,
     /// Whether a list of groups or skills came at all. An empty list declares no tools, and no list declares all.
@@ -121,13 +122,17 @@ impl Declaration {
         if !list.is_array() {
             return Err(invalid());
         }
+        if list.raw().len() > MAX_INLINE_BYTES {
+            let why = format!("Too much is declared: `_meta[\"{key}\"]` may take {MAX_INLINE_BYTES} bytes.");
+            return Err(RpcError::invalid_params(why));
+        }
         self.is_given = true;
         list.items().try_for_each(|item| match (item.as_str(), key) {
             (Some(name), meta::SKILLS) => self.add_skills(&name),
             (Some(name), _) => self.add_groups(&name),
             (None, meta::SKILLS) if item.is_object() => {
-                let frontmatter = String::from_utf8_lossy(item.raw());
-                add(&mut self.inline_skills, &frontmatter, MAX_INLINE_SKILLS, MAX_INLINE_BYTES)
+                let skill = String::from_utf8_lossy(item.raw());
+                add(&mut self.inline_skills, &skill, MAX_INLINE_SKILLS, MAX_INLINE_BYTES)
             }
             _ => Err(invalid()),
         })

@@ -160,9 +160,8 @@ impl Directory {
 
     /// `name` is what the config would call it.
     pub fn resolve(&self, skill: &Skill, name: &str) -> Resolution {
-        let group = |name: &str| self.group(name).map(|group| group.tools.as_slice());
-        let context =
-            skills::Context { servers: &self.servers, tools: &self.tools, index: &self.index, group: &group };
+        let group = |name: &str| self.group(name).map(|group| group.tools.clone());
+        let context = skills::Context { servers: &self.servers, tools: &self.tools, group: &group };
         self.resolver.resolve(skill, self.mappings.get(name), &context)
     }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::files::{self, Manifest};
 use super::folders::{self, Folder, Problems};
 use super::frontmatter::{self, Document, Fault};
-use super::{MAX_MARKDOWN_BYTES, Skill};
+use super::{MAX_MARKDOWN_BYTES, Skill, references};
 
 #[derive(Debug, Clone, Default)]
 pub struct Library {
@@ -77,7 +77,8 @@ fn read_skill(folder: &Folder, problems: &mut Problems) -> Result<Skill, Fault> 
         problems.push(format!("{main}:{fault}; the skill is loaded from what could be read"));
     }
 
-    let mut skill = Skill::new(&folder.name, &document.fields, &document.body);
+    let references = references::read(folder, &document.body, |path| read_text(folder, path, problems).ok());
+    let mut skill = Skill::new(&folder.name, &document.fields, &document.body, &references);
     for file in &folder.files {
         let outcome = match &*file.path.to_ascii_lowercase() {
             "mcp.json" => read_text(folder, &file.path, problems)

@@ -1,11 +1,17 @@
 //! The tables that make resolving a skill a few look-ups, whatever the size of the catalog.
 
+use std::sync::OnceLock;
+
 use foldhash::HashMap;
 use memchr::memmem;
 use smallvec::{SmallVec, smallvec};
 use wildmatch::WildMatch;
 
+use super::brands::{self, Brand};
+use super::profile::Profile;
 use super::spelling::{is_pattern, words};
+use super::topics::Topics;
+use super::vocabulary::{Term, hash};
 use crate::view::facts::{ServerFacts, ToolFacts};
 
 /// From a key to indexes in rising order.
@@ -23,13 +29,12 @@ pub struct Resolver {
     shown_text: String,
     shown_starts: Vec<(usize, usize)>,
     by_alias: Table,
-    /// Servers by the first words of an alias, and by the last.
+    /// Servers by the first words of an alias.
     by_alias_start: Table,
-    by_alias_end: Table,
-    /// Servers by the words of their tools' names and descriptions.
-    by_word: Table,
-    /// For each server, the words of each of its aliases.
-    pub(super) aliases: Vec<Vec<Vec<String>>>,
+    by_brand: HashMap<Term, Vec<usize>>,
+    pub(super) brands: Vec<Vec<Brand>>,
+    pub(super) topics: Topics,
+    profiles: Vec<OnceLock<Profile>>,
     pub(super) tools_of: Vec<Vec<usize>>,
 }
 
@@ -48,26 +53,31 @@ impl Resolver {
             }
         }
         for (index, server) in servers.iter().enumerate() {
-            let names = || [&server.name].into_iter().chain(&server.aliases);
-            let aliases: Vec<_> = names().map(|name| alias_words(name)).filter(|a| !a.is_empty()).collect();
-            for alias in &aliases {
-                this.by_alias.add(&alias.concat(), index);
-                for cut in 1..alias.len() {
-                    this.by_alias_start.add(&alias[..cut].concat(), index);
-                    this.by_alias_end.add(&alias[cut..].concat(), index);
+            for alias in [&server.name].into_iter().chain(&server.aliases).map(|name| alias_words(name)) {
+                for cut in 1..=alias.len() {
+                    let table =
+                        if cut == alias.len() { &mut this.by_alias } else { &mut this.by_alias_start };
+                    table.add(&alias[..cut].concat(), index);
                 }
             }
-            this.aliases.push(aliases);
-            let texts =
-                this.tools_of[index].iter().flat_map(|&tool| [&tools[tool].name, &tools[tool].description]);
-            for text in texts.chain(names()) {
-                let text = text.to_ascii_lowercase();
-                for word in text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| word.len() > 2) {
-                    this.by_word.add(word.trim_end_matches('s'), index);
-                }
-            }
+            let brands = brands::of(server, this.tools_of[index].iter().map(|&tool| &tools[tool]));
+            brands.iter().for_each(|brand| this.by_brand.entry(brand.term).or_default().push(index));
+            this.brands.push(brands);
+            this.profiles.push(OnceLock::new());
         }
+        this.topics = Topics::new(&this.tools_of, tools);
         this
+    }
+
+    pub(super) fn profile(&self, server: usize, tools: &[ToolFacts]) -> &Profile {
+        self.profiles[server].get_or_init(|| {
+            let own: Vec<_> = self.tools_of[server].iter().map(|&tool| &tools[tool]).collect();
+            Profile::new(&own, &self.brands[server])
+        })
+    }
+
+    pub(super) fn with_brand(&self, name: Term) -> &[usize] {
+        self.by_brand.get(&name).map_or(&[], Vec::as_slice)
     }
 
     /// The tools of this name on any server, ignoring letter case and `-` against `_`.
@@ -129,18 +139,6 @@ impl Resolver {
     fn variants(&self, alias: &str) -> &[usize] {
         self.by_alias_start.get(&alias_words(alias).concat())
     }
-
-    /// The servers whose name is the alias with a word more or less. That is a hint, and no proof.
-    pub(super) fn kin(&self, alias: &str) -> Vec<usize> {
-        let words = alias_words(alias);
-        let shorter = (1..words.len().min(4)).flat_map(|cut| self.by_alias.get(&words[..cut].concat()));
-        sorted(shorter.chain(self.variants(alias)).chain(self.by_alias_end.get(&words.concat())))
-    }
-
-    /// Whether a server's tools use a word, given in small letters.
-    pub(super) fn knows(&self, server: usize, word: &str) -> bool {
-        self.by_word.get(word.trim_end_matches('s')).binary_search(&server).is_ok()
-    }
 }
 
 impl Table {
@@ -167,6 +165,17 @@ pub(super) fn alias_words(alias: &str) -> Vec<String> {
     last.into_iter()
         .find(|words| !words.is_empty())
         .unwrap_or_else(|| words(alias).map(str::to_lowercase).collect())
+}
+
+/// An author's name for a server, whole and word by word.
+pub(super) fn alias_terms(alias: &str) -> impl Iterator<Item = Term> {
+    let parts = alias_words(alias);
+    [parts.concat()].into_iter().chain(parts).map(|part| hash(&part))
+}
+
+/// The words of a tool's name.
+pub(super) fn word_terms(name: &str) -> impl Iterator<Item = Term> {
+    words(name).map(|word| hash(&word.to_lowercase()))
 }
 
 fn fold(name: &str) -> String {

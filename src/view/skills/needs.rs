@@ -1,15 +1,15 @@
-//! What a skill says that it needs, gathered from its frontmatter, its sidecar files and its body.
+//! What a skill says that it needs, gathered from its frontmatter and its sidecar files.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::frontmatter::Fields;
-use super::prose::Prose;
 use super::spelling::entries;
 
 /// Where a skill names a tool or a server.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Source {
     /// `metadata.mcp-tools` or `metadata.mcp-groups`.
     Declared,
@@ -19,6 +19,18 @@ pub enum Source {
     Sidecar(&'static str),
     /// The skill's name, description or instructions.
     Text,
+    /// Another page in the skill's folder.
+    File(Arc<str>),
+}
+
+impl Source {
+    pub(super) fn is_prose(&self) -> bool {
+        matches!(self, Self::Text | Self::File(_))
+    }
+
+    pub(super) fn is_file(&self) -> bool {
+        matches!(self, Self::File(_))
+    }
 }
 
 #[derive(Debug, Default)]
@@ -28,13 +40,11 @@ pub(super) struct Needs {
     /// Tools in any spelling, from lists.
     pub listed: Vec<(String, Source)>,
     pub servers: Vec<(String, Source)>,
-    pub prose: Prose,
 }
 
 impl Needs {
-    pub fn new(name: &str, description: &str, fields: &Fields, body: &str) -> Self {
-        let compatibility = field(fields, "compatibility").and_then(Value::as_str).unwrap_or_default();
-        let mut needs = Self { prose: Prose::new(name, description, compatibility, body), ..Self::default() };
+    pub fn new(fields: &Fields) -> Self {
+        let mut needs = Self::default();
         let metadata = field(fields, "metadata").and_then(Value::as_object);
         for (key, value) in fields.iter().chain(metadata.into_iter().flatten()) {
             let owned = || entries(value).into_iter().map(str::to_owned);
@@ -42,11 +52,11 @@ impl Needs {
             match (&*key, &*key.replace(['-', '_'], "")) {
                 ("mcp-tools", _) => needs.declared_tools.extend(owned()),
                 (_, "mcpgroups") => needs.declared_groups.extend(owned()),
-                (_, "allowedtools") => needs.add_tools(None, value, Source::AllowedTools),
+                (_, "allowedtools") => needs.add_tools(None, value, &Source::AllowedTools),
                 (_, "mcptools" | "tools" | "toolsrequired" | "requiredtools") => {
-                    needs.add_tools(None, value, Source::Frontmatter);
+                    needs.add_tools(None, value, &Source::Frontmatter);
                 }
-                (_, "mcp" | "mcpserver" | "mcpservers") => needs.add_servers(value, Source::Frontmatter),
+                (_, "mcp" | "mcpserver" | "mcpservers") => needs.add_servers(value, &Source::Frontmatter),
                 _ => {}
             }
         }
@@ -56,7 +66,7 @@ impl Needs {
     /// Amp's file: a table of servers, whose commands are never looked at.
     pub fn add_mcp_json(&mut self, file: &Value) {
         let servers = ["mcpServers", "servers"].iter().find_map(|key| file.get(key)).unwrap_or(file);
-        self.add_servers(servers, Source::Sidecar("mcp.json"));
+        self.add_servers(servers, &Source::Sidecar("mcp.json"));
     }
 
     /// Codex's file, whose dependencies are servers.
@@ -64,7 +74,7 @@ impl Needs {
         let tools = field(file, "dependencies").and_then(|dependencies| dependencies["tools"].as_array());
         for tool in tools.into_iter().flatten() {
             if tool["type"].as_str().is_some_and(|kind| kind.trim().eq_ignore_ascii_case("mcp")) {
-                self.add_servers(&tool["value"], Source::Sidecar("agents/openai.yaml"));
+                self.add_servers(&tool["value"], &Source::Sidecar("agents/openai.yaml"));
             }
         }
     }
@@ -74,11 +84,11 @@ impl Needs {
     }
 
     /// Takes names, `{server, tools}`, a table from name to settings, or a list of these.
-    fn add_servers(&mut self, value: &Value, source: Source) {
+    fn add_servers(&mut self, value: &Value, source: &Source) {
         match value {
             Value::String(names) => {
                 let names = names.split(',').map(str::trim).filter(|name| !name.is_empty());
-                self.servers.extend(names.map(|name| (name.to_owned(), source)));
+                self.servers.extend(names.map(|name| (name.to_owned(), source.clone())));
             }
             Value::Array(items) => items.iter().for_each(|item| self.add_servers(item, source)),
             Value::Object(table) => {
@@ -100,21 +110,26 @@ impl Needs {
         }
     }
 
-    fn add_server(&mut self, server: &str, settings: &Value, source: Source) {
+    fn add_server(&mut self, server: &str, settings: &Value, source: &Source) {
         match settings.get("includeTools").or(settings.get("tools")) {
             Some(tools) => self.add_tools(Some(server), tools, source),
-            None => self.servers.push((server.to_owned(), source)),
+            None => self.servers.push((server.to_owned(), source.clone())),
         }
     }
 
-    fn add_tools(&mut self, server: Option<&str>, value: &Value, source: Source) {
-        // An entry with arguments, such as `Bash(git add:*)`, is the client's own tool.
-        for entry in entries(value).into_iter().filter(|entry| !entry.contains('(')) {
+    fn add_tools(&mut self, server: Option<&str>, value: &Value, source: &Source) {
+        for entry in entries(value) {
+            let entry = match entry.split_once('(') {
+                Some((name, _)) if name.starts_with("mcp__") => name,
+                // Any other entry with arguments, such as `Bash(git add:*)`, is the client's own tool.
+                Some(_) => continue,
+                None => entry,
+            };
             let written = match server {
                 Some(server) if !entry.starts_with("mcp__") => format!("mcp__{server}__{entry}"),
                 _ => entry.to_owned(),
             };
-            self.listed.push((written, source));
+            self.listed.push((written, source.clone()));
         }
     }
 }
@@ -127,6 +142,7 @@ impl fmt::Display for Source {
             Self::Frontmatter => "the frontmatter",
             Self::Sidecar(file) => file,
             Self::Text => "the skill's text",
+            Self::File(path) => return write!(f, "{path:?}"),
         })
     }
 }

@@ -10,8 +10,8 @@ pub struct Qualified<'a> {
     pub tool: &'a str,
 }
 
-/// Splits a name into server and tool. `known` says whether an alias stands for an upstream.
-pub fn qualify<'a>(written: &'a str, known: impl Fn(&str) -> bool) -> Option<Qualified<'a>> {
+/// Splits a name into server and tool. `fits` says how well the catalog knows the two.
+pub fn qualify<'a>(written: &'a str, fits: impl Fn(&str, &str) -> u8) -> Option<Qualified<'a>> {
     let (server, tool) = if let Some(rest) = written.strip_prefix("mcp__") {
         rest.split_once("__").unwrap_or((rest, ""))
     } else if let Some(parts) = written.rsplit_once([':', '/']).or_else(|| written.split_once("__")) {
@@ -20,7 +20,9 @@ pub fn qualify<'a>(written: &'a str, known: impl Fn(&str) -> bool) -> Option<Qua
         // In `mcp_my_server_do_it`, only the catalog can tell where the server ends.
         let splits = || rest.match_indices('_').take(4).map(|(at, _)| (&rest[..at], &rest[at + 1..]));
         let whole = if rest.ends_with('*') { "*" } else { "" };
-        splits().filter(|(server, _)| known(server)).last().or(splits().next()).unwrap_or((rest, whole))
+        let known =
+            splits().map(|(server, tool)| (fits(server, tool), (server, tool))).filter(|(fit, _)| *fit > 0);
+        known.max_by_key(|(fit, _)| *fit).map(|(_, split)| split).or(splits().next()).unwrap_or((rest, whole))
     } else {
         written.split_once('.')?
     };

@@ -1,0 +1,71 @@
+//! The names by which a skill may speak of a server.
+//!
+//! An operator may call a Jira server `tracker`, so the names come from its tools too.
+
+use foldhash::HashMap;
+
+use super::lookup::alias_words;
+use super::reading::proper_nouns;
+use super::spelling::words;
+use super::vocabulary::{Term, hash, word};
+use crate::view::facts::{ServerFacts, ToolFacts};
+use crate::view::text::first_sentence;
+
+/// Servers go by these, but a skill that uses one seldom means a server.
+const EVERYDAY: &str = "api app basic browser chat cloud code community containers context data database \
+    desktop dev docs documentation everything file files filesystem git hub learn legacy local map maps markdown memory \
+    new note notes official old page project remote resources session task tasks test text thinking time tool \
+    tools web work";
+const OTHER_NAMES: [(&str, &str); 3] =
+    [("kubernetes", "k8s"), ("postgres", "postgresql"), ("mongodb", "mongo")];
+
+#[derive(Debug, Clone)]
+pub struct Brand {
+    /// In small letters, with nothing between its words.
+    pub name: String,
+    pub term: Term,
+    /// How surely it means this server, from 0 to 1.
+    pub strength: f32,
+    pub is_everyday: bool,
+}
+
+/// The strongest comes first.
+pub fn of<'a>(server: &ServerFacts, tools: impl ExactSizeIterator<Item = &'a ToolFacts>) -> Vec<Brand> {
+    let mut names: Vec<(String, f32)> = Vec::new();
+    for alias in [&server.name].into_iter().chain(&server.aliases).map(|alias| alias_words(alias)) {
+        names.push((alias.concat(), 1.0));
+        names.extend(alias.windows(2).map(|pair| (pair.concat(), 0.9)));
+        names.extend(alias.into_iter().filter(|part| !is_everyday(part)).map(|part| (part, 0.7)));
+    }
+    names.extend(from_tools(tools).into_iter().map(|name| (name, 0.9)));
+    for (name, other) in OTHER_NAMES.into_iter().flat_map(|(a, b)| [(a, b), (b, a)]) {
+        names.extend(names.iter().find(|known| known.0 == name).map(|known| (other.to_owned(), known.1)));
+    }
+    names.sort_by(|a, b| b.1.total_cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
+    let mut brands: Vec<Brand> = Vec::new();
+    for (name, strength) in names {
+        if name.len() > 1 && brands.iter().all(|brand| brand.name != name) {
+            brands.push(Brand { term: hash(&name), strength, is_everyday: is_everyday(&name), name });
+        }
+    }
+    brands
+}
+
+/// A word that starts many of the tools' names, or that many of their descriptions use as a proper noun.
+fn from_tools<'a>(tools: impl ExactSizeIterator<Item = &'a ToolFacts>) -> Vec<String> {
+    let needed = (tools.len() * 2).div_ceil(5).max(3);
+    let mut counts = HashMap::<String, usize>::default();
+    for tool in tools {
+        let mut found: Vec<String> = proper_nouns(first_sentence(&tool.description)).collect();
+        found.extend(words(&tool.name).next().map(str::to_lowercase));
+        found.sort_unstable();
+        found.dedup();
+        found.into_iter().for_each(|name| *counts.entry(name).or_default() += 1);
+    }
+    let frequent = counts.into_iter().filter(|(_, count)| *count >= needed).map(|(name, _)| name);
+    frequent.filter(|name| word(name).is_some_and(|word| !word.is_verb())).collect()
+}
+
+fn is_everyday(name: &str) -> bool {
+    EVERYDAY.split(' ').any(|other| other == name) || word(name).is_none_or(|word| word.is_verb())
+}

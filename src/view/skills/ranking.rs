@@ -1,0 +1,70 @@
+//! Estimates how likely a skill is to need each tool that it does not name, on a server that it uses.
+//!
+//! The weights are in log-odds, and were fitted like those of [`super::evidence`].
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Reason;
+use super::evidence::{flag, weigh};
+use super::fit::{Fit, resemblance};
+use super::profile::{Profile, Risk};
+use super::servers::Choice;
+use super::vocabulary::Word;
+
+/// What a skill names of one server. Tools go by their place on the server.
+#[derive(Debug, Default)]
+pub struct Named {
+    pub tools: BTreeSet<usize>,
+    /// The tools that only the skill's other files name, and with no server.
+    pub in_files: BTreeMap<usize, Reason>,
+    /// The words of each name that looks like a tool's and matches none.
+    pub unknown: Vec<Vec<Word>>,
+    /// Whether the skill has a list of the server's tools, such as `allowed-tools`.
+    pub is_listed: bool,
+}
+
+/// The log-odds and the place of each tool that may be given, best first. `is_main` says that no other server of
+/// the skill is more certain.
+pub fn rank(choice: &Choice, profile: &Profile, named: &Named, is_main: bool) -> Vec<(f32, usize)> {
+    let may_be_given = |fit: &&Fit| match named.in_files.contains_key(&fit.place) {
+        true => fit.is_called_for || profile.tools[fit.place].risk < Risk::Removes,
+        false => fit.is_called_for && !choice.is_stand_in,
+    };
+    // Each tool is less likely on a large server, and where the author took care to name tools.
+    let prior = weigh(&[
+        (-1.1, 1.0),
+        (-0.8, (profile.tools.len() as f32).ln()),
+        (-1.3, (named.tools.len() as f32).ln_1p()),
+        (-1.5, flag(named.is_listed)),
+        (0.5, flag(is_main)),
+    ]);
+    let most_anywhere = choice.fits.iter().map(|fit| fit.anywhere).fold(f32::EPSILON, f32::max);
+    let odds = |fit: &Fit| {
+        let tool = &profile.tools[fit.place];
+        let has = |test: fn(Word) -> bool| flag(tool.name.iter().any(|(word, _)| test(*word)));
+        let resembles = named.unknown.iter().map(|words| resemblance(words, tool)).fold(0.0, f32::max);
+        let clues = [
+            // The text speaks of what the tool does.
+            (0.8, fit.in_a_sentence.powi(2)),
+            (0.2, fit.in_summary),
+            (1.2, fit.anywhere / most_anywhere),
+            (1.7, fit.description),
+            (1.2, resembles.powi(2)),
+            (1.3, flag(named.in_files.contains_key(&fit.place))),
+            // Most jobs on the server need it.
+            (0.6, (tool.referrers as f32).ln_1p()),
+            (0.6, tool.centrality),
+            (-1.1, (tool.name.len() as f32).ln_1p()),
+            (0.3, flag(tool.name.len() == 1)),
+            (0.3, 1.0 - has(Word::is_verb)),
+            (1.0, has(Word::opens)),
+            (1.0, has(Word::operates)),
+            // A long text has "remove" or "clear" near most nouns. A summary that has it means it.
+            (-2.4, has(Word::removes) * flag(fit.in_summary < 0.7)),
+        ];
+        (prior + weigh(&clues), fit.place)
+    };
+    let mut ranked: Vec<_> = choice.fits.iter().filter(may_be_given).map(odds).collect();
+    ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+    ranked
+}

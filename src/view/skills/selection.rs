@@ -1,0 +1,208 @@
+//! Picks a skill's tools from the servers that it uses: those that it names, and then the most relevant.
+
+use foldhash::HashMap;
+
+use super::claims::{Claim, Claims};
+use super::fit::resemblance;
+use super::profile::{Profile, Risk};
+use super::ranking::{self, Named};
+use super::reading::Setting;
+use super::resolution::{Basis, Draft};
+use super::resolve::Context;
+use super::servers::{Choice, MAX_SERVERS};
+use super::vocabulary::{self, Word};
+use super::{Reason, Resolver, Source};
+
+/// A tool that is not named joins a list of up to this length if it is [`POSSIBLE`].
+const USUAL: usize = 12;
+/// The same where the skill names none of the server's tools. So a server this small is given whole.
+const SMALL_SERVER: usize = 16;
+/// The same for a tool that is [`LIKELY`].
+const LONGEST: usize = 24;
+/// In log-odds, about 1 in 250 and 1 in 30. These are low because a missing tool costs the task, and an extra tool
+/// only a few hundred tokens.
+const POSSIBLE: f32 = -5.5;
+const LIKELY: f32 = -3.5;
+/// An author who lists tools means the list, so only a tool that the text clearly calls for joins it.
+const CALLED_FOR: f32 = -2.5;
+/// However full the list is, a server whose tools are not named gets this many.
+const FEWEST_OF_A_SERVER: usize = 3;
+const MAX_UNKNOWN_NAMES: usize = 32;
+/// A tool whose name is this like an unknown one takes its place.
+const SUCCESSOR: f32 = 0.6;
+
+pub struct Selection<'a> {
+    resolver: &'a Resolver,
+    context: &'a Context<'a>,
+    claims: &'a Claims<'a>,
+    /// The most certain come first.
+    servers: Vec<(Choice, Named)>,
+    /// Each chosen server's place among those.
+    ranks: HashMap<usize, usize>,
+}
+
+impl<'a> Selection<'a> {
+    pub fn new(
+        resolver: &'a Resolver,
+        context: &'a Context,
+        claims: &'a Claims,
+        choices: Vec<Choice>,
+    ) -> Self {
+        let ranks = choices.iter().enumerate().map(|(at, choice)| (choice.server, at)).collect();
+        let servers = choices.into_iter().map(|choice| (choice, Named::default())).collect();
+        Self { resolver, context, claims, servers, ranks }
+    }
+
+    pub fn fill(mut self, draft: &mut Draft) {
+        let claims = self.claims;
+        let unplaced: Vec<&Claim> =
+            claims.names.iter().filter(|claim| !self.add_named(claim, draft)).collect();
+        self.add_whole_servers(draft);
+        let mut unknown = 0;
+        for claim in unplaced {
+            if unknown < MAX_UNKNOWN_NAMES && claim.looks_like_a_tool() {
+                unknown += 1;
+                if self.add_successor(claim, draft) {
+                    continue;
+                }
+                for at in 0..self.servers.len().min(MAX_SERVERS) {
+                    let words = self.words(claim, self.servers[at].0.server);
+                    self.servers[at].1.unknown.push(words);
+                }
+            }
+            claim.explain(claims, self.context, draft);
+        }
+        self.add_ranked(draft);
+        if self
+            .servers
+            .iter()
+            .skip(MAX_SERVERS)
+            .any(|(choice, named)| named.tools.is_empty() && choice.odds > 0.0)
+        {
+            draft.remark(&format!("The skill uses more than {MAX_SERVERS} servers, so the rest give only the tools that it names."));
+        }
+        claims.explain_servers(|server| self.rank(server).is_some(), draft);
+    }
+
+    fn rank(&self, server: usize) -> Option<usize> {
+        self.ranks.get(&server).copied()
+    }
+
+    fn profile(&self, server: usize) -> &'a Profile {
+        self.resolver.profile(server, self.context.tools)
+    }
+
+    /// Says whether any chosen server has the name. A bare name goes to the most certain of those.
+    fn add_named(&mut self, claim: &Claim, draft: &mut Draft) -> bool {
+        let ranked =
+            claim.tools.iter().filter_map(|&tool| Some((self.rank(self.context.tools[tool].server)?, tool)));
+        let ranked: Vec<(usize, usize)> = ranked.collect();
+        let Some(&(first, _)) = ranked.iter().min() else { return false };
+        let reason = Reason::Named { written: claim.written.into(), source: claim.source.clone() };
+        let odds = self.servers[first].0.odds;
+        for (at, tool) in ranked {
+            let (server, is_as_certain) = (self.servers[at].0.server, self.servers[at].0.odds == odds);
+            let place = self.resolver.tools_of[server].binary_search(&tool).unwrap_or_default();
+            let is_risky = || self.profile(server).tools[place].risk > Risk::None;
+            if !is_as_certain && !claim.is_certain || claim.setting == Setting::Refused && is_risky() {
+                continue;
+            }
+            let named = &mut self.servers[at].1;
+            // A folder often holds a reference to all of a server's tools.
+            if claim.source.is_file() && !claim.is_certain {
+                named.in_files.insert(place, reason.clone());
+            } else {
+                named.tools.insert(place);
+                named.is_listed |= claim.setting == Setting::Listed;
+                draft.add([tool], &reason);
+            }
+        }
+        true
+    }
+
+    /// `mcp__server` in a list of tools asks for all that the server has.
+    fn add_whole_servers(&mut self, draft: &mut Draft) {
+        for (alias, named) in self.claims.servers.iter().filter(|(_, named)| named.is_alone) {
+            for &server in named
+                .upstreams
+                .iter()
+                .filter(|_| matches!(named.source, Source::Declared | Source::AllowedTools))
+            {
+                let (tools, Some(at)) = (&self.resolver.tools_of[server], self.rank(server)) else {
+                    continue;
+                };
+                self.servers[at].1.is_listed = false;
+                if tools.len() <= SMALL_SERVER && at < MAX_SERVERS {
+                    let written = format!("mcp__{alias}").into();
+                    draft
+                        .add(tools.iter().copied(), &Reason::Named { written, source: named.source.clone() });
+                }
+            }
+        }
+    }
+
+    /// Servers rename their tools, and skills are not kept up to date. Says whether a tool took the name's place.
+    fn add_successor(&mut self, claim: &Claim, draft: &mut Draft) -> bool {
+        let owners = claim.alias.and_then(|alias| self.claims.servers.get(alias));
+        let Some(owners) = owners.filter(|_| *claim.source != Source::Declared) else { return false };
+        let mut any = false;
+        for &server in
+            owners.upstreams.iter().filter(|&&server| self.rank(server).is_some_and(|at| at < MAX_SERVERS))
+        {
+            let words = self.words(claim, server);
+            let may_be = |risk| {
+                risk < Risk::Removes || risk == Risk::Removes && words.iter().any(|word| word.removes())
+            };
+            let tools = self.profile(server).tools.iter().zip(&self.resolver.tools_of[server]);
+            let alike = tools
+                .filter(|(tool, _)| may_be(tool.risk))
+                .map(|(tool, index)| (resemblance(&words, tool), *index));
+            let best = alike
+                .filter(|(likeness, _)| *likeness >= SUCCESSOR)
+                .reduce(|a, b| if b.0 > a.0 { b } else { a });
+            let reason = Reason::Successor { written: claim.written.into(), source: claim.source.clone() };
+            any |= draft.add(best.map(|(_, tool)| tool), &reason);
+        }
+        any
+    }
+
+    /// The words of a name, less those that only say whose tool it is.
+    fn words(&self, claim: &Claim, server: usize) -> Vec<Word> {
+        let brands = || self.resolver.brands[server].iter().filter_map(|brand| vocabulary::word(&brand.name));
+        vocabulary::split(claim.tool)
+            .into_iter()
+            .filter(|word| brands().all(|brand| brand != *word))
+            .collect()
+    }
+
+    /// Adds the most likely tools of all the servers, each while the list is short enough for its odds.
+    fn add_ranked(&self, draft: &mut Draft) {
+        let mut all = Vec::new();
+        for (at, (choice, named)) in
+            self.servers.iter().enumerate().filter(|(_, (choice, _))| !choice.fits.is_empty())
+        {
+            let tools = &self.resolver.tools_of[choice.server];
+            let mut ranked = ranking::rank(choice, self.profile(choice.server), named, at == 0);
+            ranked.retain(|(_, place)| !draft.tools.contains_key(&tools[*place]));
+            let names_none = named.tools.is_empty() && !choice.is_stand_in;
+            let basis = if names_none { &choice.basis } else { &Basis::Tools };
+            for (number, (odds, place)) in ranked.into_iter().enumerate() {
+                let room = match odds {
+                    _ if names_none && number < FEWEST_OF_A_SERVER => usize::MAX,
+                    _ if named.is_listed && odds < CALLED_FOR => 0,
+                    LIKELY.. => LONGEST,
+                    POSSIBLE.. if names_none => SMALL_SERVER,
+                    POSSIBLE.. => USUAL,
+                    _ => 0,
+                };
+                all.push((odds, tools[place], room, named.in_files.get(&place), basis));
+            }
+        }
+        all.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+        for (_, tool, room, in_file, basis) in all {
+            if draft.tools.len() < room {
+                draft.tools.insert(tool, in_file.cloned().unwrap_or_else(|| Reason::Ranked(basis.clone())));
+            }
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Which servers deal with what a skill speaks of, by the words of their tools.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::reading::{Sentences, Zone};
+use super::vocabulary::{self, Term};
+use crate::view::facts::ToolFacts;
+use crate::view::text::{clip, first_sentence};
+
+const MAX_SUMMARY_BYTES: usize = 300;
+/// Every server gets, lists and creates, so a verb counts for little.
+const VERB: f32 = 0.1;
+/// What a word of a skill's name or description counts for, against one of its body.
+const SUMMARY: f32 = 2.2;
+
+#[derive(Debug, Default)]
+pub struct Topics {
+    /// For each term, the servers that use it and how much, from 0 to 1.
+    postings: HashMap<Term, Vec<(usize, f32)>>,
+    servers: usize,
+}
+
+impl Topics {
+    pub fn new(tools_of: &[Vec<usize>], tools: &[ToolFacts]) -> Self {
+        let mut topics = Self { servers: tools_of.len(), ..Self::default() };
+        for (server, own) in tools_of.iter().enumerate() {
+            let mut counts = BTreeMap::<Term, f32>::new();
+            for tool in own.iter().map(|&tool| &tools[tool]) {
+                let description = clip(&tool.description, MAX_SUMMARY_BYTES);
+                for (text, weight) in
+                    [(&*tool.name, 1.0), (first_sentence(description), 0.4), (description, 0.12)]
+                {
+                    vocabulary::scan(text, |word| {
+                        let weight = if word.is_verb() { weight * VERB } else { weight };
+                        word.things()
+                            .chain([word.stem])
+                            .for_each(|term| *counts.entry(term).or_default() += weight);
+                    });
+                }
+            }
+            // A word means more in a small server than in a large one.
+            let half = (own.len() as f32).powf(0.65);
+            for (term, count) in counts {
+                topics.postings.entry(term).or_default().push((server, count / (count + half)));
+            }
+        }
+        topics
+    }
+
+    /// How much of a skill's text each server's tools account for.
+    pub fn likeness(&self, sentences: &Sentences) -> Vec<f32> {
+        let (mut sums, mut squares) = (vec![0.0; self.servers], 0.0);
+        for (term, zone, count) in sentences.terms().filter(|(_, zone, _)| *zone != Zone::File) {
+            let weight = (count as f32).sqrt() * if zone < Zone::Body { SUMMARY } else { 1.0 };
+            squares += weight * weight;
+            let postings = self.postings.get(&term).map_or(&[][..], Vec::as_slice);
+            // A word that many servers use is shared out among them.
+            let total: f32 = postings.iter().map(|(_, strength)| strength).sum();
+            let share = weight / (total + 0.5).powf(0.7);
+            postings.iter().for_each(|&(server, strength)| sums[server] += share * strength);
+        }
+        sums.iter().map(|sum| sum / f32::sqrt(squares).max(f32::EPSILON)).collect()
+    }
+
+    /// Whether a server's tools use a word, given in small letters.
+    pub fn knows(&self, server: usize, word: &str) -> bool {
+        let postings = vocabulary::word(word).and_then(|word| self.postings.get(&word.stem));
+        postings.is_some_and(|postings| postings.binary_search_by_key(&server, |posting| posting.0).is_ok())
+    }
+}

@@ -1,0 +1,179 @@
+//! Words as numbers, and the few that mean the same in a skill and in a tool's name.
+
+use std::cell::RefCell;
+use std::hash::BuildHasher;
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
+use foldhash::fast::FixedState;
+
+use crate::view::text::{self, Piece};
+
+/// Words that can stand for one another. The first [`VERBS`] rows are what tools do.
+const SYNONYMS: [&str; 30] = [
+    "delete remove drop destroy purge clear clean cleanup prune erase kill terminate uninstall reset del rm",
+    "get read fetch retrieve view show inspect describe check load review examine pull see",
+    "list enumerate browse show",
+    "search find query lookup look filter locate discover",
+    "create add new post insert write make save store append send publish upsert generate put",
+    "update edit modify patch change set rename move replace apply",
+    "run execute exec evaluate call trigger query",
+    "navigate go goto visit open browse",
+    "type fill enter input",
+    "click tap press",
+    "take capture grab",
+    "start launch begin",
+    "stop end close",
+    "issue ticket bug",
+    "pr pull",
+    "pr request",
+    "repo repository",
+    "doc documentation reference",
+    "dir directory folder",
+    "db database",
+    "sql query",
+    "image picture screenshot snapshot",
+    "message reply",
+    "url page website site web webpage internet online",
+    "script code javascript",
+    "spreadsheet workbook worksheet sheet excel xlsx",
+    "remember memory recall",
+    "convert transform",
+    "link url deeplink",
+    "record row",
+];
+/// Tools are named in English, and a tenth of skills are written in other languages. Each row adds to its first word.
+const TRANSLATIONS: [&str; 17] = [
+    "delete 删除 削除 삭제 eliminar borrar supprimer löschen excluir удалить",
+    "get 获取 读取 查看 取得 確認 조회 obtener leer lire récupérer lesen obter получить",
+    "list 列出 列表 一覧 목록 listar lister auflisten",
+    "search 搜索 查找 检索 検索 검색 buscar rechercher chercher suchen pesquisar найти поиск",
+    "create 创建 新建 添加 保存 写入 作成 追加 생성 추가 저장 crear añadir guardar créer ajouter erstellen criar создать",
+    "update 更新 修改 编辑 編集 変更 수정 업데 actualizar actualiza modifier aktualisieren atualizar обновить",
+    "run 执行 运行 実行 실행 ejecutar exécuter ausführen executar выполнить",
+    "navigate 打开 访问 导航 遷移 이동 접속 abrir navegar ouvrir naviguer öffnen открыть",
+    "type 输入 填写 入力 입력 rellenar remplir ausfüllen preencher",
+    "click 点击 リッ 클릭 clic cliquer klicken clicar",
+    "screenshot 截图 截屏 ショ 크린 captura скриншот",
+    "issue 工单 課題 이슈 incidencia",
+    "documentation 文档 문서 documentación",
+    "folder 目录 件夹 ォル 폴더 carpeta dossier ordner pasta",
+    "database 据库",
+    "website 网页 页面 网站 ペー 페이 página",
+    "row 记录 registro",
+];
+const VERBS: u32 = 13;
+// The bits of those rows.
+const REMOVE: u32 = 1;
+const GET: u32 = 1 << 1;
+const LIST: u32 = 1 << 2;
+const SEARCH: u32 = 1 << 3;
+const CHANGE: u32 = 1 << 5;
+const RUN: u32 = 1 << 6;
+const NAVIGATE: u32 = 1 << 7;
+const OPERATE: u32 = 0b111 << 8;
+/// The rest of the cache is forgotten when it holds this many spellings.
+const MAX_CACHED: usize = 1 << 16;
+
+/// The hash of a word or of its stem. A library holds millions of words, so their text is not kept.
+pub type Term = u32;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Word {
+    pub stem: Term,
+    /// A bit for each row of [`SYNONYMS`] that has it.
+    rows: u32,
+}
+
+impl Word {
+    pub fn is_verb(self) -> bool {
+        self.rows & ((1 << VERBS) - 1) != 0
+    }
+
+    pub fn removes(self) -> bool {
+        self.rows & REMOVE != 0
+    }
+
+    pub fn reads(self) -> bool {
+        self.rows & (GET | LIST | SEARCH) != 0
+    }
+
+    pub fn changes(self) -> bool {
+        self.rows & CHANGE != 0
+    }
+
+    pub fn runs(self) -> bool {
+        self.rows & RUN != 0
+    }
+
+    /// Whether most jobs begin with a tool that does this: search, run or navigate.
+    pub fn opens(self) -> bool {
+        self.rows & (SEARCH | RUN | NAVIGATE) != 0
+    }
+
+    /// Whether it acts on a screen: type, click or capture.
+    pub fn operates(self) -> bool {
+        self.rows & OPERATE != 0
+    }
+
+    /// A term for each of its meanings, which its synonyms share.
+    pub fn meanings(self) -> impl Iterator<Item = Term> {
+        (0..SYNONYMS.len() as u32).filter(move |row| self.rows >> row & 1 != 0)
+    }
+
+    /// The same, for the meanings that are things.
+    pub fn things(self) -> impl Iterator<Item = Term> {
+        self.meanings().filter(|row| *row >= VERBS)
+    }
+
+    pub fn is_like(self, other: Self) -> bool {
+        self.stem == other.stem || self.rows & other.rows != 0
+    }
+}
+
+pub fn hash(word: &str) -> Term {
+    FixedState::default().hash_one(word) as Term
+}
+
+/// Hands over the words of a text, less stop words. `GitHub` comes whole and then in parts.
+pub fn scan(text: &str, mut each: impl FnMut(Word)) {
+    text::scan(text, |piece, _| word(piece).into_iter().for_each(&mut each));
+}
+
+/// The words of an identifier.
+pub fn split(name: &str) -> Vec<Word> {
+    let mut words = Vec::new();
+    text::scan(name, |piece, kind| words.extend(word(piece).filter(|_| kind != Piece::Whole)));
+    words
+}
+
+/// Takes a word in small letters.
+pub fn word(piece: &str) -> Option<Word> {
+    static ROWS: LazyLock<HashMap<String, u32>> = LazyLock::new(|| {
+        let mut rows = HashMap::default();
+        for (row, words) in SYNONYMS.iter().enumerate() {
+            text::words(words).into_iter().for_each(|stem| *rows.entry(stem).or_default() |= 1 << row);
+        }
+        for words in TRANSLATIONS.map(text::words) {
+            let row = rows.get(&words[0]).copied().unwrap_or_default();
+            words.into_iter().for_each(|stem| *rows.entry(stem).or_default() |= row);
+        }
+        rows
+    });
+    thread_local! {
+        /// Stemming costs more than all the rest of reading a skill.
+        static CACHE: RefCell<HashMap<Box<str>, Option<Word>>> = RefCell::default();
+    }
+    CACHE.with_borrow_mut(|cache| {
+        if let Some(&known) = cache.get(piece) {
+            return known;
+        }
+        if cache.len() == MAX_CACHED {
+            cache.clear();
+        }
+        let word = text::term(piece)
+            .map(|stem| Word { stem: hash(&stem), rows: ROWS.get(&stem).copied().unwrap_or_default() });
+        cache.insert(piece.into(), word);
+        word
+    })
+}
