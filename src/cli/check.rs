@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use super::options::{ConfigFile, QUIET};
 use super::output::{count, say, table};
+use super::tools::{MAX_SKILL_ROWS, print_flags};
 use super::{Outcome, runtime};
 use crate::catalog::BUILT_IN;
 use crate::gateway::Snapshot;
@@ -135,21 +136,24 @@ fn skills(snapshot: &Snapshot, found: &mut Findings) {
             format!("skills.map.{name} names no loaded skill, so it applies only to an inline one")
         }),
     );
-    if !directory.skills.is_empty() {
-        say!("\nSkills");
+    for entry in &directory.skills {
+        warn_of_cap(found, &format!("skill {}", entry.name), entry.resolution.tools.len());
     }
-    table(directory.skills.iter().map(|entry| {
-        let (name, resolution) = (&entry.name, &entry.resolution);
-        warn_of_cap(found, &format!("skill {name}"), resolution.tools.len());
-        let remark = match resolution.unresolved.len() {
-            0 if resolution.guess => "a guess from its description".to_owned(),
-            0 => String::new(),
-            names => {
-                format!("{} did not resolve; see `toolcrib tools --skills {name}`", count(names, "name"))
-            }
-        };
-        [name.clone(), count(resolution.tools.len(), "tool"), remark]
-    }));
+    match directory.skills.len() {
+        0 => {}
+        1..=MAX_SKILL_ROWS => {
+            say!("\nSkills");
+            table(
+                directory
+                    .skills
+                    .iter()
+                    .map(|entry| [entry.name.clone(), count(entry.resolution.tools.len(), "tool")]),
+            );
+        }
+        skills => say!("\nSkills\n  {skills} are loaded. The dashboard lists them all."),
+    }
+    // These are no warnings, since many skills rightly need no tool.
+    print_flags(&directory.skills.iter().filter_map(|entry| entry.flag(config)).collect::<Vec<_>>());
 }
 
 fn keys(snapshot: &Snapshot, found: &mut Findings) {

@@ -1,11 +1,17 @@
 //! `toolcrib tools`.
 
+mod map;
+
 use std::process::ExitCode;
 
 use super::options::{ConfigFile, QUIET, ViewOptions};
 use super::output::{count, say, table};
 use super::{Outcome, runtime};
-use crate::view::Explanation;
+use crate::gateway::{Incoming, Snapshot};
+use crate::view::{Explanation, Flag};
+
+/// How many skills a report lists.
+pub const MAX_SKILL_ROWS: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,16 +22,21 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Print a [skills.map.NAME] table for each of --skills, to paste into the config and edit
+    #[arg(long, requires = "skills", conflicts_with_all = ["json", "groups"])]
+    toml: bool,
 }
 
 pub fn run(args: Args) -> Outcome {
     runtime::once_ready(args.file.load(QUIET)?, async |gateway| {
         runtime::warn_of_gaps(gateway);
-        let incoming = args.view.incoming(gateway)?;
-        let explained = gateway
-            .snapshot()
+        let (incoming, snapshot) = (args.view.incoming(gateway)?, gateway.snapshot());
+        if args.toml {
+            return print_maps(&snapshot, &incoming);
+        }
+        let explained = snapshot
             .directory
-            .explain(&incoming.caller.grant, &incoming.declared)
+            .explain(&snapshot.policy.config, &incoming.caller.grant, &incoming.declared)
             .map_err(|error| error.message)?;
         match args.json {
             true => say!("{}", serde_json::to_string_pretty(&explained).map_err(|error| error.to_string())?),
@@ -33,6 +44,38 @@ pub fn run(args: Args) -> Outcome {
         }
         Ok(ExitCode::SUCCESS)
     })
+}
+
+fn print_maps(snapshot: &Snapshot, Incoming { caller, declared, .. }: &Incoming) -> Outcome {
+    if declared.skills.is_empty() {
+        return Err("--toml needs the name of a skill in --skills. `toolcrib check` lists the skills.".into());
+    }
+    let directory = &snapshot.directory;
+    let view = directory.view(&caller.grant, declared).map_err(|error| error.message)?;
+    for entry in directory.declared_skills(declared) {
+        map::print(directory, &snapshot.policy.config, (&view, declared), entry);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Doubtful skills come first, since many of the empty ones rightly need no tool.
+pub fn print_flags(flags: &[Flag]) {
+    let (empty, doubtful): (Vec<&Flag>, Vec<&Flag>) = flags.iter().partition(|flag| flag.kind == Flag::EMPTY);
+    let skill = match flags {
+        [] => return,
+        [only] => &only.skill,
+        _ => "NAME",
+    };
+    say!("\nSkills to look at ({} doubtful, {} empty):", doubtful.len(), empty.len());
+    let rows = doubtful.iter().chain(&empty).take(MAX_SKILL_ROWS);
+    table(rows.map(|flag| [flag.skill.clone(), format!("{}: {}", flag.kind, flag.reason)]));
+    if flags.len() > MAX_SKILL_ROWS {
+        say!(
+            "  and {} more. `toolcrib tools --json` and the dashboard list them all.",
+            flags.len() - MAX_SKILL_ROWS
+        );
+    }
+    say!("{}", Flag::next_step(skill));
 }
 
 fn print(explained: &Explanation) {
@@ -48,6 +91,7 @@ fn print(explained: &Explanation) {
         say!("\nNames that did not resolve:");
         table(explained.unresolved.iter().map(|text| [text.clone()]));
     }
+    print_flags(&explained.flagged);
     let (tokens, whole) = (explained.tokens, explained.catalog_tokens);
     say!("\n{}, about {tokens} tokens.", count(explained.tools.len(), "tool"));
     if tokens < whole {

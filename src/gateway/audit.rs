@@ -103,8 +103,6 @@ pub(super) fn ended(audit: &Audit, record: &Record<'_>, took: Duration) {
     let name =
         record.tool.as_ref().map(|tool| tool.name().to_owned()).or_else(|| asked.as_deref().map(safe_name));
     let name = name.or_else(|| (!subscribed.is_empty()).then(|| subscribed.join(" ")));
-    let unrouted = is_refused && method == Method::CallTool && record.tool.is_none();
-    let hidden = asked.filter(|_| unrouted).and_then(|name| why_hidden(request, &name));
     let arguments = Some(params.get("arguments")).filter(|given| audit.settings.arguments && given.is_set());
     let arguments = arguments.and_then(|given| match given.raw().len() {
         0..=MAX_ARGUMENTS => RawValue::from_string(String::from_utf8_lossy(given.raw()).into()).ok(),
@@ -118,7 +116,7 @@ pub(super) fn ended(audit: &Audit, record: &Record<'_>, took: Duration) {
         upstream: record.upstream.as_deref(),
         shared_login: record.upstream.as_deref().filter(|name| !is_refused && shares_login(request, name)),
         outcome: record.outcome.as_str(),
-        reason: hidden.as_deref().or(record.reason.as_deref()).filter(|_| is_refused),
+        reason: record.reason.as_deref().filter(|_| is_refused),
         arguments: arguments.as_deref(),
     };
     audit.record(&entry, request.trace().own.trace, took);
@@ -142,16 +140,6 @@ fn unwrapped<'a>(request: &'a Request, record: &Record<'_>) -> Val<'a> {
         }
         _ => params,
     }
-}
-
-/// The caller was told that the tool does not exist. The operator learns the truth.
-fn why_hidden(request: &Request, name: &str) -> Option<String> {
-    let directory = &request.gateway.current().directory;
-    let Some(tool) = directory.catalog.tool(name) else {
-        return BuiltIn::named(name).is_none().then(|| "no such tool is served".to_owned());
-    };
-    let decision = directory.decide_tool(&request.caller.grant, tool);
-    (!decision.is_allowed()).then(|| decision.to_string())
 }
 
 /// Clipped, and without the parts of a URI that carry credentials.

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use super::dispatch::Record;
 use super::job::{self, Failure, Round};
 use super::request::{Request, Scope};
-use super::route::{Call, Routed};
+use super::route::{Call, Missing, Routed, unlisted};
 use super::{Reply, checks, find, references, resources, skills};
 use crate::generator::Step;
 use crate::view::built_in::BuiltIn;
-use crate::view::{leaves_folder, unknown};
+use crate::view::{SkillEntry, leaves_folder};
 use crate::wire::json::Val;
 use crate::wire::{Method, Rope, RpcError};
 
@@ -29,7 +29,7 @@ pub(super) async fn call(
         BuiltIn::FindTools => find::find(request, &scope, arguments).map(Routed::Answered),
         BuiltIn::DescribeTools => describe(request, &scope, arguments).map(Routed::Answered),
         BuiltIn::CallTool | BuiltIn::CallReadTool => {
-            wrap(&scope, arguments, tool == BuiltIn::CallReadTool, record).map(Routed::Call)
+            wrap(request, &scope, arguments, tool == BuiltIn::CallReadTool, record)
         }
         BuiltIn::ReadResult => references::read_part(request, arguments).await.map(Routed::Answered),
         BuiltIn::LoadSkill => load_skill(request, &scope, arguments).await.map(Routed::Answered),
@@ -38,16 +38,20 @@ pub(super) async fn call(
 }
 
 fn wrap(
+    request: &Request,
     scope: &Scope,
     arguments: Val<'_>,
     read_only: bool,
     record: &mut Record<'_>,
-) -> Result<Call, RpcError> {
+) -> Result<Routed, RpcError> {
     let name = required(arguments, "name")?;
     if scope.view.built_in(scope.directory()).any(|tool| tool.name() == name) {
         return Err(RpcError::invalid_params(format!("{name} is in your list of tools. Call it directly.")));
     }
-    let tool = reach(scope, &name)?;
+    let Some(tool) = reach(scope, &name) else {
+        let missing = Missing::new(request, scope, &name, true).counted(scope, record);
+        return Ok(Routed::Answered(request.tool_refusal(&missing.error).because(missing.reason)));
+    };
     check_strays(arguments, &["arguments"], "name")?;
     let inner = arguments.get("arguments");
     if inner.is_set() && !inner.is_object() {
@@ -59,20 +63,11 @@ fn wrap(
             "{name} is not read-only, so it did not run. Use call_tool."
         )));
     }
-    Ok(call)
+    Ok(Routed::Call(call))
 }
 
-fn reach(scope: &Scope, name: &str) -> Result<usize, RpcError> {
-    let (directory, view) = (scope.directory(), &scope.view);
-    let known = view.reach.ones().map(|tool| view.tool_name(directory, tool));
-    view.find_tool(directory, &view.reach, name).ok_or_else(|| missing("tool", name, known))
-}
-
-/// What the built-in tools reach is in no list.
-fn missing<'a>(kind: &str, name: &str, known: impl Iterator<Item = &'a str>) -> RpcError {
-    let mut error = unknown(kind, name, known);
-    error.message = error.message.replace(&format!("Use a listed {kind}."), "Search with find_tools.");
-    error
+fn reach(scope: &Scope, name: &str) -> Option<usize> {
+    scope.view.find_tool(scope.directory(), &scope.view.reach, name)
 }
 
 fn describe(request: &Request, scope: &Scope, arguments: Val<'_>) -> Result<Reply, RpcError> {
@@ -84,16 +79,19 @@ fn describe(request: &Request, scope: &Scope, arguments: Val<'_>) -> Result<Repl
             "`names` must be a list of 1 to {MAX_NAMES} tool names."
         )));
     }
-    let (mut found, mut errors) = (Vec::new(), Vec::new());
+    let (mut found, mut missing) = (Vec::new(), Vec::new());
     for name in &names {
         match reach(scope, name) {
-            Ok(tool) if found.contains(&tool) => {}
-            Ok(tool) => found.push(tool),
-            Err(error) => errors.push(error.message),
+            Some(tool) if found.contains(&tool) => {}
+            Some(tool) => found.push(tool),
+            None => missing.push(Missing::new(request, scope, name, true)),
         }
     }
-    if found.is_empty() {
-        return Err(RpcError::invalid_params(errors.join("\n")));
+    let errors: Vec<&str> = missing.iter().map(|missing| missing.error.message.as_str()).collect();
+    if let Some(first) = missing.first().filter(|_| found.is_empty()) {
+        return Ok(request
+            .tool_refusal(&RpcError::invalid_params(errors.join("\n")))
+            .because(&*first.reason));
     }
     let structured = Rope::object(|out| {
         out.key("tools").append(definitions(request, scope, &found));
@@ -110,7 +108,7 @@ async fn load_skill(request: &Arc<Request>, scope: &Scope, arguments: Val<'_>) -
     let known =
         || (0..directory.skills.len()).filter(readable).map(|skill| directory.skills[skill].name.as_str());
     let entry = &directory.skills
-        [directory.skill(&name).filter(readable).ok_or_else(|| missing("skill", &name, known()))?];
+        [directory.skill(&name).filter(readable).ok_or_else(|| unlisted("skill", &name, known()))?];
     let file = optional(arguments, "file")?.map(|file| file.trim_start_matches("./").to_owned());
 
     let (contents, files) = match (entry.remote.map(|index| &directory.catalog.skills[index]), &file) {
@@ -168,23 +166,37 @@ async fn load_skill(request: &Arc<Request>, scope: &Scope, arguments: Val<'_>) -
                 others.join(", ")
             );
         }
-        let tools: Vec<usize> = entry
-            .resolution
-            .tools
-            .iter()
-            .map(|(tool, _)| *tool)
-            .filter(|tool| scope.view.reach.contains(*tool))
-            .collect();
-        if !tools.is_empty() {
-            let definitions = definitions(request, scope, &tools).into_bytes();
-            let _ = write!(
-                text,
-                "\n\nTools of this skill (run them with call_tool):\n{}",
-                String::from_utf8_lossy(&definitions)
-            );
-        }
+        write_tools(&mut text, request, scope, entry);
     }
     Ok(request.result(|result| _ = result.key("content").json(&json!([{ "type": "text", "text": text }]))))
+}
+
+/// All that a model needs to call a skill's tools, and what to do if they are not enough.
+fn write_tools(text: &mut String, request: &Request, scope: &Scope, skill: &SkillEntry) {
+    let (directory, view) = (scope.directory(), &scope.view);
+    let (tools, unreached): (Vec<usize>, Vec<usize>) =
+        skill.resolution.tools.iter().map(|(tool, _)| *tool).partition(|tool| view.reach.contains(*tool));
+    // This is silent about what the roles hide.
+    let mut outside = unreached.iter().filter_map(|tool| {
+        view.outside(directory, request.declaration(), view.tool_name(directory, *tool), true)
+    });
+    if let Some(first) = outside.next() {
+        let _ = write!(
+            text,
+            "\n\nThis view lacks {} of the skill's tools. {}",
+            1 + outside.count(),
+            first.advice
+        );
+    }
+    if tools.is_empty() {
+        return text.push_str("\n\nNo tools come with this skill. If it needs one, search with find_tools.");
+    }
+    let _ = write!(
+        text,
+        "\n\nUse the tool names below, however the skill spells them. If it needs another tool, search with find_tools.\n\
+         Tools of this skill (run them with call_tool):\n{}",
+        String::from_utf8_lossy(&definitions(request, scope, &tools).into_bytes())
+    );
 }
 
 /// The contents of a file of an upstream's skill, or a limit's refusal.

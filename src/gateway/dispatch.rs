@@ -228,6 +228,7 @@ impl Drop for Record<'_> {
             method = method.as_str(),
             tool,
             outcome = self.outcome.as_str(),
+            reason = self.reason.as_deref().filter(|_| self.outcome == Outcome::Refused),
             seconds,
             trace_id = %self.request.trace().own.trace,
             "request"

@@ -15,7 +15,7 @@ pub(super) fn initialize(request: &Request, scope: &Scope) -> Result<Reply, RpcE
     let reply = request.result(|result| {
         result.key("protocolVersion").string(revision.as_str());
         result.key("serverInfo").raw(meta::IMPLEMENTATION);
-        describe(result, scope, revision);
+        describe(result, request, scope, revision);
     });
     Ok(Reply { session: Some(session.into()), ..reply })
 }
@@ -23,13 +23,13 @@ pub(super) fn initialize(request: &Request, scope: &Scope) -> Result<Reply, RpcE
 pub(super) fn discover(request: &Request, scope: &Scope) -> Reply {
     request.cacheable(|result| {
         result.key("supportedVersions").json(&Revision::ALL.map(Revision::as_str));
-        describe(result, scope, Revision::MODERN);
+        describe(result, request, scope, Revision::MODERN);
     })
 }
 
 /// Lists and completions are always offered, since an upstream that is down now may bring them later. The rest is
 /// offered where an upstream within reach has it.
-fn describe(result: &mut Fields<'_>, scope: &Scope, revision: Revision) {
+fn describe(result: &mut Fields<'_>, request: &Request, scope: &Scope, revision: Revision) {
     let (directory, view) = (scope.directory(), &scope.view);
     let profiles: Vec<&Profile> = view
         .servers(directory)
@@ -68,7 +68,10 @@ fn describe(result: &mut Fields<'_>, scope: &Scope, revision: Revision) {
         }
     });
     let instructions = view.list(directory, List::Instructions);
-    if !instructions.is_empty() {
+    if let Some(why) = view.why_empty(directory, request.declaration()) {
+        let parts: Vec<String> = [why].into_iter().chain(view.instructions(directory)).collect();
+        result.key("instructions").string(&parts.join("\n\n"));
+    } else if !instructions.is_empty() {
         result.key("instructions").shared(instructions);
     }
 }

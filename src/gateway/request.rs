@@ -13,7 +13,7 @@ use crate::budget::Hold;
 use crate::telemetry::{Outcome, Place};
 use crate::upstream::a2a::Forward;
 use crate::upstream::{Mark, Principal, Queued};
-use crate::view::{Declaration, Directory, View};
+use crate::view::{Carrier, Declaration, Directory, View};
 use crate::wire::json::Val;
 use crate::wire::meta::{self, LogLevel};
 use crate::wire::{self, ClientCapabilities, Fields, Kind, Message, Method, RpcError, code};
@@ -194,6 +194,11 @@ impl Request {
 
     pub fn scope(&self) -> Result<Scope, RpcError> {
         Scope::new(self.gateway, &self.caller, &self.declared)
+    }
+
+    /// What it declares, and where its sender would change that.
+    pub fn declaration(&self) -> (&Declaration, Carrier) {
+        (&self.declared, if self.headers.is_some() { Carrier::Url } else { Carrier::CommandLine })
     }
 
     pub fn params(&self) -> Val<'_> {

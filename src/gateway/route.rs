@@ -1,6 +1,10 @@
 //! Finds the upstream that owns what a request names, within the request's view.
 
+mod missing;
+
 use std::sync::Arc;
+
+pub(super) use missing::{Missing, unlisted};
 
 use super::dispatch::Record;
 use super::request::{Request, Scope};
@@ -118,16 +122,8 @@ pub(super) async fn tool(
                 upstream::Error::unavailable("has not answered since the gateway started").advice(upstream);
             return Ok(Routed::Answered(request.tool_error(Outcome::Failed, &advice)));
         }
-        let built_in = view.built_in(directory).map(|tool| -> &str { tool.name() });
-        let mut error = unknown(
-            "tool",
-            &name,
-            view.tools.ones().map(|tool| view.tool_name(directory, tool)).chain(built_in),
-        );
-        if view.search {
-            error.message.push_str(" Run tools that are not listed through call_tool.");
-        }
-        return Ok(Routed::Answered(request.unknown_tool(&error)));
+        let missing = Missing::new(request, &scope, &name, false).counted(&scope, record);
+        return Ok(Routed::Answered(request.unknown_tool(&missing.error).because(missing.reason)));
     };
     let call = Call::of_tool(&scope, index, record);
     if let Some(headers) = request.headers.as_ref().filter(|_| request.modern) {

@@ -15,10 +15,27 @@ pub enum BuiltIn {
     ReadResult,
 }
 
-pub const INSTRUCTIONS: &str = "Most tools here are not listed. Search for them with find_tools, read their \
-    definitions with describe_tools, and run them with call_read_tool or call_tool.";
-
 impl View {
+    /// How a model is to use the built-in tools of `search=true`.
+    pub(super) fn search_instructions(&self) -> String {
+        let opening = match self.tools.is_clear() {
+            true => "Most tools here are not listed. Search for them",
+            false => {
+                "Call the listed tools directly. There are more than are listed: if none fits, search for others"
+            }
+        };
+        let skills = match self.skills.is_clear() {
+            true => "",
+            false => {
+                " If a skill fits the task, load_skill gives its instructions and the definitions of its tools."
+            }
+        };
+        format!(
+            "{opening} with find_tools, read their definitions with describe_tools, and run them with call_read_tool \
+             or call_tool.{skills}"
+        )
+    }
+
     pub fn built_in(&self, directory: &Directory) -> impl Iterator<Item = BuiltIn> + use<> {
         let (search, by_reference) = (self.search, directory.by_reference);
         BuiltIn::ALL.into_iter().filter(move |tool| if tool.needs_search() { search } else { by_reference })

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::built_in::BuiltIn;
-use super::{Declaration, Directory};
+use super::{Cut, Declaration, Directory, Flag, SkillEntry, View};
 use crate::access::Grant;
+use crate::config::Config;
 use crate::wire::RpcError;
 
 #[derive(Serialize)]
@@ -17,6 +18,8 @@ pub struct Explanation {
     pub hidden: Vec<Explained>,
     /// What the skills name that the catalog lacks.
     pub unresolved: Vec<String>,
+    /// The declared skills that are empty or doubtful, or all such skills if nothing is declared.
+    pub flagged: Vec<Flag>,
     pub tokens: usize,
     pub catalog_tools: usize,
     pub catalog_tokens: usize,
@@ -32,7 +35,12 @@ pub struct Explained {
 
 impl Directory {
     /// For operators only: it names what the caller must not learn of.
-    pub fn explain(&self, grant: &Arc<Grant>, declared: &Declaration) -> Result<Explanation, RpcError> {
+    pub fn explain(
+        &self,
+        config: &Config,
+        grant: &Arc<Grant>,
+        declared: &Declaration,
+    ) -> Result<Explanation, RpcError> {
         let (view, catalog) = (self.view(grant, declared)?, &self.catalog);
         let (mut asked, mut unresolved) = (BTreeMap::<usize, Vec<String>>::new(), Vec::new());
         if declared.names_nothing() && !declared.search {
@@ -44,9 +52,7 @@ impl Directory {
                 .iter()
                 .for_each(|tool| asked.entry(*tool).or_default().push(format!("in group {}", group.name)));
         }
-        for entry in
-            declared.skills.iter().filter_map(|name| self.skill(name)).map(|skill| &self.skills[skill])
-        {
+        for entry in self.declared_skills(declared) {
             let (name, resolution) = (&entry.name, &entry.resolution);
             resolution.tools.iter().for_each(|(tool, reason)| {
                 asked.entry(*tool).or_default().push(format!("skill {name}: {reason}"))
@@ -59,17 +65,8 @@ impl Directory {
             let (tool, decision) = (&catalog.tools[index], self.decide_tool(grant, index));
             let upstream = catalog.server_name(tool.name.server).clone();
             let list = if view.tools.contains(index) { &mut tools } else { &mut hidden };
-            if !decision.is_allowed() {
-                reasons = vec![decision.to_string()];
-            } else if !view.tools.contains(index) {
-                reasons = vec![
-                    if declared.readonly && !tool.offer.read_only {
-                        "not read-only"
-                    } else {
-                        "outside the path's group"
-                    }
-                    .to_owned(),
-                ];
+            if let Some(why) = self.why_not_shown(&view, declared, index) {
+                reasons = vec![why];
             } else if !grant.roles.is_empty() {
                 reasons.push(decision.to_string());
                 reasons.extend(self.conditions(grant, index).map(|conditions| conditions.to_string()));
@@ -103,7 +100,10 @@ impl Directory {
                 },
             ));
         }
+        let all_skills = self.skills.iter().filter(|_| declared.names_nothing());
+        let skills = self.declared_skills(declared).chain(all_skills);
         Ok(Explanation {
+            flagged: skills.filter_map(|entry| entry.flag(config)).collect(),
             tokens: tools.iter().map(|tool| tool.tokens).sum(),
             catalog_tools: catalog.tools.len(),
             catalog_tokens: catalog.tools.iter().map(|tool| tool.tokens()).sum(),
@@ -111,5 +111,17 @@ impl Directory {
             hidden,
             unresolved,
         })
+    }
+
+    /// For operators only. Absent if the view lists the tool.
+    pub fn why_not_shown(&self, view: &View, declared: &Declaration, tool: usize) -> Option<String> {
+        (!view.tools.contains(tool)).then(|| match self.decide_tool(&view.grant, tool) {
+            decision if !decision.is_allowed() => decision.to_string(),
+            _ => view.cuts(self, declared, tool).iter().map(Cut::to_string).collect::<Vec<_>>().join("; "),
+        })
+    }
+
+    pub fn declared_skills(&self, declared: &Declaration) -> impl Iterator<Item = &SkillEntry> {
+        declared.skills.iter().filter_map(|name| self.skill(name)).map(|skill| &self.skills[skill])
     }
 }

@@ -5,7 +5,6 @@ use std::hash::{BuildHasher, Hash, Hasher};
 
 use bytes::Bytes;
 
-use super::built_in;
 use super::{Directory, View};
 use crate::catalog::{Resource, write_with};
 use crate::wire::Rope;
@@ -121,7 +120,7 @@ impl View {
     }
 
     /// Some clients keep only the first 2 KB, so an upstream speaks only where its tools are listed.
-    fn instructions(&self, directory: &Directory) -> Option<String> {
+    pub fn instructions(&self, directory: &Directory) -> Option<String> {
         let catalog = &directory.catalog;
         let listed: BTreeSet<usize> = self.tools.ones().map(|tool| catalog.tools[tool].name.server).collect();
         let speaking =
@@ -135,7 +134,7 @@ impl View {
             false => text,
         });
         let parts: Vec<String> =
-            self.search.then(|| built_in::INSTRUCTIONS.to_owned()).into_iter().chain(sections).collect();
+            self.search.then(|| self.search_instructions()).into_iter().chain(sections).collect();
         (!parts.is_empty()).then(|| parts.join("\n\n"))
     }
 }

@@ -47,6 +47,21 @@ impl Directory {
             let own = name.strip_prefix(prefix)?.strip_prefix("__")?;
             server.listing.is_none().then_some((index, own))
         })?;
+        self.would_allow(grant, server, name, own).then(|| &**self.catalog.server_name(server))
+    }
+
+    /// The upstreams that have listed nothing yet, and that the roles allow as a whole.
+    pub(super) fn silent_upstreams(&self, grant: &Grant) -> impl Iterator<Item = &str> {
+        self.catalog.servers.iter().enumerate().filter_map(move |(index, server)| {
+            // Only a pattern that fits any name fits this one.
+            let any_tool = || full_name(&server.upstream.config().prefix, "*");
+            (server.listing.is_none() && self.would_allow(grant, index, &any_tool(), "*"))
+                .then(|| &**server.upstream.name())
+        })
+    }
+
+    /// Whether the roles would allow a tool that is not in the catalog.
+    fn would_allow(&self, grant: &Grant, server: usize, name: &str, own: &str) -> bool {
         let upstream = &**self.catalog.server_name(server);
         let kind = ThingKind::tool_of(self.catalog.servers[server].upstream.config());
         let is_within = &|reach: &Reach| {
@@ -54,7 +69,7 @@ impl Directory {
                 || (kind == ThingKind::Agent && reach.matches(kind, &[upstream]))
         };
         let subject = Subject { kind, server: Some(server), names: &[name], is_in: &|_| false, is_within };
-        self.decide(grant, subject).is_allowed().then_some(upstream)
+        self.decide(grant, subject).is_allowed()
     }
 
     pub fn decide_prompt<'g>(&self, grant: &'g Grant, prompt: usize) -> Decision<'g> {

@@ -30,7 +30,8 @@ pub struct View {
     pub search: bool,
     pub path_group: Option<String>,
     pub presentation: HashMap<usize, Presentation>,
-    /// A resource must be within each of these, or be the page of one of the view's apps.
+    /// The path's group, and then what is declared. A resource must be within each of these, or be the page of one of
+    /// the view's apps.
     scopes: Vec<Scope>,
     app_pages: HashSet<(usize, String)>,
     pub(super) lists: [OnceLock<Bytes>; List::COUNT],
@@ -167,6 +168,12 @@ impl View {
         (view.resources, view.templates) =
             (within(&self.resources, &catalog.resources), within(&self.templates, &catalog.templates));
         Ok(view.measured(directory))
+    }
+
+    /// The tools of the declared skills and groups, before the roles, the path and `readonly` cut them down.
+    /// `declared` is what the view was made from.
+    pub(super) fn declared_tools(&self, declared: &Declaration) -> Option<&FixedBitSet> {
+        self.scopes.last().filter(|_| !declared.names_nothing()).map(|scope| &scope.tools)
     }
 
     /// Whether the declaration takes in a resource. The roles are a separate question.

@@ -91,6 +91,7 @@ pub fn catalog(snapshot: &Snapshot) -> Value {
             "name": group.name,
             "description": brief(&group.description),
             "note": if group.written { "written" } else { "automatic" },
+            "flag": null,
             "tools": group.tools,
             "unresolved": [],
         })
@@ -99,7 +100,8 @@ pub fn catalog(snapshot: &Snapshot) -> Value {
         json!({
             "name": entry.name,
             "description": brief(&entry.skill.description),
-            "note": entry.resolution.guess.then_some("guessed"),
+            "note": null,
+            "flag": entry.flag(&snapshot.policy.config),
             "tools": entry.resolution.tools.iter().map(|(tool, _)| *tool).collect::<Value>(),
             "unresolved": entry.resolution.unresolved,
         })
@@ -130,7 +132,7 @@ pub fn view(snapshot: &Snapshot, query: &str) -> Result<Value, RpcError> {
         None => snapshot.policy.identities.operator(),
     };
     let declared = Declaration::from_http(parameter("path").as_deref(), Some(query), &HeaderMap::new())?;
-    let mut view = json!(snapshot.directory.explain(&caller.grant, &declared)?);
+    let mut view = json!(snapshot.directory.explain(&snapshot.policy.config, &caller.grant, &declared)?);
     view["needs_key"] = (*caller.id != *ANONYMOUS).into();
     Ok(view)
 }

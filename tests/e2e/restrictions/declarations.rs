@@ -46,7 +46,7 @@ async fn an_empty_option_declares_no_tools() {
         let tools = setup.run(&["tools", option, ""]).await;
         assert!(tools.success, "{}", tools.all);
         assert_lacks(&tools.stdout, "mail__send");
-        assert_has(&setup.run(&["call", option, "", "mail__send"]).await.all, "Unknown tool");
+        assert_has(&setup.run(&["call", option, "", "mail__send"]).await.all, "outside this view");
     }
     assert!(mocks[1].calls().is_empty());
 }

@@ -31,7 +31,16 @@
  * @property {Call[]} recent
  *
  * @typedef {{ name: string, description: string, tokens: number, read_only: boolean }} Tool
- * @typedef {{ name: string, description: string, note: string | null, tools: number[], unresolved: string[] }} Bundle
+ * @typedef {{ skill: string, kind: "empty" | "doubtful", reason: string, next_step: string }} Flag
+ *
+ * @typedef {object} Bundle A group or a skill.
+ * @property {string} name
+ * @property {string} description
+ * @property {string | null} note
+ * @property {Flag | null} flag
+ * @property {number[]} tools
+ * @property {string[]} unresolved
+ *
  * @typedef {{ tools: Tool[], groups: Bundle[], skills: Bundle[], problems: string[], callers: string[] }} Catalog
  *
  * @typedef {{ name: string, tokens: number, reason: string }} Explained
@@ -39,6 +48,7 @@
  * @property {Explained[]} tools
  * @property {Explained[]} hidden
  * @property {string[]} unresolved
+ * @property {Flag[]} flagged
  * @property {number} tokens
  * @property {number} catalog_tools
  * @property {number} catalog_tokens

@@ -4,13 +4,16 @@ import { get } from "./api.js";
 import { bar, card, count, empty, fill, filter, h, link, notices, number, paged, table } from "./dom.js";
 
 /**
- * @import { Bundle, Catalog, Tool } from "./api.js"
+ * @import { Bundle, Catalog, Flag, Tool } from "./api.js"
  * @import { Open } from "./main.js"
  */
 
 const cost = (/** @type {Tool[]} */ tools) => tools.reduce((sum, tool) => sum + tool.tokens, 0);
 
 const size = (/** @type {Tool[]} */ tools) => `${count(tools.length, "tool")} · ${count(cost(tools), "token")}`;
+
+export const advice = (/** @type {Flag} */ { skill, kind, reason, next_step }) =>
+  `The skill ${skill} is ${kind}: ${reason}. ${next_step}`;
 
 /** @type {Open} */
 export async function tools() {
@@ -32,19 +35,24 @@ export async function groups() {
 /** @type {Open} */
 export async function skills() {
   const catalog = await get("catalog");
-  return { content: [...bundles(catalog, "skills"), ...notices(catalog.problems)] };
+  const flagged = (/** @type {Flag["kind"]} */ kind) => catalog.skills.filter(({ flag }) => flag?.kind === kind);
+  const [doubtful, toolless] = [flagged("doubtful"), flagged("empty")];
+  const skills = [...doubtful, ...toolless, ...catalog.skills.filter(({ flag }) => !flag)];
+  const tally = `Skills to look at: ${number(doubtful.length)} doubtful, ${number(toolless.length)} empty.`;
+  const heading = doubtful.length + toolless.length > 0 ? [`${tally} Open one for the next step.`] : [];
+  return { content: [...bundles({ ...catalog, skills }, "skills", heading), ...notices(catalog.problems)] };
 }
 
 /**
  * @param {Catalog} catalog
  * @param {"groups" | "skills"} kind
+ * @param {string[]} [remarks]
  */
-function bundles(catalog, kind) {
+function bundles(catalog, kind, remarks = []) {
   const [list, whole] = [h("div"), cost(catalog.tools)];
   const members = (/** @type {Bundle} */ bundle) => bundle.tools.map((index) => catalog.tools[index]);
   const render = (/** @type {Bundle} */ bundle) => {
-    const { name, note, description, unresolved } = bundle;
-    const tags = [note, unresolved.length > 0 && `${unresolved.length} unresolved`];
+    const { name, note, flag, description, unresolved } = bundle;
     const summary = h(
       "summary",
       "",
@@ -52,25 +60,29 @@ function bundles(catalog, kind) {
         "span",
         "",
         h("strong", "", name),
-        ...tags.map((tag) => tag && h("span", "tag", tag)),
+        note && h("span", "tag", note),
+        flag && h("span", "tag flag", flag.kind),
+        flag && h("span", "why flag", flag.reason),
         h("span", "about muted", description),
       ),
       h("span", "cost muted", size(members(bundle)), bar(cost(members(bundle)) / (whole || 1))),
       link(`#view?${new URLSearchParams({ [kind]: name })}`, "View"),
     );
     const details = h("details", "", summary);
-    const expand = () => details.append(...notices(unresolved), toolTable(members(bundle)));
+    const texts = flag ? [advice(flag), ...unresolved] : unresolved;
+    const expand = () => details.append(...notices(texts), toolTable(members(bundle)));
     details.addEventListener("toggle", expand, { once: true });
     return details;
   };
   const search = filter(`Filter ${kind} by name, description or tool`, (matches) => {
     const found = catalog[kind].filter((one) =>
-      matches(one.name, one.description, ...members(one).map((tool) => tool.name)),
+      matches(one.name, one.description, one.flag?.kind ?? "", ...members(one).map((tool) => tool.name)),
     );
     const rows = h("div");
     fill(list, rows, paged(rows, found, render), !found.length && empty(`No ${kind}.`));
   });
-  return [search, card(kind === "groups" ? "Groups" : "Skills", `The whole catalog: ${size(catalog.tools)}`, list)];
+  const title = kind === "groups" ? "Groups" : "Skills";
+  return [search, card(title, `The whole catalog: ${size(catalog.tools)}`, ...notices(remarks), list)];
 }
 
 /** @param {Tool[]} tools */

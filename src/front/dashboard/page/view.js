@@ -1,6 +1,7 @@
 // What one caller sees with one declaration, why, and how to set a client up for it.
 
 import { get } from "./api.js";
+import { advice } from "./catalog.js";
 import { bar, button, card, count, empty, fill, filter, h, notices, number, table } from "./dom.js";
 
 /** @import { Explained, View } from "./api.js" */
@@ -120,7 +121,9 @@ function explanation(view, url, query) {
     );
   });
   const saved = share < 1 && view.catalog_tokens > 0 && `${Math.floor(100 * (1 - share))}% fewer tokens`;
-  const summary = card("This view", saved, figures, ...notices(view.unresolved), snippet(url, query, view.needs_key));
+  // With no skill declared, the whole library's flags would bury the view.
+  const remarks = notices([...(query.has("skills") ? view.flagged.map(advice) : []), ...view.unresolved]);
+  const summary = card("This view", saved, figures, ...remarks, snippet(url, query, view.needs_key));
   return [summary, search, lists];
 }
 

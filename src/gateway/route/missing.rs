@@ -1,0 +1,86 @@
+//! A tool's name that leads to nothing in the request's view: what the caller is told, and what the operator is.
+
+use crate::catalog::full_name;
+use crate::gateway::dispatch::Record;
+use crate::gateway::request::{Request, Scope};
+use crate::view::{Cut, Directory, Outside, View, unknown};
+use crate::wire::RpcError;
+
+pub(in crate::gateway) struct Missing {
+    pub error: RpcError,
+    /// The truth, for the audit log. It quotes nothing that the caller sent.
+    pub reason: String,
+    /// Set where the roles allow the tool.
+    outside: Option<Outside>,
+}
+
+impl Missing {
+    /// For a name that is not listed or, `by_built_in`, that the built-in tools do not reach.
+    pub fn new(request: &Request, scope: &Scope, name: &str, by_built_in: bool) -> Self {
+        let (directory, view) = (scope.directory(), &*scope.view);
+        let outside = view.outside(directory, request.declaration(), name, by_built_in);
+        let (error, reason) = match &outside {
+            Some(Outside { cuts, advice, .. }) => {
+                let cuts: Vec<String> = cuts.iter().map(Cut::to_string).collect();
+                (RpcError::invalid_params(advice), format!("outside the caller's view: {}", cuts.join("; ")))
+            }
+            None => (unknown_tool(directory, view, name, by_built_in), why_hidden(directory, view, name)),
+        };
+        Self { error, reason, outside }
+    }
+
+    /// Counts it as a refused call, under the tool's own name where the roles allow the tool.
+    pub fn counted(self, scope: &Scope, record: &mut Record<'_>) -> Self {
+        if let Some(outside) = &self.outside {
+            record.tool = outside.tool.map(|tool| scope.snapshot.counters[tool].clone());
+        }
+        self
+    }
+}
+
+/// The same whether the tool is hidden, withheld or absent.
+fn unknown_tool(directory: &Directory, view: &View, name: &str, by_built_in: bool) -> RpcError {
+    let shown = |tool: usize| view.tool_name(directory, tool);
+    if by_built_in {
+        return unlisted("tool", name, view.reach.ones().map(shown));
+    }
+    let built_in = view.built_in(directory).map(|tool| -> &str { tool.name() });
+    let mut error = unknown("tool", name, view.tools.ones().map(shown).chain(built_in));
+    if view.search {
+        error.message.push_str(" Run tools that are not listed through call_tool.");
+    }
+    error
+}
+
+/// The error for an unknown name among what the built-in tools reach, which is in no list.
+pub(in crate::gateway) fn unlisted<'a>(
+    kind: &str,
+    name: &str,
+    known: impl Iterator<Item = &'a str>,
+) -> RpcError {
+    let mut error = unknown(kind, name, known);
+    error.message = error.message.replace(&format!("Use a listed {kind}."), "Search with find_tools.");
+    error
+}
+
+fn why_hidden(directory: &Directory, view: &View, name: &str) -> String {
+    let catalog = &directory.catalog;
+    match catalog
+        .tool(name)
+        .or_else(|| view.renamed(name))
+        .map(|tool| directory.decide_tool(&view.grant, tool))
+    {
+        Some(decision) if decision.is_allowed() => "the tool is only for an MCP App".to_owned(),
+        Some(decision) => decision.to_string(),
+        None => {
+            let withheld = catalog.servers.iter().find_map(|server| {
+                let (prefix, listing) = (&server.upstream.config().prefix, server.listing.as_ref()?);
+                let mut withheld = listing.withheld.iter().filter(|(own, _)| name.ends_with(own));
+                withheld.find(|(own, _)| full_name(prefix, own) == name)
+            });
+            withheld.map_or("no such tool is served".to_owned(), |(_, why)| {
+                format!("the tool is withheld: {why:.200}")
+            })
+        }
+    }
+}
