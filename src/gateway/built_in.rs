@@ -174,19 +174,12 @@ async fn load_skill(request: &Arc<Request>, scope: &Scope, arguments: Val<'_>) -
 /// All that a model needs to call a skill's tools, and what to do if they are not enough.
 fn write_tools(text: &mut String, request: &Request, scope: &Scope, skill: &SkillEntry) {
     let (directory, view) = (scope.directory(), &scope.view);
-    let (tools, unreached): (Vec<usize>, Vec<usize>) =
-        skill.resolution.tools.iter().map(|(tool, _)| *tool).partition(|tool| view.reach.contains(*tool));
-    // This is silent about what the roles hide.
-    let mut outside = unreached.iter().filter_map(|tool| {
-        view.outside(directory, request.declaration(), view.tool_name(directory, *tool), true)
-    });
-    if let Some(first) = outside.next() {
-        let _ = write!(
-            text,
-            "\n\nThis view lacks {} of the skill's tools. {}",
-            1 + outside.count(),
-            first.advice
-        );
+    let all = skill.resolution.tools.iter().map(|(tool, _)| *tool);
+    let tools: Vec<usize> = all.clone().filter(|tool| view.reach.contains(*tool)).collect();
+    let cut: Vec<usize> = all.filter(|tool| view.is_cut_from_reach(directory, *tool)).collect();
+    let first = cut.first().map(|tool| view.tool_name(directory, *tool));
+    if let Some(outside) = first.and_then(|name| view.outside(directory, request.declaration(), name, true)) {
+        let _ = write!(text, "\n\nThis view lacks {} of the skill's tools. {}", cut.len(), outside.advice);
     }
     if tools.is_empty() {
         return text.push_str("\n\nNo tools come with this skill. If it needs one, search with find_tools.");

@@ -29,9 +29,10 @@ impl Missing {
         Self { error, reason, outside }
     }
 
-    /// Counts it as a refused call, under the tool's own name where the roles allow the tool.
+    /// Counts a call outside the view by its first cause, and under the tool's own name.
     pub fn counted(self, scope: &Scope, record: &mut Record<'_>) -> Self {
         if let Some(outside) = &self.outside {
+            record.request.gateway.metrics.outside_view.with_label_values(&[outside.cuts[0].as_str()]).inc();
             record.tool = outside.tool.map(|tool| scope.snapshot.counters[tool].clone());
         }
         self

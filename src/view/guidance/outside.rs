@@ -41,6 +41,13 @@ impl View {
         cuts.into_iter().filter_map(|(cut, applies)| applies.then_some(cut)).collect()
     }
 
+    /// Whether only the path or `readonly` keeps this tool from the built-in tools.
+    pub fn is_cut_from_reach(&self, directory: &Directory, tool: usize) -> bool {
+        !self.reach.contains(tool)
+            && !directory.app_only.contains(tool)
+            && directory.decide_tool(&self.grant, tool).is_allowed()
+    }
+
     /// Explains a name that this view does not list or, `by_built_in`, that its built-in tools do not reach.
     /// Absent if the roles hide the tool, as if there is none.
     pub fn outside(

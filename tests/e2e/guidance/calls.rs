@@ -244,6 +244,10 @@ async fn the_audit_log_and_the_metrics_have_the_true_reason() {
 
     let refused = ["tool=\"mail__send\"", "outcome=\"refused\""];
     assert_eq!(gateway.metric("toolcrib_tool_calls_total", &refused).await, 3.0);
+    for cause in ["declaration", "path", "search"].map(|cause| format!("cause={cause:?}")) {
+        assert_eq!(gateway.metric("toolcrib_calls_outside_view_total", &[&cause]).await, 1.0, "{cause}");
+    }
+    assert_eq!(gateway.metric("toolcrib_calls_outside_view_total", &[]).await, 3.0);
     gateway.until_logged("in no declared skill or group").await;
     let lines = json!(crate::identities::audit_lines(gateway).await);
     assert_eq!(column(&lines, "name"), ["mail__send", "mail__send", "mail__send", "mail__nothing"]);
