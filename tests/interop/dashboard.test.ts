@@ -104,6 +104,41 @@ test("markup from upstreams and skills stays text on every page", async (t) => {
   );
 });
 
+test("empty and doubtful skills come first, each with its reason and the next step", async (t) => {
+  const skills = scratch();
+  const needs = { archive: "mail__send", haiku: "", limerick: "", reply: "mail__send mail__vanished" };
+  for (const [name, tools] of Object.entries(needs)) {
+    const frontmatter = tools
+      ? { description: "Handles the day's mail.", metadata: { "mcp-tools": tools } }
+      : { description: "Composes verse." };
+    mkdirSync(join(skills, name));
+    writeFileSync(join(skills, name, "SKILL.md"), `---\n${JSON.stringify(frontmatter)}\n---\n`);
+  }
+  const gateway = await serve({
+    upstreams: { mail: await upstream(t, { result: { tools: [tool("send", "Sends a message.")] } }) },
+    skills: { dirs: [skills], map: { limerick: { tools: [] } } },
+  });
+  t.after(gateway.stop);
+  const { page, faults } = await open(t, gateway.admin);
+  await visit(page, "Skills");
+  await page.getByText("1 doubtful, 1 empty").waitFor();
+  assert.deepEqual(await page.locator("summary strong").allTextContents(), ["reply", "haiku", "archive", "limerick"]);
+  assert.deepEqual(await page.locator("summary .tag").allTextContents(), ["doubtful", "empty"]);
+  await page.getByText("reply", { exact: true }).click();
+  await page.getByText("toolcrib tools --skills reply --toml").waitFor();
+  await page.getByText("mail__vanished").waitFor();
+  await shoot(page, "flags");
+  await page.setViewportSize({ width: 390, height: 800 });
+  await shoot(page, "phone-flags");
+  assert.ok(await page.evaluate("document.documentElement.scrollWidth <= innerWidth"));
+
+  await page.getByRole("searchbox").fill("empty");
+  await page.locator("details").getByRole("link").click();
+  await page.getByRole("heading", { name: "This view" }).waitFor();
+  await page.getByText(/haiku is empty.*--skills haiku --toml/).waitFor();
+  assert.deepEqual(faults, []);
+});
+
 test("a tool that changed since it was pinned is shown with its diff", async (t) => {
   const [folder, listen] = [scratch(), "127.0.0.1:0"];
   const tools = [tool("send", "Sends a message.")];

@@ -31,12 +31,18 @@ export const python = (...args: string[]): Command => ({ command: process.env.PY
 const scratchRoot = mkdtempSync(join(tmpdir(), "toolcrib-interop-"));
 process.on("exit", () => rmSync(scratchRoot, { recursive: true, force: true }));
 
+/** An embedding model that the developer has pulled must play no part. */
+const NO_MODEL = { TOOLCRIB_MODEL_DIR: join(scratchRoot, "no-model") };
+
 export const scratch = () => mkdtempSync(join(scratchRoot, "t"));
 
 /** Starts a server, and waits for the first line of its output that matches `ready`. */
 export async function start({ command, args, env }: Command, ready: RegExp) {
   // No more of the environment than this, since server-everything hands its own to any caller.
-  const child = spawn(command, args, { env: { PATH: process.env.PATH, ...env }, stdio: ["ignore", "pipe", "pipe"] });
+  const child = spawn(command, args, {
+    env: { PATH: process.env.PATH, ...NO_MODEL, ...env },
+    stdio: ["ignore", "pipe", "pipe"],
+  });
   const kill = () => child.kill();
   process.on("exit", kill);
   const exited = once(child, "exit").finally(() => process.off("exit", kill));
@@ -63,7 +69,11 @@ export async function start({ command, args, env }: Command, ready: RegExp) {
 
 /** Runs a command to its end, whatever its exit status. */
 export async function run({ command, args, env }: Command) {
-  const child = spawn(command, args, { cwd: local("."), env: { ...process.env, ...env }, timeout: 5 * PATIENCE_MS });
+  const child = spawn(command, args, {
+    cwd: local("."),
+    env: { ...process.env, ...NO_MODEL, ...env },
+    timeout: 5 * PATIENCE_MS,
+  });
   const output = { stdout: "", stderr: "" };
   for (const stream of ["stdout", "stderr"] as const) {
     child[stream].setEncoding("utf8").on("data", (chunk) => {
