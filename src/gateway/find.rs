@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::Reply;
 use super::built_in::{answer, check_strays, optional};
 use super::request::{Request, Scope};
+use crate::view::search::Found;
 use crate::view::{Declaration, Group, View};
 use crate::wire::RpcError;
 use crate::wire::json::Val;
@@ -29,13 +30,16 @@ pub(super) fn find(request: &Request, scope: &Scope, arguments: Val<'_>) -> Resu
     let limit = limit(arguments.get("limit"))?;
     let within = |tool: usize| view.reach.contains(tool) && group.is_none_or(|group| group.holds(tool));
 
-    let mut text = String::new();
+    let (mut text, mut structured) = (String::new(), json!({}));
     let (tools, skills, left_out) = match (optional(arguments, "query")?, group) {
         (Some(query), _) => {
-            let tools = search(scope, &query, limit.unwrap_or(USUAL_LIMIT), within);
+            let search = directory.index.read(&query, within).or_named(view.renamed(query.trim()));
+            let found = search.rank(limit.unwrap_or(USUAL_LIMIT), &[]);
+            write_notice(&mut text, &mut structured, &found);
             let listed = |skill| group.is_none() && view.skills.contains(skill);
             let hits = directory.skill_index.search(&query, SKILLS_FOUND, listed);
-            (tools, hits.iter().filter(|hit| hit.coverage >= SKILL_COVERAGE).map(|hit| hit.tool).collect(), 0)
+            let skills = hits.iter().filter(|hit| hit.coverage >= SKILL_COVERAGE).map(|hit| hit.tool);
+            (found.tools, skills.collect(), 0)
         }
         (None, Some(group)) => {
             let mut members = group.tools.iter().copied().filter(|tool| within(*tool));
@@ -57,8 +61,9 @@ pub(super) fn find(request: &Request, scope: &Scope, arguments: Val<'_>) -> Resu
             "No tool matches. Try other words, or call find_tools with no arguments for the index.\n",
         );
     }
-    let skills = write_skills(&mut text, scope, skills);
-    Ok(finish(request, text, left_out, &json!({ "tools": tools, "skills": skills })))
+    structured["tools"] = tools.into();
+    structured["skills"] = write_skills(&mut text, scope, skills).into();
+    Ok(finish(request, text, left_out, &structured))
 }
 
 fn limit(given: Val<'_>) -> Result<Option<usize>, RpcError> {
@@ -69,14 +74,16 @@ fn limit(given: Val<'_>) -> Result<Option<usize>, RpcError> {
     }
 }
 
-fn search(scope: &Scope, query: &str, limit: usize, within: impl Fn(usize) -> bool) -> Vec<usize> {
-    let (directory, view) = (scope.directory(), &scope.view);
-    let in_written = |tool: usize| directory.groups.iter().any(|group| group.written && group.holds(tool));
-    let renamed = view.renamed(query.trim()).filter(|tool| within(*tool));
-    let hits = directory.index.search(query, limit, |tool| within(tool) && Some(tool) != renamed);
-    // An automatic group's words are those of other tools, which may be hidden. They raise a match and never make one.
-    let hits = hits.iter().filter(|hit| hit.own || in_written(hit.tool)).map(|hit| hit.tool);
-    renamed.into_iter().chain(hits).take(limit).collect()
+/// Writes what the caller should know before it reads the tools, as text and as fields.
+fn write_notice(text: &mut String, structured: &mut Value, found: &Found) {
+    text.push_str(&found.notice());
+    structured["weak"] = found.weak.into();
+    if !found.unknown.is_empty() {
+        structured["unknownWords"] = json!(found.unknown);
+    }
+    if let Some(corrected) = &found.corrected {
+        structured["correctedQuery"] = json!(corrected);
+    }
 }
 
 fn index(request: &Request, scope: &Scope, allowed: &View) -> Reply {

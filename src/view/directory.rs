@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::facts::{ServerFacts, ToolFacts};
 use super::restrictions::Restrictions;
-use super::search::Index;
+use super::search::{self, Index};
 use super::skills::{self, Library, Resolution, Resolver, Skill};
 use super::{Declaration, Group, Splits, View, groups};
 use crate::access::Grant;
@@ -65,11 +65,13 @@ impl Directory {
         let tools: Vec<ToolFacts> = facts.collect();
         let groups = groups::build(&catalog, (&servers, &tools), &config.groups, splits);
 
-        let mut context = vec![String::new(); tools.len()];
+        let mut automatic = vec![String::new(); tools.len()];
+        let mut written = automatic.clone();
         let mut budget_groups = vec![Vec::new(); tools.len()];
         let mut by_precedence: Vec<&Group> = groups.iter().collect();
         by_precedence.sort_by_key(|group| (!group.written, group.tools.len()));
         for group in by_precedence {
+            let context = if group.written { &mut written } else { &mut automatic };
             for &tool in &group.tools {
                 if group.written || budget_groups[tool].is_empty() {
                     budget_groups[tool].push(group.name.clone());
@@ -90,7 +92,7 @@ impl Directory {
             options.estimated_items_capacity(1024).weight_capacity(CACHE_BYTES).shards(shards).build();
         let weight = ViewWeight { most: CACHE_BYTES / shards as u64 / 2 };
         let mut directory = Self {
-            index: Index::build(&servers, &tools, &context),
+            index: Index::with_written(&servers, &tools, &automatic, &written),
             skill_index: Index::default(),
             app_only: (0..tools.len()).filter(|tool| is_app_only(&catalog, *tool)).collect(),
             restrictions: Restrictions::new(config),
@@ -156,6 +158,12 @@ impl Directory {
     pub fn description(&self, tool: usize) -> &str {
         let facts = &self.tools[tool];
         if facts.description.is_empty() { &facts.title } else { &facts.description }
+    }
+
+    /// See [`search::texts_to_embed`].
+    pub fn texts_to_embed(&self, tool: usize) -> Vec<(String, f32)> {
+        let facts = &self.tools[tool];
+        search::texts_to_embed(&self.servers[facts.server], facts)
     }
 
     /// `name` is what the config would call it.

@@ -7,8 +7,8 @@ use crate::view::facts::{ServerFacts, ToolFacts};
 use crate::view::text::{self, Lexicon, Piece};
 
 /// The weights of the name, title, server, first sentence, whole description, parameter names, parameter
-/// descriptions and groups.
-const WEIGHTS: [f32; 8] = [3.0, 1.0, 1.0, 1.0, 1.0, 0.5, 0.5, GROUP_WEIGHT];
+/// descriptions, written groups and automatic groups.
+const WEIGHTS: [f32; 9] = [3.0, 1.0, 1.0, 1.0, 1.0, 0.5, 0.5, GROUP_WEIGHT, GROUP_WEIGHT];
 /// BM25's usual `k1` and `b`.
 const SATURATION: f32 = 1.2;
 const LENGTH_PENALTY: f32 = 0.75;
@@ -22,10 +22,12 @@ struct Field {
     spellings: Vec<usize>,
 }
 
-pub(super) fn index(servers: &[ServerFacts], tools: &[ToolFacts], context: &[String]) -> Index {
+pub(super) fn index(servers: &[ServerFacts], tools: &[ToolFacts], groups: [&[String]; 2]) -> Index {
     let mut lexicon = Lexicon::default();
     let documents: Vec<_> = (tools.iter().enumerate())
-        .map(|(i, tool)| fields(&mut lexicon, servers.get(tool.server), tool, context.get(i)))
+        .map(|(i, tool)| {
+            fields(&mut lexicon, servers.get(tool.server), tool, groups.map(|texts| texts.get(i)))
+        })
         .collect();
     let mut vocabulary: Vec<_> = lexicon.into_terms().collect();
     vocabulary.sort_unstable();
@@ -59,7 +61,7 @@ fn fields(
     lexicon: &mut Lexicon,
     server: Option<&ServerFacts>,
     tool: &ToolFacts,
-    groups: Option<&String>,
+    [written, automatic]: [Option<&String>; 2],
 ) -> [Field; WEIGHTS.len()] {
     let mut server = read(lexicon, server.into_iter().flat_map(|s| s.aliases.iter().chain([&s.name])));
     // Aliases mostly repeat the name.
@@ -75,7 +77,8 @@ fn fields(
         read(lexicon, [&tool.description]),
         read(lexicon, tool.parameters.iter().map(|(name, _)| name)),
         read(lexicon, tool.parameters.iter().map(|(_, description)| description)),
-        read(lexicon, groups),
+        read(lexicon, written),
+        read(lexicon, automatic),
     ]
 }
 

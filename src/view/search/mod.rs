@@ -3,12 +3,23 @@
 //! The score is BM25F over a tool's fields, raised by how much of the query it matches and by how much
 //! of its name the query spells out. The last puts `create_issue` before `create_issue_link` for
 //! "create an issue".
+//!
+//! [`Index::search`] gives just that. `find_tools` uses [`Index::read`], which also corrects typos, weighs
+//! in the meaning of the query where there is a model, and says when nothing fits.
 
 mod build;
+mod find;
+mod meaning;
 mod query;
+mod spelling;
+mod vocabulary;
 
 use foldhash::HashMap;
 
+pub use self::find::{Found, Search};
+pub use self::meaning::texts_to_embed;
+use self::query::Clause;
+use self::vocabulary::Vocabulary;
 use super::facts::{ServerFacts, ToolFacts};
 use super::text;
 
@@ -23,10 +34,10 @@ const GROUP_WEIGHT: f32 = 0.1;
 pub struct Hit {
     pub tool: usize,
     pub score: f32,
-    /// The share of the query's terms that the tool matches, from 0 to 1. Rare terms weigh more, and
+    /// The share of the query's terms that the tool's own words match, from 0 to 1. Rare terms weigh more, and
     /// those that no tool has weigh most.
     pub coverage: f32,
-    /// False if only its groups match.
+    /// False if only its automatic groups match.
     pub own: bool,
 }
 
@@ -54,7 +65,7 @@ struct Posting {
     strength: f32,
     /// The term's share of the tool's name.
     name_share: f32,
-    /// False if only the tool's groups hold the term, which is mostly for the sake of other tools.
+    /// False if only the tool's automatic groups hold the term, which is mostly for the sake of other tools.
     own: bool,
 }
 
@@ -65,23 +76,40 @@ struct Tally {
     matched: f32,
     name_share: f32,
     covered: f32,
-    own: bool,
     /// The last clause that matched, counted from 1: a clause scores once for each tool.
     clause: u32,
+    /// The last clause that matched the tool's own words.
+    own_clause: u32,
 }
 
 impl Index {
-    /// `context[i]` holds the names and descriptions of the groups of tool `i`, and may be missing.
+    /// `context[i]` holds the names and descriptions of the automatic groups of tool `i`, and may be missing.
     pub fn build(servers: &[ServerFacts], tools: &[ToolFacts], context: &[String]) -> Self {
-        build::index(servers, tools, context)
+        Self::with_written(servers, tools, context, &[])
     }
 
-    /// The best allowed tools, best first. A tool whose name is the query comes before all others.
+    /// `written[i]` holds what the config's groups say of tool `i`, which counts as the tool's own words.
+    pub fn with_written(
+        servers: &[ServerFacts],
+        tools: &[ToolFacts],
+        context: &[String],
+        written: &[String],
+    ) -> Self {
+        build::index(servers, tools, [written, context])
+    }
+
+    /// The best allowed tools by the query's words as they are spelled, best first. A tool whose name is the
+    /// query comes before all others.
     pub fn search(&self, query: &str, limit: usize, allowed: impl Fn(usize) -> bool) -> Vec<Hit> {
         let query = text::clip(query.trim(), MAX_QUERY_BYTES);
-        let mut hits = self.score(query);
+        let mut hits = self.score(&query::parse(Vocabulary::whole(self), query));
         self.promote_named(query, &mut hits);
         hits.retain(|hit| hit.score > 0.0 && allowed(hit.tool));
+        self.keep_best(&mut hits, limit);
+        hits
+    }
+
+    fn keep_best(&self, hits: &mut Vec<Hit>, limit: usize) {
         let order = |a: &Hit, b: &Hit| {
             b.score.total_cmp(&a.score).then_with(|| self.places[a.tool].cmp(&self.places[b.tool]))
         };
@@ -91,27 +119,27 @@ impl Index {
         }
         hits.sort_unstable_by(order);
         hits.shrink_to_fit();
-        hits
     }
 
     /// One entry for every tool.
-    fn score(&self, query: &str) -> Vec<Hit> {
+    fn score(&self, clauses: &[Clause]) -> Vec<Hit> {
         let mut tallies = vec![Tally::default(); self.places.len()];
         let mut asked = 0.0;
-        for (number, clause) in (1..).zip(query::parse(self, query)) {
+        for (number, clause) in (1..).zip(clauses) {
             asked += clause.asked;
-            for (term, likeness) in clause.terms {
+            for &(term, likeness) in &clause.terms {
                 let weight = likeness * term.rarity.min(clause.rarity);
-                for posting in &term.postings {
+                for posting in term.postings {
                     let tally = &mut tallies[posting.tool as usize];
                     if tally.clause != number {
                         tally.clause = number;
-                        tally.own |= posting.own;
                         tally.score += weight * posting.strength;
-                        let presence = if posting.own { 1.0 } else { GROUP_WEIGHT };
-                        tally.matched += presence * weight;
+                        tally.matched += weight * if posting.own { 1.0 } else { GROUP_WEIGHT };
                         tally.name_share += likeness * posting.name_share;
-                        tally.covered += presence * likeness * clause.asked;
+                    }
+                    if posting.own && tally.own_clause != number {
+                        tally.own_clause = number;
+                        tally.covered += likeness * clause.asked;
                     }
                 }
             }
@@ -120,19 +148,24 @@ impl Index {
             tool,
             score: tally.score * tally.matched.sqrt() * (1.0 + NAME_BONUS * tally.name_share.min(1.0)),
             coverage: if asked > 0.0 { tally.covered / asked } else { 0.0 },
-            own: tally.own,
+            own: tally.own_clause > 0,
         };
         tallies.into_iter().enumerate().map(hit).collect()
     }
 
-    fn promote_named(&self, query: &str, hits: &mut [Hit]) {
+    /// The tools whose name is the query, each with whether the letter case is the same too.
+    fn named(&self, query: &str) -> impl Iterator<Item = (usize, bool)> {
         let name = query.trim_matches(['`', '"', '\'']);
-        let Some(named) = self.names.get(&name.to_lowercase()) else { return };
+        let named = self.names.get(&name.to_lowercase()).into_iter().flatten();
+        named.map(move |(tool, spelling)| (*tool, spelling == name))
+    }
+
+    fn promote_named(&self, query: &str, hits: &mut [Hit]) {
         let step = hits.iter().map(|hit| hit.score).fold(0.0, f32::max) + 1.0;
-        for (tool, spelling) in named {
-            hits[*tool].score += if spelling == name { 2.0 * step } else { step };
-            hits[*tool].coverage = 1.0;
-            hits[*tool].own = true;
+        for (tool, same_case) in self.named(query) {
+            hits[tool].score += if same_case { 2.0 * step } else { step };
+            hits[tool].coverage = 1.0;
+            hits[tool].own = true;
         }
     }
 }

@@ -1,0 +1,118 @@
+//! One caller's search: corrected, ranked by words and meaning, and judged.
+
+use std::fmt::Write;
+
+use fixedbitset::FixedBitSet;
+
+use super::query::{self, Clause};
+use super::vocabulary::Vocabulary;
+use super::{Hit, Index, MAX_QUERY_BYTES, meaning, spelling};
+use crate::view::text;
+
+/// A tool fits if it matches this share of the query's words.
+const ENOUGH_COVERAGE: f32 = 0.6;
+const MAX_UNKNOWN_WORDS: usize = 5;
+
+/// A query that has been read, and waits only for its cosines.
+pub struct Search<'a> {
+    index: &'a Index,
+    reach: FixedBitSet,
+    typed: &'a str,
+    corrected: Option<String>,
+    /// The tools that the query names, which come first.
+    named: Vec<usize>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Found {
+    /// Best first.
+    pub tools: Vec<usize>,
+    /// Whether no tool fits the query well.
+    pub weak: bool,
+    /// If the match is weak, the words of a longer query that no tool within reach has.
+    pub unknown: Vec<String>,
+    /// The query that was searched for, if it had typos.
+    pub corrected: Option<String>,
+}
+
+impl Index {
+    /// Begins a search that answers as if the tools that are not allowed did not exist.
+    pub fn read<'a>(&'a self, query: &'a str, allowed: impl Fn(usize) -> bool) -> Search<'a> {
+        let typed = text::clip(query.trim(), MAX_QUERY_BYTES);
+        let mut reach = FixedBitSet::with_capacity(self.places.len());
+        reach.extend((0..self.places.len()).filter(|tool| allowed(*tool)));
+        let mut named: Vec<_> = self.named(typed).filter(|(tool, _)| reach.contains(*tool)).collect();
+        named.sort_unstable_by_key(|&(tool, same_case)| (!same_case, self.places[tool]));
+        let corrected = spelling::correct(Vocabulary::of(self, &reach), typed);
+        Search { index: self, reach, typed, corrected, named: named.iter().map(|(tool, _)| *tool).collect() }
+    }
+}
+
+impl Search<'_> {
+    /// Puts first a tool that has the query as its name in this view alone.
+    #[must_use]
+    pub fn or_named(mut self, tool: Option<usize>) -> Self {
+        if let Some(tool) = tool.filter(|tool| self.reach.contains(*tool)) {
+            self.named.insert(0, tool);
+            self.corrected = None;
+        }
+        self
+    }
+
+    /// The text to embed: the query, without its typos.
+    pub fn text(&self) -> &str {
+        self.corrected.as_deref().unwrap_or(self.typed)
+    }
+
+    /// `cosines[i]` is the cosine of tool `i` with [`Self::text`]. A tool that has none is ranked by words.
+    pub fn rank(&self, limit: usize, cosines: &[Option<f32>]) -> Found {
+        let clauses = query::parse(Vocabulary::of(self.index, &self.reach), self.text());
+        let mut hits = self.index.score(&clauses);
+        hits.retain(|hit| self.reach.contains(hit.tool));
+        // An automatic group's words are those of other tools. They raise a match and never make one.
+        hits.iter_mut().filter(|hit| !hit.own).for_each(|hit| hit.score = 0.0);
+        let weak = self.named.is_empty() && !fits(&hits);
+        meaning::fuse(&mut hits, |tool| cosines.get(tool).copied().flatten().filter(|c| c.is_finite()));
+        self.index.keep_best(&mut hits, limit);
+
+        let mut listed = FixedBitSet::with_capacity(self.reach.len());
+        let tools = self.named.iter().copied().chain(hits.iter().map(|hit| hit.tool));
+        Found {
+            tools: tools.filter(|tool| !listed.put(*tool)).take(limit).collect(),
+            weak,
+            unknown: if weak { self.unknown(clauses) } else { Vec::new() },
+            corrected: self.corrected.clone(),
+        }
+    }
+
+    fn unknown(&self, clauses: Vec<Clause>) -> Vec<String> {
+        // To repeat a query of one word would tell the caller nothing.
+        if !self.typed.contains(char::is_whitespace) {
+            return Vec::new();
+        }
+        let unknown = clauses.into_iter().filter(|clause| clause.terms.is_empty() && clause.asked > 0.0);
+        unknown.map(|clause| clause.word).take(MAX_UNKNOWN_WORDS).collect()
+    }
+}
+
+fn fits(hits: &[Hit]) -> bool {
+    hits.iter().any(|hit| hit.coverage >= ENOUGH_COVERAGE)
+}
+
+impl Found {
+    /// The lines that go before the tools. Usually there are none.
+    pub fn notice(&self) -> String {
+        let mut text = String::new();
+        if let Some(corrected) = &self.corrected {
+            let _ = writeln!(text, "Searched for {corrected:?}.");
+        }
+        if self.weak && !self.tools.is_empty() {
+            text.push_str("No tool fits well");
+            if !self.unknown.is_empty() {
+                let _ = write!(text, ", and none mentions \"{}\"", self.unknown.join("\" or \""));
+            }
+            text.push_str(". These are the nearest; if none will do, try other words.\n");
+        }
+        text
+    }
+}
