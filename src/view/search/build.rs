@@ -2,13 +2,17 @@
 
 use foldhash::HashMap;
 
-use super::{GROUP_WEIGHT, Index, Posting, Term, rarity};
+use super::{GROUP_WEIGHT, Index, Posting, Term, rarity, spelling};
 use crate::view::facts::{ServerFacts, ToolFacts};
 use crate::view::text::{self, Lexicon, Piece};
 
 /// The weights of the name, title, server, first sentence, whole description, parameter names, parameter
 /// descriptions, written groups and automatic groups.
 const WEIGHTS: [f32; 9] = [3.0, 1.0, 1.0, 1.0, 1.0, 0.5, 0.5, GROUP_WEIGHT, GROUP_WEIGHT];
+/// The fields that say what a tool is for come first.
+const PROMINENT_FIELDS: usize = 4;
+const WRITTEN_GROUPS: usize = 7;
+const AUTOMATIC_GROUPS: usize = 8;
 /// BM25's usual `k1` and `b`.
 const SATURATION: f32 = 1.2;
 const LENGTH_PENALTY: f32 = 0.75;
@@ -54,7 +58,12 @@ pub(super) fn index(servers: &[ServerFacts], tools: &[ToolFacts], groups: [&[Str
         rarity: rarities[number],
         postings: std::mem::take(&mut postings[number]).into(),
     };
-    Index { terms: vocabulary.into_iter().map(term).collect(), names: names(tools), places: places(tools) }
+    Index {
+        terms: vocabulary.into_iter().map(term).collect(),
+        spellings: spellings(servers, tools, groups[0]),
+        names: names(tools),
+        places: places(tools),
+    }
 }
 
 fn fields(
@@ -105,18 +114,45 @@ fn frequencies(documents: &[[Field; WEIGHTS.len()]], terms: usize) -> Vec<Vec<Po
     let mut postings = vec![Vec::<Posting>::new(); terms];
     for (tool, fields) in (0..).zip(documents) {
         for (at, field) in fields.iter().enumerate() {
-            let own = at + 1 < fields.len();
+            let (own, prominent) = (at != AUTOMATIC_GROUPS, at < PROMINENT_FIELDS || at == WRITTEN_GROUPS);
             let length = field.terms.len() as f32 / averages[at];
             let strength = WEIGHTS[at] / (1.0 - LENGTH_PENALTY + LENGTH_PENALTY * length);
             for &term in field.terms.iter().chain(&field.spellings) {
                 match postings[term].last_mut() {
-                    Some(last) if last.tool == tool => last.strength += strength,
-                    _ => postings[term].push(Posting { tool, strength, name_share: 0.0, own }),
+                    Some(last) if last.tool == tool => {
+                        last.strength += strength;
+                        last.prominent |= prominent;
+                    }
+                    _ => postings[term].push(Posting { tool, strength, name_share: 0.0, own, prominent }),
                 }
             }
         }
     }
     postings
+}
+
+/// Parameters are left out: their words are many, and seldom what a query is about.
+fn spellings(
+    servers: &[ServerFacts],
+    tools: &[ToolFacts],
+    written: &[String],
+) -> HashMap<Box<str>, Vec<u32>> {
+    let mut spellings = HashMap::<Box<str>, Vec<u32>>::default();
+    for (number, tool) in (0..).zip(tools) {
+        let server = servers.get(tool.server).into_iter().flat_map(|s| s.aliases.iter().chain([&s.name]));
+        let own = [&tool.name, &tool.title, &tool.description];
+        for text in own.into_iter().chain(server).chain(written.get(number as usize)) {
+            text::scan(text::clip(text, MAX_FIELD_BYTES), |word, _| match spellings.get_mut(word) {
+                Some(holders) if holders.last() != Some(&number) => holders.push(number),
+                None if spelling::is_plain(word) => drop(spellings.insert(word.into(), vec![number])),
+                _ => {}
+            });
+        }
+    }
+    // A stop word finds nothing.
+    spellings.retain(|word, _| text::term(word).is_some());
+    spellings.values_mut().for_each(Vec::shrink_to_fit);
+    spellings
 }
 
 fn names(tools: &[ToolFacts]) -> HashMap<String, Vec<(usize, String)>> {

@@ -4,14 +4,10 @@ use std::fmt::Write;
 
 use fixedbitset::FixedBitSet;
 
-use super::query::{self, Clause};
+use super::meaning::Cosines;
 use super::vocabulary::Vocabulary;
-use super::{Hit, Index, MAX_QUERY_BYTES, meaning, spelling};
+use super::{Index, MAX_QUERY_BYTES, fit, query, spelling};
 use crate::view::text;
-
-/// A tool fits if it matches this share of the query's words.
-const ENOUGH_COVERAGE: f32 = 0.6;
-const MAX_UNKNOWN_WORDS: usize = 5;
 
 /// A query that has been read, and waits only for its cosines.
 pub struct Search<'a> {
@@ -29,7 +25,7 @@ pub struct Found {
     pub tools: Vec<usize>,
     /// Whether no tool fits the query well.
     pub weak: bool,
-    /// If the match is weak, the words of a longer query that no tool within reach has.
+    /// If the match is weak, the words of a longer query that no tool within reach is about.
     pub unknown: Vec<String>,
     /// The query that was searched for, if it had typos.
     pub corrected: Option<String>,
@@ -66,37 +62,33 @@ impl Search<'_> {
 
     /// `cosines[i]` is the cosine of tool `i` with [`Self::text`]. A tool that has none is ranked by words.
     pub fn rank(&self, limit: usize, cosines: &[Option<f32>]) -> Found {
-        let clauses = query::parse(Vocabulary::of(self.index, &self.reach), self.text());
+        let vocabulary = Vocabulary::of(self.index, &self.reach);
+        let clauses = query::parse(vocabulary, self.text());
         let mut hits = self.index.score(&clauses);
         hits.retain(|hit| self.reach.contains(hit.tool));
         // An automatic group's words are those of other tools. They raise a match and never make one.
         hits.iter_mut().filter(|hit| !hit.own).for_each(|hit| hit.score = 0.0);
-        let weak = self.named.is_empty() && !fits(&hits);
-        meaning::fuse(&mut hits, |tool| cosines.get(tool).copied().flatten().filter(|c| c.is_finite()));
+        let coverage = hits.iter().map(|hit| hit.coverage).fold(0.0, f32::max);
+        let cosines = Cosines::among(&hits, cosines);
+        if let Some(cosines) = &cosines {
+            cosines.fuse(&mut hits, coverage);
+        }
+        hits.retain(|hit| hit.own || hit.score > 0.0);
         self.index.keep_best(&mut hits, limit);
 
+        let nearness = cosines.and_then(|cosines| cosines.nearness());
+        let weakness =
+            fit::weakness(vocabulary, &clauses, coverage, nearness).filter(|_| self.named.is_empty());
         let mut listed = FixedBitSet::with_capacity(self.reach.len());
         let tools = self.named.iter().copied().chain(hits.iter().map(|hit| hit.tool));
         Found {
             tools: tools.filter(|tool| !listed.put(*tool)).take(limit).collect(),
-            weak,
-            unknown: if weak { self.unknown(clauses) } else { Vec::new() },
+            weak: weakness.is_some(),
+            // To repeat a query of one word would tell the caller nothing.
+            unknown: weakness.filter(|_| self.typed.contains(char::is_whitespace)).unwrap_or_default(),
             corrected: self.corrected.clone(),
         }
     }
-
-    fn unknown(&self, clauses: Vec<Clause>) -> Vec<String> {
-        // To repeat a query of one word would tell the caller nothing.
-        if !self.typed.contains(char::is_whitespace) {
-            return Vec::new();
-        }
-        let unknown = clauses.into_iter().filter(|clause| clause.terms.is_empty() && clause.asked > 0.0);
-        unknown.map(|clause| clause.word).take(MAX_UNKNOWN_WORDS).collect()
-    }
-}
-
-fn fits(hits: &[Hit]) -> bool {
-    hits.iter().any(|hit| hit.coverage >= ENOUGH_COVERAGE)
 }
 
 impl Found {
@@ -107,11 +99,12 @@ impl Found {
             let _ = writeln!(text, "Searched for {corrected:?}.");
         }
         if self.weak && !self.tools.is_empty() {
-            text.push_str("No tool fits well");
+            text.push_str("No tool fits well. ");
             if !self.unknown.is_empty() {
-                let _ = write!(text, ", and none mentions \"{}\"", self.unknown.join("\" or \""));
+                let _ =
+                    write!(text, "None has \"{}\" in its name or summary. ", self.unknown.join("\" or \""));
             }
-            text.push_str(". These are the nearest; if none will do, try other words.\n");
+            text.push_str("These are the nearest; if none will do, try other words.\n");
         }
         text
     }

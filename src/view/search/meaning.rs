@@ -5,12 +5,21 @@ use crate::view::facts::{ServerFacts, ToolFacts};
 use crate::view::text::{self, Piece};
 
 const MAX_TEXT_BYTES: usize = 1024;
-const RANK_WEIGHT: f32 = 0.6;
+/// What the best match by words is worth, in standard deviations of the cosine: this much at least,
+const LEAST_FOR_WORDS: f32 = 1.0;
+/// and this much more if some tool has every word of the query.
+const MORE_FOR_ALL_WORDS: f32 = 4.0;
 
 /// A tool's vector is the sum of these texts' unit vectors, each times its weight, scaled to unit length.
-pub fn texts_to_embed(_server: &ServerFacts, tool: &ToolFacts) -> Vec<(String, f32)> {
-    let name = spaced(&tool.name);
-    vec![(format!("{name}: {}", text::clip(&tool.description, MAX_TEXT_BYTES)), 1.0), (name, 0.5)]
+///
+/// A long description is mostly about how to call the tool, so the two short texts pull the vector back
+/// towards what the tool is for.
+pub fn texts_to_embed(server: &ServerFacts, tool: &ToolFacts) -> Vec<(String, f32)> {
+    let description = if tool.description.trim().is_empty() { &tool.title } else { &tool.description };
+    let (name, description) = (spaced(&tool.name), text::clip(description, MAX_TEXT_BYTES));
+    let whole = format!("{} {name}: {description}", spaced(&server.name));
+    let texts = [(whole, 1.0), (text::first_sentence(description).to_owned(), 0.5), (name, 0.5)];
+    texts.into_iter().filter(|(text, _)| !text.is_empty()).collect()
 }
 
 /// `list pull requests` for `listPullRequests`.
@@ -24,21 +33,58 @@ fn spaced(name: &str) -> String {
     words.join(" ")
 }
 
-/// Turns the scores by words of all the tools within reach into joint scores.
-pub(super) fn fuse(hits: &mut Vec<Hit>, cosine: impl Fn(usize) -> Option<f32>) {
-    let known: Vec<f32> = hits.iter().filter_map(|hit| cosine(hit.tool)).collect();
-    let mean = known.iter().sum::<f32>() / known.len() as f32;
-    let spread = (known.iter().map(|c| (c - mean).powi(2)).sum::<f32>() / known.len() as f32).sqrt();
-    if !spread.is_normal() {
-        return hits.retain(|hit| hit.own);
+/// A query's cosines with the tools within reach. Each model has a range of its own, so a cosine counts
+/// only against the others.
+pub(super) struct Cosines<'a> {
+    by_tool: &'a [Option<f32>],
+    mean: f32,
+    deviation: f32,
+    least: f32,
+    most: f32,
+    complete: bool,
+}
+
+impl<'a> Cosines<'a> {
+    /// Absent unless they tell some of the tools apart.
+    pub fn among(hits: &[Hit], by_tool: &'a [Option<f32>]) -> Option<Self> {
+        let known: Vec<f32> = hits.iter().filter_map(|hit| cosine(by_tool, hit)).collect();
+        let least = known.iter().copied().reduce(f32::min)?;
+        let most = known.iter().copied().reduce(f32::max)?;
+        let mean = known.iter().sum::<f32>() / known.len() as f32;
+        let deviation = (known.iter().map(|c| (c - mean).powi(2)).sum::<f32>() / known.len() as f32).sqrt();
+        let complete = known.len() == hits.len();
+        (least < most && deviation.is_normal()).then_some(Self {
+            by_tool,
+            mean,
+            deviation,
+            least,
+            most,
+            complete,
+        })
     }
-    let best = known.iter().copied().fold(mean, f32::max);
-    hits.retain(|hit| hit.own || cosine(hit.tool).is_some());
-    hits.sort_by(|a, b| b.score.total_cmp(&a.score));
-    let last = hits.len();
-    for (rank, hit) in hits.iter_mut().enumerate() {
-        let rank = if hit.own { rank } else { last };
-        let z = (cosine(hit.tool).unwrap_or(best) - mean) / spread;
-        hit.score = z - RANK_WEIGHT * (rank as f32 + 2.0).ln();
+
+    /// How near the nearest tool is, from 0 for an unrelated text to 1 for the same text. Unknown while a
+    /// tool has no vector, since that tool may be the nearest.
+    pub fn nearness(&self) -> Option<f32> {
+        // Some models give unrelated texts a cosine near 0, and others one as high as 0.7.
+        let unrelated = self.least.max(0.0);
+        self.complete.then(|| (self.most - unrelated) / (1.0 - unrelated))
     }
+
+    /// Turns scores by words into joint scores. `coverage` is the best of any tool.
+    pub fn fuse(&self, hits: &mut [Hit], coverage: f32) {
+        let best = hits.iter().map(|hit| hit.score).fold(f32::MIN_POSITIVE, f32::max);
+        let weight = LEAST_FOR_WORDS + MORE_FOR_ALL_WORDS * coverage;
+        let standard = |cosine: f32| (cosine - self.mean) / self.deviation;
+        for hit in hits {
+            let words = hit.score / best;
+            // A tool with no vector is taken to be as near in meaning as it is in words.
+            let meaning = cosine(self.by_tool, hit).map_or(words * standard(self.most), standard);
+            hit.score = meaning + weight * words;
+        }
+    }
+}
+
+fn cosine(by_tool: &[Option<f32>], hit: &Hit) -> Option<f32> {
+    by_tool.get(hit.tool).copied().flatten().filter(|cosine| cosine.is_finite())
 }

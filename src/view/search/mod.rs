@@ -9,6 +9,7 @@
 
 mod build;
 mod find;
+mod fit;
 mod meaning;
 mod query;
 mod spelling;
@@ -47,6 +48,8 @@ pub struct Index {
     terms: Vec<Term>,
     /// Tools by their own and shown names, in lower case.
     names: HashMap<String, Vec<(usize, String)>>,
+    /// The tools that hold each plain word as it is spelled, which typos are corrected to.
+    spellings: HashMap<Box<str>, Vec<u32>>,
     /// Each tool's place in the order of shown names, which breaks ties.
     places: Vec<usize>,
 }
@@ -67,6 +70,9 @@ struct Posting {
     name_share: f32,
     /// False if only the tool's automatic groups hold the term, which is mostly for the sake of other tools.
     own: bool,
+    /// Whether the term is in the tool's name, title, server, first sentence or written groups, and so is
+    /// more than a passing mention.
+    prominent: bool,
 }
 
 #[derive(Clone, Copy, Default)]

@@ -87,7 +87,71 @@ fn the_end_of_a_huge_query_is_ignored() {
     assert_eq!(search(&query).iter().map(|hit| hit.tool).collect::<Vec<_>>(), [0, 1]);
 }
 
-const TEXT: &str = "((get|Issue|issues|repo|repository|天气|[a-z]{1,5}|\\PC)[ _]?){0,6}";
+fn find(query: &str, cosines: &[Option<f32>]) -> Found {
+    Index::build(&[], &tools(), &[]).read(query, |_| true).rank(5, cosines)
+}
+
+/// Every tool is unrelated to the query, but for these.
+fn cosines(related: &[(usize, Option<f32>)]) -> Vec<Option<f32>> {
+    let mut cosines = vec![Some(0.0); TOOLS.len()];
+    related.iter().for_each(|&(tool, cosine)| cosines[tool] = cosine);
+    cosines
+}
+
+#[test]
+fn each_kind_of_slip_is_undone() {
+    for (typed, meant) in [
+        ("craete an invoice", "create an invoice"),
+        ("Invoce, please", "invoice, please"),
+        ("remindder", "reminder"),
+        ("foracast", "forecast"),
+        ("chekouts", "checkout"),
+        ("天气 hsitory", "天气 history"),
+    ] {
+        assert_eq!(find(typed, &[]).corrected.as_deref(), Some(meant), "{typed}");
+    }
+}
+
+#[test]
+fn a_correct_word_is_not_taken_for_a_typo() {
+    // Each is one edit from a word of some tool.
+    for query in ["threat", "drew", "could", "loud", "sword", "crate of pictures", "creating"] {
+        assert_eq!(find(query, &[]).corrected, None, "{query}");
+    }
+}
+
+#[test]
+fn meaning_finds_a_tool_that_shares_no_word() {
+    let found = find("will it rain", &cosines(&[(4, Some(0.7))]));
+    assert_eq!((found.tools, found.weak), (vec![4], false));
+    let found = find("will it rain", &cosines(&[(4, Some(0.2))]));
+    assert_eq!((found.tools, found.weak), (vec![4], true));
+}
+
+#[test]
+fn a_model_whose_cosines_are_all_high_gives_the_same_answer() {
+    for nearest in [0.2, 0.7] {
+        let low = cosines(&[(4, Some(nearest)), (6, Some(0.15))]);
+        let high: Vec<_> = low.iter().map(|cosine| cosine.map(|cosine| 0.75 + cosine / 4.0)).collect();
+        assert_eq!(find("picture of rain", &low), find("picture of rain", &high));
+    }
+}
+
+#[test]
+fn a_name_comes_before_any_meaning_and_words_need_no_vector() {
+    assert_eq!(find("git_log", &cosines(&[(3, Some(-1.0)), (4, Some(1.0))])).tools[0], 3);
+    let found = find("history of a checkout", &cosines(&[(3, None), (4, Some(0.3))]));
+    assert_eq!((found.tools, found.weak), (vec![3, 4], false));
+}
+
+#[test]
+fn cosines_that_say_nothing_leave_the_ranking_to_words() {
+    for cosine in [None, Some(0.3), Some(f32::NAN)] {
+        assert_eq!(find("pay an invoice", &[cosine; TOOLS.len()]), find("pay an invoice", &[]));
+    }
+}
+
+const TEXT: &str = "((get|Issue|issues|isue|repo|repository|repostiory|天气|[a-z]{1,5}|\\PC)[ _]?){0,6}";
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
@@ -107,5 +171,24 @@ proptest! {
         let mut again = Index::build(&[], &tools, &[]).search(&query, limit, |_| true);
         again.iter_mut().for_each(|hit| hit.tool = tools.len() - 1 - hit.tool);
         prop_assert_eq!(hits, again);
+    }
+
+    #[test]
+    fn a_hidden_tool_is_like_none(
+        catalog in prop::collection::vec((TEXT, TEXT, prop::option::weighted(0.95, -1.0..1.0_f32)), 0..12),
+        shown in 0..12_usize,
+        with_model: bool,
+        query in TEXT,
+    ) {
+        let tools: Vec<_> = catalog.iter().map(|(name, description, _)| tool(name, description)).collect();
+        let cosines: Vec<_> = catalog.iter().map(|(.., cosine)| cosine.filter(|_| with_model)).collect();
+        let answer = |tools: &[ToolFacts]| {
+            // One automatic group, named after all of them.
+            let group = vec![tools.iter().map(|tool| format!("{} ", tool.name)).collect(); tools.len()];
+            let mut found = Index::build(&[], tools, &group).read(&query, |tool| tool < shown).rank(12, &cosines);
+            found.tools.sort_unstable();
+            found
+        };
+        prop_assert_eq!(answer(&tools), answer(&tools[..shown.min(tools.len())]));
     }
 }

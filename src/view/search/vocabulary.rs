@@ -32,8 +32,29 @@ impl<'a> Vocabulary<'a> {
     }
 
     pub fn find(self, text: &str) -> Option<Known<'a>> {
-        let terms = &self.index.terms;
-        self.known(&terms[terms.binary_search_by(|term| term.text.as_str().cmp(text)).ok()?])
+        self.known(self.term(text)?)
+    }
+
+    pub fn has(self, text: &str) -> bool {
+        self.term(text).is_some_and(|term| self.holders(&term.postings).next().is_some())
+    }
+
+    /// Whether the term says what some tool is for.
+    pub fn is_prominent(self, term: Known) -> bool {
+        self.holders(term.postings).any(|posting| posting.prominent)
+    }
+
+    pub fn holders_of_any(self, mut terms: Vec<String>) -> FixedBitSet {
+        terms.sort_unstable();
+        terms.dedup();
+        let terms = terms.iter().filter_map(|text| self.term(text));
+        terms.flat_map(|term| self.holders(&term.postings)).map(|posting| posting.tool as usize).collect()
+    }
+
+    /// The tools that hold a word in just this form.
+    pub fn spelled(self, word: &str) -> impl Iterator<Item = usize> {
+        let tools = self.index.spellings.get(word).into_iter().flatten();
+        tools.map(|tool| *tool as usize).filter(move |tool| self.reaches(*tool))
     }
 
     /// The longer terms that begin with `text`.
@@ -48,10 +69,25 @@ impl<'a> Vocabulary<'a> {
         rarity(0, self.tools)
     }
 
+    fn term(self, text: &str) -> Option<&'a Term> {
+        let terms = &self.index.terms;
+        terms.binary_search_by(|term| term.text.as_str().cmp(text)).ok().map(|at| &terms[at])
+    }
+
     fn known(self, term: &'a Term) -> Option<Known<'a>> {
         let postings = &term.postings;
-        let Some(reach) = self.reach else { return Some(Known { postings, rarity: term.rarity }) };
-        let holders = postings.iter().filter(|at| at.own && reach.contains(at.tool as usize)).count();
+        if self.reach.is_none() {
+            return Some(Known { postings, rarity: term.rarity });
+        }
+        let holders = self.holders(postings).count();
         (holders > 0).then(|| Known { postings, rarity: rarity(holders, self.tools) })
+    }
+
+    fn holders(self, postings: &[Posting]) -> impl Iterator<Item = &Posting> {
+        postings.iter().filter(move |posting| posting.own && self.reaches(posting.tool as usize))
+    }
+
+    fn reaches(self, tool: usize) -> bool {
+        self.reach.is_none_or(|reach| reach.contains(tool))
     }
 }
