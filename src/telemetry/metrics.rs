@@ -35,6 +35,7 @@ pub struct Metrics {
     pub parked_calls: IntGauge,
     pub rate_limited: IntCounterVec,
     pub auth_failures: IntCounterVec,
+    pub outside_view: IntCounterVec,
     pub audit_lost: IntCounter,
     pub reloads_done: IntCounter,
     pub reloads_failed: IntCounter,
@@ -183,6 +184,11 @@ impl Metrics {
                 "toolcrib_rate_limited_total",
                 "Requests that a limit refused.",
                 &["limit"],
+            )?,
+            outside_view: counters(
+                "toolcrib_calls_outside_view_total",
+                "Calls of a tool that the caller's roles allow and its view leaves out.",
+                &["cause"],
             )?,
             auth_failures: counters(
                 "toolcrib_auth_failures_total",
