@@ -9,6 +9,9 @@ COPY src src
 COPY benches benches
 RUN cargo build --release --locked --bin toolcrib
 RUN mkdir /state
+# The embedding model. `--build-arg HF_ENDPOINT=URL` names a mirror of Hugging Face.
+ARG HF_ENDPOINT
+RUN TOOLCRIB_MODEL_DIR=/model target/release/toolcrib model pull
 
 FROM node:22-bookworm-slim AS runtimes
 # tini collects the processes that a server's launcher leaves behind.
@@ -18,8 +21,9 @@ RUN apt-get update \
     && useradd --uid 65532 --home-dir /var/lib/toolcrib --no-create-home toolcrib
 COPY --from=ghcr.io/astral-sh/uv:0.9 /uv /uvx /usr/local/bin/
 COPY --from=build /src/target/release/toolcrib /usr/local/bin/
+COPY --from=build /model /usr/local/share/toolcrib/model
 COPY --from=build --chown=65532:65532 /state /var/lib/toolcrib
-ENV HOME=/var/lib/toolcrib TOOLCRIB__SERVER__LISTEN=0.0.0.0:8750 TOOLCRIB__ADMIN__LISTEN=0.0.0.0:8751
+ENV HOME=/var/lib/toolcrib TOOLCRIB_MODEL_DIR=/usr/local/share/toolcrib/model TOOLCRIB__SERVER__LISTEN=0.0.0.0:8750 TOOLCRIB__ADMIN__LISTEN=0.0.0.0:8751
 USER 65532:65532
 WORKDIR /etc/toolcrib
 EXPOSE 8750 8751
@@ -28,8 +32,9 @@ CMD ["serve"]
 
 FROM gcr.io/distroless/cc-debian12:nonroot AS gateway
 COPY --from=build /src/target/release/toolcrib /usr/local/bin/
+COPY --from=build /model /usr/local/share/toolcrib/model
 COPY --from=build --chown=65532:65532 /state /var/lib/toolcrib
-ENV HOME=/var/lib/toolcrib TOOLCRIB__SERVER__LISTEN=0.0.0.0:8750 TOOLCRIB__ADMIN__LISTEN=0.0.0.0:8751
+ENV HOME=/var/lib/toolcrib TOOLCRIB_MODEL_DIR=/usr/local/share/toolcrib/model TOOLCRIB__SERVER__LISTEN=0.0.0.0:8750 TOOLCRIB__ADMIN__LISTEN=0.0.0.0:8751
 USER 65532:65532
 WORKDIR /etc/toolcrib
 EXPOSE 8750 8751

@@ -8,6 +8,7 @@ pub mod catalog;
 pub mod cli;
 pub mod cluster;
 pub mod config;
+pub mod embeddings;
 pub mod front;
 pub mod gateway;
 pub mod generator;

@@ -40,6 +40,27 @@ pub fn runtime() -> io::Result<Runtime> {
     Builder::new_current_thread().enable_all().thread_keep_alive(Duration::from_secs(2)).build()
 }
 
+/// Blocks while `work` runs on a thread that gives way to requests where they share a core.
+pub fn yielding<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|scope| {
+        let thread = scope.spawn(|| {
+            give_way(3);
+            let outcome = work();
+            // Such work leaves as much behind as it keeps.
+            mimalloc::collect(true);
+            outcome
+        });
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+/// Lowers this thread's priority for good. Only on Linux has a thread a priority of its own.
+pub fn give_way(niceness: i32) {
+    if cfg!(target_os = "linux") {
+        let _ = rustix::process::nice(niceness);
+    }
+}
+
 impl Workers {
     /// Starts this many, or one for each core. They last as long as the process.
     pub fn start(count: Option<usize>) -> Result<Self, String> {

@@ -41,6 +41,8 @@ impl Gateway {
         let config = write_config(folder.path(), settings)?;
         let mut command = cores::pinned(cores, &bench.options.gateway);
         command.args(["serve", "--config"]).arg(config).env("NO_PROXY", "127.0.0.1");
+        // A model that the user has pulled would compute vectors on the core that is measured.
+        command.env("TOOLCRIB_MODEL_DIR", folder.path().join("no-model"));
 
         let start = Instant::now();
         let mut process = Process::spawn(&mut command, folder)?;

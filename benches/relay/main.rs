@@ -14,6 +14,7 @@ mod gateway;
 mod lane;
 mod latency;
 mod load;
+mod meaning;
 mod memory;
 mod nginx;
 mod peer;
@@ -74,6 +75,9 @@ struct Options {
     /// Offer real tools: this folder's JSON files are results of tools/list
     #[arg(long, value_name = "FOLDER")]
     catalog: Option<PathBuf>,
+    /// Also measure search with the embedding model in this folder, which takes some minutes
+    #[arg(long, value_name = "FOLDER")]
+    model: Option<PathBuf>,
     /// Compare with the gateway that this file describes, such as benches/peers/mcp-proxy.toml. May be repeated
     #[arg(long, value_name = "FILE", conflicts_with_all = ["hold", "control"])]
     peer: Vec<PathBuf>,
@@ -147,6 +151,7 @@ async fn run(bench: &Bench) -> Result<()> {
     workloads.retain(|w| options.selects(&w.name) && (!options.control || w.beside_nginx()));
     let mut scenarios = Scenario::ALL.to_vec();
     scenarios.retain(|(name, _)| options.selects(name) && !options.control);
+    scenarios.retain(|(_, scenario)| options.model.is_some() || !matches!(scenario, Scenario::Meaning));
     let peers = options.peer.iter().map(|file| peer::Peer::load(file)).collect::<Result<Vec<_>>>()?;
     let mut contests = workloads::with_peers();
     contests.retain(|workload| options.selects(&workload.name) && !peers.is_empty());

@@ -6,7 +6,7 @@ use crate::fleet::{Fleet, Shape};
 use crate::gateway::Gateway;
 use crate::protocol::Era;
 use crate::report::Figure;
-use crate::{Bench, latency, memory, rebuild, revocation, scale, unread};
+use crate::{Bench, latency, meaning, memory, rebuild, revocation, scale, unread};
 
 /// Searches and views for each pair of turns that the options ask for.
 const SAMPLES: usize = 50;
@@ -21,6 +21,7 @@ pub enum Scenario {
     StartUsual,
     StartLarge,
     Search,
+    Meaning,
     Views,
     Rebuild,
     WatchedRebuild,
@@ -28,7 +29,7 @@ pub enum Scenario {
 }
 
 impl Scenario {
-    pub const ALL: [(&str, Self); 17] = [
+    pub const ALL: [(&str, Self); 18] = [
         ("latency at 10,000 calls/s", Self::FixedRate),
         ("latency beside 8MB json", Self::Neighbour { sse: false }),
         ("latency beside 8MB sse", Self::Neighbour { sse: true }),
@@ -42,6 +43,7 @@ impl Scenario {
         ("start 600 tools", Self::StartUsual),
         ("scale start", Self::StartLarge),
         ("scale search", Self::Search),
+        ("scale search with a model", Self::Meaning),
         ("scale views", Self::Views),
         ("scale rebuild", Self::Rebuild),
         ("scale 300 streams, 5,000 tools", Self::WatchedRebuild),
@@ -50,7 +52,7 @@ impl Scenario {
 
     pub async fn run(self, bench: &Bench) -> Result<Vec<Figure>> {
         let shape = match self {
-            Self::StartLarge | Self::Search | Self::Views | Self::Rebuild => Shape::LARGE,
+            Self::StartLarge | Self::Search | Self::Meaning | Self::Views | Self::Rebuild => Shape::LARGE,
             Self::WatchedRebuild => Shape::WATCHED,
             Self::Revocation => Shape::VAST,
             _ => Shape::USUAL,
@@ -73,6 +75,7 @@ impl Scenario {
             Self::Search => {
                 Gateway::with(bench, fleet, async |it| scale::search(it, fleet, samples).await).await
             }
+            Self::Meaning => meaning::run(bench, fleet, samples).await,
             Self::Views => {
                 Gateway::with(bench, fleet, async |it| scale::views(it, fleet, samples).await).await
             }

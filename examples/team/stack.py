@@ -15,7 +15,7 @@ HERE = Path(__file__).resolve().parent
 @contextmanager
 def running(toolcrib: str, run_dir: Path, keys: dict[str, str]) -> Iterator[str]:
     """Gives the gateway's MCP URL. `keys` holds each worker's key by its name."""
-    env = {"RUN_DIR": str(run_dir)}
+    env = {"RUN_DIR": str(run_dir), "TOOLCRIB_MODEL_DIR": str(run_dir / "no-model")}
     with ExitStack() as stack:
 
         def start(*command: str | Path, stderr: int | None = None) -> IO[str]:

@@ -2,13 +2,20 @@
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
 use super::options::{ConfigFile, QUIET, ViewOptions};
-use super::output::{note, say};
+use super::output::{count, note, say};
 use super::{Outcome, runtime};
+use crate::gateway::Gateway;
 use crate::generator::Step;
+use crate::view::built_in::BuiltIn;
 use crate::wire::json::{Json, Val};
 use crate::wire::{self, Message, Method, Revision, Rope, meta};
+
+/// How long a search waits for the tools' vectors: in all, and with none arriving.
+const VECTORS_WAIT: Duration = Duration::from_secs(30);
+const VECTORS_STALL: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,17 +52,45 @@ pub fn run(args: Args) -> Outcome {
     runtime::once_ready(args.file.load(QUIET)?, async |gateway| {
         gateway.meet_redis().await?;
         runtime::warn_of_gaps(gateway);
-        let mut answer = gateway.handle(args.view.incoming(gateway)?, request.into_bytes()).await;
+        let incoming = args.view.incoming(gateway)?;
+        if incoming.declared.search
+            && args.tool == BuiltIn::FindTools.name()
+            && arguments.root().get("query").is_set()
+        {
+            await_vectors(gateway).await;
+        }
+        let mut answer = gateway.handle(incoming, request.into_bytes()).await;
         let reply = loop {
             match answer.next().await {
                 Step::Item(notice) => show_progress(parse(notice)?.params()),
                 Step::Done(reply) => break parse(reply.body.unwrap_or_default())?,
             }
         };
+        gateway.meaning_fault().inspect(|why| note!("warning: this search went by words alone, since {why}"));
         let reply = reply.into_result().map_err(|error| error.message)?;
         show_result(reply.result(), args.json);
         Ok(if reply.result().get("isError").is_true() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     })
+}
+
+/// This process makes one search, which would otherwise run before the model has loaded.
+async fn await_vectors(gateway: &'static Gateway) {
+    gateway.search_by_meaning();
+    let (started, mut has_said) = (Instant::now(), false);
+    let (mut pending, mut progressed) = (gateway.pending_vectors(), started);
+    while pending > 0 && gateway.meaning_fault().is_none() {
+        if started.elapsed() > VECTORS_WAIT || progressed.elapsed() > VECTORS_STALL {
+            return note!("warning: only words can find the {} with no vector yet", count(pending, "tool"));
+        }
+        if started.elapsed() > Duration::from_secs(1) && !std::mem::replace(&mut has_said, true) {
+            note!("progress: computing vectors for {}, which are kept for next time", count(pending, "tool"));
+        }
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        let left = gateway.pending_vectors();
+        if left != pending {
+            (pending, progressed) = (left, Instant::now());
+        }
+    }
 }
 
 fn parse(message: Rope) -> Result<Message, String> {

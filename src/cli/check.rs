@@ -42,6 +42,10 @@ pub fn run(args: Args) -> Outcome {
             let faults = dead.iter().map(|of| format!("upstream {name}: URL {} {}", of.replica, of.cause));
             found.faults.extend(faults);
         }
+        match crate::embeddings::check(&snapshot.policy.config.search).await {
+            Ok(report) => say!("\nSearch\n  {report}"),
+            Err(fault) => found.faults.push(fault),
+        }
         if let Some(redis) = &gateway.redis {
             found.faults.extend(redis.check().await.err().map(|down| down.to_string()));
         }

@@ -7,6 +7,7 @@ pub mod demo;
 mod groups;
 mod key;
 mod login;
+mod model;
 mod options;
 mod output;
 mod pin;
@@ -54,6 +55,9 @@ enum Command {
     /// Make API keys
     #[command(subcommand)]
     Key(key::Command),
+    /// Get the embedding model, for search by meaning
+    #[command(subcommand)]
+    Model(model::Command),
     /// Print the JSON Schema of the config
     Schema,
     /// Print a shell's completion script
@@ -75,6 +79,7 @@ pub fn main() -> ExitCode {
         Command::Groups(args) => groups::run(args),
         Command::Pin(args) => pin::run(args),
         Command::Key(command) => key::run(command),
+        Command::Model(command) => model::run(command),
         Command::Schema => {
             output::say!("{:#}", crate::config::json_schema());
             Ok(ExitCode::SUCCESS)

@@ -22,7 +22,11 @@ pub fn run(args: Args) -> Outcome {
         gateway.meet_redis().await?;
         let _reloading = reload::follow(gateway, files)?;
         tokio::spawn(runtime::return_memory(Workers::none()));
-        front::stdio::serve(gateway, args.view.incoming(gateway)?, stop).await;
+        let incoming = args.view.incoming(gateway)?;
+        if incoming.declared.search {
+            gateway.search_by_meaning();
+        }
+        front::stdio::serve(gateway, incoming, stop).await;
         Ok(ExitCode::SUCCESS)
     }))
 }

@@ -11,7 +11,7 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Expected,
 use serde_json::{Map, Value, json};
 
 use super::schema::Config;
-use super::{traces, upstream};
+use super::{search, traces, upstream};
 
 const VARIABLE: &str = r"\$\{";
 
@@ -21,6 +21,7 @@ pub fn json_schema() -> Value {
     schema["title"] = "toolcrib's config.toml".into();
     // Loading takes these out before it reads the rest.
     schema["properties"]["include"] = describe::<Vec<String>>(&[]);
+    schema["properties"]["search"] = describe::<search::Written>(&[]);
     schema["properties"]["traces"] = describe::<traces::Written>(&[]);
     schema["properties"]["upstreams"] =
         json!({ "type": "object", "additionalProperties": describe::<upstream::Written>(&[]) });

@@ -12,7 +12,7 @@ use super::import::{self, Imports};
 use super::inherit::{Environment, Share};
 use super::layers::{self, Layers};
 use super::schema::Config;
-use super::{ListedCredentials, traces, upstream, validate};
+use super::{ListedCredentials, search, traces, upstream, validate};
 
 /// Loads toolcrib's TOML or an MCP client's own file, and then the `TOOLCRIB__` variables.
 pub fn load(path: &Path) -> Result<Config, Error> {
@@ -113,7 +113,7 @@ fn assemble(
     let mut tree = layers.merged()?;
     tree.remove("include");
     let upstreams = tree.remove("upstreams").unwrap_or_else(|| json!({}));
-    let traces = tree.remove("traces").unwrap_or_else(|| json!({}));
+    let [search, traces] = ["search", "traces"].map(|key| tree.remove(key).unwrap_or_else(|| json!({})));
 
     let mut config = sections(tree.into(), scope).map_err(|fault| layers.blame(fault))?;
     let upstreams: Table =
@@ -149,6 +149,8 @@ fn assemble(
     if config.auth.as_ref().is_some_and(|auth| !auth.has_credentials() && !auth.anonymous) {
         config.notes.push("[auth] lets nobody in; add a key with `toolcrib key new NAME`".to_owned());
     }
+    config.search =
+        search::read(search, scope, &mut config.notes).map_err(|f| layers.blame(f.under(&["search"])))?;
     config.traces =
         traces::read(traces, scope, &mut config.notes).map_err(|f| layers.blame(f.under(&["traces"])))?;
     Ok(config)
@@ -167,10 +169,10 @@ fn includes(own: &Table, file: &str, scope: Scope<'_>) -> Result<Vec<String>, Er
     read.map(|read| read.include).map_err(|fault| layers.blame(fault))
 }
 
-/// Everything but the upstreams and traces.
+/// Everything but the upstreams, search and traces.
 fn sections(mut tree: Value, scope: Scope<'_>) -> Result<Config, Fault> {
     scope.expand_all(&mut tree, false)?;
-    let mut config = layers::extract(&tree, &["upstreams", "include", "traces"])?;
+    let mut config = layers::extract(&tree, &["upstreams", "include", "search", "traces"])?;
     anchor(&mut config, scope);
     Ok(config)
 }

@@ -28,6 +28,8 @@ pub struct Config {
     pub upstreams: BTreeMap<String, Upstream>,
     pub groups: BTreeMap<String, Group>,
     pub skills: Skills,
+    #[serde(skip)]
+    pub search: super::Search,
     /// Absent: everyone is one caller who may use everything.
     pub auth: Option<Auth>,
     pub roles: BTreeMap<String, Role>,

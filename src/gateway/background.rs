@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::Gateway;
 use super::snapshot::Builder;
 use crate::catalog::Source;
+use crate::threads::yielding;
 use crate::upstream::{Backoff, Unsolicited};
 
 /// Clients keep their first list, so at the start it waits this long for a URL that is still silent.
@@ -45,7 +46,7 @@ pub(super) fn follow(gateway: &Gateway, source: Arc<Source>) {
     spawn(gateway, async move { _ = retired.run_until_cancelled(following).await });
 }
 
-fn spawn(gateway: &Gateway, work: impl Future<Output = ()> + Send + 'static) {
+pub(super) fn spawn(gateway: &Gateway, work: impl Future<Output = ()> + Send + 'static) {
     tokio::spawn(gateway.stopped.clone().run_until_cancelled_owned(work));
 }
 
@@ -85,20 +86,6 @@ async fn keep_snapshot(gateway: &'static Gateway, mut builder: Builder, child_wa
         let poll = if stale { SKILLS_POLL } else { SKILLS_POLL.max(since.elapsed() * 50).min(LONGEST_POLL) };
         stale = !is_complete || timeout(poll, gateway.changed.notified()).await.is_ok();
     }
-}
-
-/// Runs `work` on a thread that gives way to requests where they share a core.
-fn yielding(work: impl FnOnce() + Send) {
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            // Only on Linux is this a thread's own priority.
-            #[cfg(target_os = "linux")]
-            let _ = rustix::process::nice(3);
-            work();
-            // A rebuild leaves as much behind as it keeps.
-            mimalloc::collect(true);
-        });
-    });
 }
 
 /// Returns false as soon as the config is reloaded, so that the reload can end.

@@ -26,7 +26,7 @@ pub(super) async fn call(
 ) -> Result<Routed, RpcError> {
     let arguments = request.params().get("arguments");
     let routed = match tool {
-        BuiltIn::FindTools => find::find(request, &scope, arguments).map(Routed::Answered),
+        BuiltIn::FindTools => Box::pin(find::find(request, &scope, arguments)).await.map(Routed::Answered),
         BuiltIn::DescribeTools => describe(request, &scope, arguments).map(Routed::Answered),
         BuiltIn::CallTool | BuiltIn::CallReadTool => {
             wrap(&scope, arguments, tool == BuiltIn::CallReadTool, record).map(Routed::Call)

@@ -22,7 +22,7 @@ const SKILLS_FOUND: usize = 3;
 /// The share of a query that a skill must match to be offered beside the tools.
 const SKILL_COVERAGE: f32 = 0.6;
 
-pub(super) fn find(request: &Request, scope: &Scope, arguments: Val<'_>) -> Result<Reply, RpcError> {
+pub(super) async fn find(request: &Request, scope: &Scope, arguments: Val<'_>) -> Result<Reply, RpcError> {
     check_strays(arguments, &["query", "group"], "limit")?;
     let (directory, view) = (scope.directory(), &scope.view);
     let allowed = directory.view(&view.grant, &Declaration::default())?;
@@ -34,7 +34,8 @@ pub(super) fn find(request: &Request, scope: &Scope, arguments: Val<'_>) -> Resu
     let (tools, skills, left_out) = match (optional(arguments, "query")?, group) {
         (Some(query), _) => {
             let search = directory.index.read(&query, within).or_named(view.renamed(query.trim()));
-            let found = search.rank(limit.unwrap_or(USUAL_LIMIT), &[]);
+            let cosines = request.gateway.cosines(&scope.snapshot, within, search.text()).await;
+            let found = search.rank(limit.unwrap_or(USUAL_LIMIT), &cosines.unwrap_or_default());
             write_notice(&mut text, &mut structured, &found);
             let listed = |skill| group.is_none() && view.skills.contains(skill);
             let hits = directory.skill_index.search(&query, SKILLS_FOUND, listed);

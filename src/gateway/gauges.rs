@@ -30,6 +30,7 @@ impl Gateway {
         }
         metrics.last_reload_successful.set(self.reload_error().is_none().into());
         metrics.processes.set(processes as i64);
+        metrics.embeddings_pending.set(self.pending_vectors() as i64);
         metrics.client_sessions.set(self.peers.len() as i64);
         metrics.parked_calls.set(self.parking.len() as i64);
         metrics.requests_in_progress.set(self.load.requests() as i64);
@@ -59,6 +60,7 @@ impl Gateway {
             .into_iter()
             .filter(|(count, _)| *count > 0)
             .map(|(count, what)| format!("{what}: {count}."));
-        reload.into_iter().chain(redis).chain(others).collect()
+        let search = self.meaning_fault().map(|why| format!("Search goes by words alone, since {why}."));
+        reload.into_iter().chain(redis).chain(others).chain(search).collect()
     }
 }

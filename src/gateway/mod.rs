@@ -22,6 +22,7 @@ mod job;
 mod listen;
 mod load;
 mod lost_state;
+mod meaning;
 mod parking;
 mod peers;
 mod quotas;
@@ -44,7 +45,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
@@ -100,6 +101,8 @@ pub struct Gateway {
     watches: watch::Watches,
     workspaces: workspaces::Workspaces,
     continuity: Continuity,
+    /// Absent in a command that serves no searches.
+    meaning: ArcSwapOption<meaning::Meaning>,
     /// Ends endless streams.
     closing: CancellationToken,
     /// Ends background work.
@@ -180,6 +183,7 @@ impl Gateway {
             watches: watch::Watches::default(),
             workspaces: workspaces::Workspaces::default(),
             continuity: Continuity::default(),
+            meaning: ArcSwapOption::empty(),
             closing: CancellationToken::new(),
             stopped: CancellationToken::new(),
             environment,

@@ -31,6 +31,7 @@ pub struct Metrics {
     pub withheld_tools: IntGaugeVec,
     pub upstream_sessions: IntGaugeVec,
     pub processes: IntGauge,
+    pub embeddings_pending: IntGauge,
     pub client_sessions: IntGauge,
     pub parked_calls: IntGauge,
     pub rate_limited: IntCounterVec,
@@ -178,6 +179,7 @@ impl Metrics {
             withheld_tools: by_upstream("toolcrib_withheld_tools", "Tools that are listed but not served.")?,
             upstream_sessions: by_upstream("toolcrib_upstream_sessions", "Open sessions with the upstream.")?,
             processes: gauge("toolcrib_child_processes", "Running stdio servers.")?,
+            embeddings_pending: gauge("toolcrib_embeddings_pending", "Tools that still wait for a vector.")?,
             client_sessions: gauge("toolcrib_client_sessions", "Client sessions held in memory.")?,
             parked_calls: gauge("toolcrib_parked_calls", "Calls that wait for a client's answer.")?,
             rate_limited: counters(
