@@ -27,21 +27,21 @@ static WITH_MODEL: LazyLock<Finder> = LazyLock::new(|| Finder::with_model("catal
 #[ignore = "needs the public data set"]
 fn words_find_the_tools_that_tasks_need() {
     let (test, all) = task_recall(&Finder::by_words("search/catalog"));
-    assert!(test >= 0.0 && all >= 0.67);
+    assert!(test >= 0.68 && all >= 0.68);
 }
 
 #[test]
 #[ignore = "needs the public data set and the model"]
 fn the_model_finds_more_of_the_tools_that_tasks_need() {
     let (test, all) = task_recall(&Finder::with_model("search/catalog"));
-    assert!(test >= 0.0 && all >= 0.69);
+    assert!(test >= 0.69 && all >= 0.69);
 }
 
 #[test]
 #[ignore = "needs the public data set and the model"]
 fn the_model_serves_more_everyday_requests_than_words() {
     let (words, model) = (recall(&BY_WORDS, "everyday"), recall(&WITH_MODEL, "everyday"));
-    assert!(words >= 0.0 && model >= words + 0.08);
+    assert!(words >= 0.62 && model >= words + 0.08);
 }
 
 #[test]
@@ -55,10 +55,10 @@ fn a_typo_does_not_lose_the_tool() {
 #[ignore = "needs the public data set and the model"]
 fn a_match_is_mostly_called_weak_when_no_tool_fits() {
     for (finder, servers, least_unserved, most_found) in [
-        (&BY_WORDS, 71, 0.0, 1.0),
-        (&WITH_MODEL, 71, 0.0, 1.0),
-        (&BY_WORDS, 6, 0.0, 1.0),
-        (&WITH_MODEL, 6, 0.0, 1.0),
+        (&*BY_WORDS, 71, 0.66, 0.22),
+        (&*WITH_MODEL, 71, 0.66, 0.22),
+        (&*BY_WORDS, 6, 0.88, 0.5),
+        (&*WITH_MODEL, 6, 0.88, 0.42),
     ] {
         let [_, (unserved, found)] = ["tuning", "test"].map(|part| {
             let unserved =
