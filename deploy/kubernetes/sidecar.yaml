@@ -59,7 +59,7 @@ spec:
           livenessProbe:
             httpGet: { path: /healthz, port: 8751 }
           resources:
-            requests: { cpu: 20m, memory: 64Mi }
+            requests: { cpu: 20m, memory: 96Mi }
             limits: { memory: 256Mi }
           securityContext:
             runAsNonRoot: true

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::sync::{Semaphore, watch};
 use tokio::task::spawn_blocking;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{Backend, Priority, Source, Texts, Vector};
 use crate::config::Search;
@@ -17,7 +17,7 @@ use crate::upstream::{Backoff, Error};
 /// The rest of a longer text is ignored. Even a model with a window of 512 tokens nearly always takes this much.
 const MAX_TEXT_BYTES: usize = 1024;
 /// How long a query waits for its turn before it goes without a vector.
-const QUEUE_WAIT: Duration = Duration::from_millis(500);
+const QUEUE_WAIT: Duration = Duration::from_secs(1);
 /// For a batch or a probe. A server may have to load its model first.
 const BACKGROUND_TIMEOUT: Duration = Duration::from_secs(20);
 const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
@@ -92,16 +92,7 @@ impl Embedder {
             if since.elapsed() > STABLE_AFTER {
                 pause.reset();
             }
-            loop {
-                sleep(pause.fail()).await;
-                // A slow probe may finish, since some servers stop loading their model when the client leaves.
-                let (started, limit) = (Instant::now(), self.source.timeout());
-                if self.embed_one(PROBE, BACKGROUND_TIMEOUT.max(limit)).await.is_ok()
-                    && started.elapsed() < limit
-                {
-                    break;
-                }
-            }
+            self.until_prompt(&mut pause).await;
             tracing::info!(with = %self.source, "searching by meaning again");
         }
     }
@@ -154,6 +145,21 @@ impl Embedder {
     /// Whether the backend takes a harmless text. If it does not, it is marked as down.
     pub async fn probe(&self) -> bool {
         self.embed_one(PROBE, self.source.timeout()).await.inspect_err(|error| self.fail(error)).is_ok()
+    }
+
+    /// Probes until the backend answers as quickly as a query needs.
+    async fn until_prompt(&self, pause: &mut Backoff) {
+        let limit = self.source.timeout();
+        let (mut started, mut patience) = (Instant::now(), limit);
+        loop {
+            sleep_until(started + pause.fail()).await;
+            started = Instant::now();
+            if self.embed_one(PROBE, patience).await.is_ok() && started.elapsed() < limit {
+                return;
+            }
+            // Some servers stop loading their model when the client leaves, so later probes stay longer.
+            patience = (patience * 2).min(BACKGROUND_TIMEOUT).max(limit);
+        }
     }
 
     async fn open(&self) -> Result<(), Error> {

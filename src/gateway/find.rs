@@ -58,13 +58,12 @@ pub(super) async fn find(request: &Request, scope: &Scope, arguments: Val<'_>) -
     });
     let tools: Vec<Value> = tools.collect();
     if tools.is_empty() {
-        text.push_str(
-            "No tool matches. Try other words, or call find_tools with no arguments for the index.\n",
-        );
+        let advice = "No tool matches. Try other words, or call find_tools with no arguments for the index.";
+        write_note(&mut text, &mut structured, advice);
     }
     structured["tools"] = tools.into();
     structured["skills"] = write_skills(&mut text, scope, skills).into();
-    Ok(finish(request, text, left_out, &structured))
+    Ok(finish(request, text, left_out, structured))
 }
 
 fn limit(given: Val<'_>) -> Result<Option<usize>, RpcError> {
@@ -77,7 +76,7 @@ fn limit(given: Val<'_>) -> Result<Option<usize>, RpcError> {
 
 /// Writes what the caller should know before it reads the tools, as text and as fields.
 fn write_notice(text: &mut String, structured: &mut Value, found: &Found) {
-    text.push_str(&found.notice());
+    found.notice().lines().for_each(|line| write_note(text, structured, line));
     structured["weak"] = found.weak.into();
     if !found.unknown.is_empty() {
         structured["unknownWords"] = json!(found.unknown);
@@ -85,6 +84,15 @@ fn write_notice(text: &mut String, structured: &mut Value, found: &Found) {
     if let Some(corrected) = &found.corrected {
         structured["correctedQuery"] = json!(corrected);
     }
+}
+
+/// Adds a sentence to the text and to `note`, since some clients show their model only `structuredContent`.
+fn write_note(text: &mut String, structured: &mut Value, sentence: &str) {
+    let _ = writeln!(text, "{sentence}");
+    structured["note"] = match structured["note"].as_str() {
+        Some(earlier) => format!("{earlier} {sentence}").into(),
+        None => sentence.into(),
+    };
 }
 
 fn index(request: &Request, scope: &Scope, allowed: &View) -> Reply {
@@ -117,7 +125,7 @@ fn index(request: &Request, scope: &Scope, allowed: &View) -> Reply {
     let groups: Vec<Value> = groups.collect();
     let skills = write_skills(&mut text, scope, view.skills.ones().take(MAX_INDEX).collect());
     let left_out = shown.len() - groups.len() + view.skills.count_ones(..) - skills.len();
-    finish(request, text, left_out, &json!({ "tools": [], "groups": groups, "skills": skills }))
+    finish(request, text, left_out, json!({ "tools": [], "groups": groups, "skills": skills }))
 }
 
 fn write_skills(text: &mut String, scope: &Scope, skills: Vec<usize>) -> Vec<Value> {
@@ -133,9 +141,9 @@ fn write_skills(text: &mut String, scope: &Scope, skills: Vec<usize>) -> Vec<Val
     skills.into_iter().map(write).collect()
 }
 
-fn finish(request: &Request, mut text: String, left_out: usize, structured: &Value) -> Reply {
+fn finish(request: &Request, mut text: String, left_out: usize, mut structured: Value) -> Reply {
     if left_out > 0 {
-        let _ = write!(text, "{left_out} more not shown. Search with a query.");
+        write_note(&mut text, &mut structured, &format!("{left_out} more not shown. Search with a query."));
     }
     answer(request, text.trim_end(), structured.to_string().into())
 }

@@ -65,7 +65,7 @@ async fn until_meaning_works(gateway: &Gateway) {
 async fn an_endpoint_finds_a_tool_that_shares_no_word_with_the_query() {
     let (mock, endpoint) = (desk(), Endpoint::start().await);
     let plain = Gateway::start(&[&mock], "").await;
-    assert_eq!(best(&plain, BY_MEANING).await, "");
+    assert_has(search(plain.client(Modern), BY_MEANING).await["note"].as_str().unwrap(), "No tool matches");
     assert_has(&plain.admin("/metrics").await.raw, "\ntoolcrib_embeddings_pending 0\n");
 
     let config = endpoint.config(", api_key = '${KEY}', headers.X-Team = 'blue'");
