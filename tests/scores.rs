@@ -1,93 +1,193 @@
-//! Scores search and automatic groups on public data. `TOOLCRIB_DATA` names its folder:
+//! Scores search on public data. `TOOLCRIB_DATA` names its folder, and `TOOLCRIB_MODEL_DIR` the model's:
 //! `cargo test --test scores -- --ignored --nocapture`.
+//!
+//! Each set has a part to tune on and a part to test on. The floors are those of the second.
+
+mod data_support;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::LazyLock;
 
+use data_support::{Catalog, data, mean};
 use serde::Deserialize;
-use serde_json::Value;
-use toolcrib::view::cluster::{self, MAX_TOOLS};
-use toolcrib::view::facts::{ServerFacts, ToolFacts};
-use toolcrib::view::search::Index;
+use serde::de::DeserializeOwned;
+use toolcrib::embeddings::{Model, Vector};
+use toolcrib::view::search::{Found, Index, texts_to_embed};
+
+static MODEL: LazyLock<Model> = LazyLock::new(|| {
+    let folder =
+        std::env::var_os("TOOLCRIB_MODEL_DIR").expect("set TOOLCRIB_MODEL_DIR to the model's folder");
+    Model::load(Path::new(&folder)).unwrap()
+});
+static BY_WORDS: LazyLock<Finder> = LazyLock::new(|| Finder::by_words("catalog"));
+static WITH_MODEL: LazyLock<Finder> = LazyLock::new(|| Finder::with_model("catalog"));
 
 #[test]
 #[ignore = "needs the public data set"]
-fn search_finds_the_tools_that_tasks_need() {
-    let catalog = Catalog::read("search/catalog");
-    let tasks = std::fs::read_to_string(data("search/queries.jsonl")).unwrap();
-    let tasks: Vec<Task> = tasks.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    for (label, context) in [("without", Vec::new()), ("with", catalog.context())] {
-        let index = Index::build(&catalog.servers, &catalog.tools, &context);
-        let recall = mean(tasks.iter().map(|task| task.recall(&catalog, &index)));
-        println!("recall@5 over {} tasks, {label} group context: {recall:.3}", tasks.len());
-        assert!(recall >= 0.67);
+fn words_find_the_tools_that_tasks_need() {
+    let (test, all) = task_recall(&Finder::by_words("search/catalog"));
+    assert!(test >= 0.68 && all >= 0.68);
+}
+
+#[test]
+#[ignore = "needs the public data set and the model"]
+fn the_model_finds_more_of_the_tools_that_tasks_need() {
+    let (test, all) = task_recall(&Finder::with_model("search/catalog"));
+    assert!(test >= 0.69 && all >= 0.69);
+}
+
+#[test]
+#[ignore = "needs the public data set and the model"]
+fn the_model_serves_more_everyday_requests_than_words() {
+    let (words, model) = (recall(&BY_WORDS, "everyday"), recall(&WITH_MODEL, "everyday"));
+    assert!(words >= 0.62 && model >= words + 0.08);
+}
+
+#[test]
+#[ignore = "needs the public data set and the model"]
+fn a_typo_does_not_lose_the_tool() {
+    assert!(recall(&BY_WORDS, "typos") >= 0.9);
+    assert!(recall(&WITH_MODEL, "typos") >= 0.9);
+}
+
+#[test]
+#[ignore = "needs the public data set and the model"]
+fn a_match_is_mostly_called_weak_when_no_tool_fits() {
+    for (finder, servers, least_unserved, most_found) in [
+        (&*BY_WORDS, 71, 0.66, 0.22),
+        (&*WITH_MODEL, 71, 0.66, 0.22),
+        (&*BY_WORDS, 6, 0.88, 0.5),
+        (&*WITH_MODEL, 6, 0.88, 0.42),
+    ] {
+        let [_, (unserved, found)] = ["tuning", "test"].map(|part| {
+            let unserved =
+                requests(part, "unserved").into_iter().map(|r| f64::from(r.ask(finder, servers).0.weak));
+            let everyday = requests(part, "everyday").into_iter().map(|r| r.ask(finder, servers));
+            let found = everyday.filter(|(_, place)| place.is_some()).map(|(found, _)| f64::from(found.weak));
+            let (unserved, found) = (mean(unserved), mean(found));
+            println!(
+                "weak, {part}, {servers} servers, {finder}: {unserved:.3} of unserved, {found:.3} of found"
+            );
+            (unserved, found)
+        });
+        assert!(unserved >= least_unserved && found <= most_found);
     }
 }
 
 #[test]
-#[ignore = "needs the public data set"]
+#[ignore = "needs the public data set and the model"]
 fn every_tool_is_first_for_its_own_name() {
-    let catalog = Catalog::read("catalog");
-    let index = Index::build(&catalog.servers, &catalog.tools, &catalog.context());
-    for tool in &catalog.tools {
-        let first = |query| &catalog.tools[index.search(query, 1, |_| true)[0].tool];
-        assert_eq!(first(&tool.shown).shown, tool.shown);
-        assert_eq!(first(&tool.name).name, tool.name);
+    for finder in [&BY_WORDS, &WITH_MODEL] {
+        for tool in &finder.catalog.tools {
+            let first = |query| &finder.catalog.tools[finder.find(query, |_| true).tools[0]];
+            assert_eq!(first(&tool.shown).shown, tool.shown);
+            assert_eq!(first(&tool.name).name, tool.name);
+        }
     }
 }
 
-#[test]
-#[ignore = "needs the public data set"]
-fn groups_agree_with_the_maintainers() {
-    let catalog = Catalog::read("catalog");
-    let scores = files("groups").into_iter().map(|(name, reference)| {
-        let (server, tools) = catalog.by_server().find(|(server, _)| server.name == name).unwrap();
-        let reference: BTreeMap<String, BTreeSet<String>> = serde_json::from_value(reference).unwrap();
-        let score = b_cubed(&partition(server, &tools), &reference);
-        println!("B-cubed F of {name}: {score:.3}");
-        score
+/// Recall@5 on the test part of a set of requests.
+fn recall(finder: &Finder, set: &str) -> f64 {
+    let [_, test] = ["tuning", "test"].map(|part| {
+        let places: Vec<_> = requests(part, set).iter().map(|r| r.ask(finder, usize::MAX).1).collect();
+        let first = mean(places.iter().map(|place| f64::from(*place == Some(0))));
+        let recall = mean(places.iter().map(|place| f64::from(place.is_some())));
+        println!("{set}, {part} ({}), {finder}: hit@1 {first:.3}, recall@5 {recall:.3}", places.len());
+        recall
     });
-    let score = mean(scores);
-    println!("mean B-cubed F: {score:.3}");
-    assert!(score >= 0.78);
+    test
 }
 
-/// Takes each tool out in turn, and counts the groups that change when it comes back, besides its own.
-#[test]
-#[ignore = "needs the public data set"]
-fn a_new_tool_disturbs_few_groups() {
-    let catalog = Catalog::read("catalog");
-    let mut disturbed = Vec::new();
-    for (server, tools) in catalog.by_server().filter(|(_, tools)| tools.len() > MAX_TOOLS + 1) {
-        let after = partition(server, &tools);
-        for new in 0..tools.len() {
-            let mut old = tools.clone();
-            let name = &old.remove(new).name;
-            let before = partition(server, &old);
-            disturbed.push(after.iter().filter(|g| !g.contains(name) && !before.contains(g)).count());
-        }
-    }
-    let average = mean(disturbed.iter().map(|&count| count as f64));
-    let none = mean(disturbed.iter().map(|&count| f64::from(count == 0)));
-    let most = disturbed.iter().max().unwrap();
-    println!("{} additions changed {average:.2} other groups on average, {most} at most", disturbed.len());
-    println!("{:.0}% changed no other group", 100.0 * none);
-    assert!(average <= 1.0);
+/// Recall@5 on every second task, which is the test part, and on them all.
+fn task_recall(finder: &Finder) -> (f64, f64) {
+    let recalls: Vec<_> =
+        lines(&data("search/queries.jsonl")).iter().map(|task: &Task| task.recall(finder)).collect();
+    let [tuning, test] = [0, 1].map(|first| mean(recalls.iter().copied().skip(first).step_by(2)));
+    let all = mean(recalls);
+    println!("LiveMCPBench, {finder}: recall@5 {tuning:.3} tuning, {test:.3} test, {all:.3} all");
+    (test, all)
 }
 
-#[test]
-#[ignore = "needs the public data set"]
-fn real_groups_have_names_of_their_own() {
-    let catalog = Catalog::read("catalog");
-    for (server, tools) in catalog.by_server() {
-        println!("{}: {}", server.name, cluster::describe(server, &tools));
-        if tools.len() > MAX_TOOLS {
-            for group in cluster::split(server, &tools) {
-                println!("  {} ({}): {}", group.name, group.tools.len(), group.description);
-                assert!(group.name.contains(|c: char| c.is_ascii_lowercase()));
-            }
+/// Searches as `find_tools` does.
+struct Finder {
+    catalog: Catalog,
+    index: Index,
+    vectors: Option<Vec<Vector>>,
+}
+
+impl Finder {
+    fn by_words(folder: &str) -> Self {
+        let catalog = Catalog::read(folder);
+        Self {
+            index: Index::build(&catalog.servers, &catalog.tools, &catalog.context()),
+            catalog,
+            vectors: None,
         }
     }
+
+    fn with_model(folder: &str) -> Self {
+        let finder = Self::by_words(folder);
+        let Catalog { servers, tools } = &finder.catalog;
+        let vectors = tools.iter().map(|tool| embed(texts_to_embed(&servers[tool.server], tool))).collect();
+        Self { vectors: Some(vectors), ..finder }
+    }
+
+    /// The best five tools of the allowed servers.
+    fn find(&self, query: &str, allowed: impl Fn(usize) -> bool) -> Found {
+        let search = self.index.read(query, |tool| allowed(self.catalog.tools[tool].server));
+        let cosines = self.vectors.iter().flat_map(|vectors| {
+            let query = embed(vec![(search.text().to_owned(), 1.0)]);
+            vectors.iter().map(move |tool| query.cosine(tool))
+        });
+        search.rank(5, &cosines.collect::<Vec<_>>())
+    }
+}
+
+impl std::fmt::Display for Finder {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(if self.vectors.is_some() { "with the model" } else { "by words" })
+    }
+}
+
+fn embed(texts: Vec<(String, f32)>) -> Vector {
+    Vector::blend(texts.iter().map(|(text, weight)| (MODEL.embed(text).unwrap(), *weight))).unwrap()
+}
+
+/// See `tests/data/requests/README.md`.
+#[derive(Deserialize)]
+struct Request {
+    request: String,
+    #[serde(default)]
+    tools: Vec<String>,
+    #[serde(default)]
+    without: Vec<String>,
+}
+
+impl Request {
+    /// The answer, and the place in it of the first tool that serves. The catalog is cut down to so many
+    /// servers, picked at random but for one that serves.
+    fn ask(&self, finder: &Finder, most_servers: usize) -> (Found, Option<usize>) {
+        let Catalog { servers, tools } = &finder.catalog;
+        assert!(self.tools.iter().all(|name| tools.iter().any(|tool| tool.shown == *name)));
+        let serving = tools.iter().find(|tool| self.tools.contains(&tool.shown)).map(|tool| tool.server);
+        let mut kept: Vec<_> =
+            (0..servers.len()).filter(|s| !self.without.contains(&servers[*s].name)).collect();
+        fastrand::Rng::with_seed(self.request.bytes().map(u64::from).sum()).shuffle(&mut kept);
+        kept.sort_by_key(|server| Some(*server) != serving);
+        kept.truncate(most_servers);
+        let found = finder.find(&self.request, |server| kept.contains(&server));
+        let place = found.tools.iter().position(|tool| self.tools.contains(&tools[*tool].shown));
+        (found, place)
+    }
+}
+
+fn requests(part: &str, set: &str) -> Vec<Request> {
+    lines(&Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/data/requests/{part}/{set}.jsonl")))
+}
+
+fn lines<T: DeserializeOwned>(path: &Path) -> Vec<T> {
+    std::fs::read_to_string(path).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 #[derive(Deserialize)]
@@ -100,97 +200,16 @@ struct Task {
 
 impl Task {
     /// The share of its tools among the first five, when the rankings of its steps take turns.
-    fn recall(&self, catalog: &Catalog, index: &Index) -> f64 {
-        let rankings: Vec<_> = self.steps.iter().map(|step| index.search(step, 5, |_| true)).collect();
+    fn recall(&self, finder: &Finder) -> f64 {
+        let catalog = &finder.catalog;
+        let rankings: Vec<_> = self.steps.iter().map(|step| finder.find(step, |_| true).tools).collect();
         let mut seen = BTreeSet::new();
-        let merged = (0..5).flat_map(|rank| rankings.iter().filter_map(move |hits| hits.get(rank)));
+        let merged = (0..5).flat_map(|rank| rankings.iter().filter_map(move |tools| tools.get(rank)));
         let found: Vec<_> =
-            merged.filter(|hit| seen.insert(hit.tool)).take(5).map(|hit| &catalog.tools[hit.tool]).collect();
+            merged.filter(|tool| seen.insert(**tool)).take(5).map(|tool| &catalog.tools[*tool]).collect();
         mean(self.tools.iter().map(|(server, name)| {
             let counts = |s| s == server || self.same_name_on.get(name).is_some_and(|on| on.contains(s));
             f64::from(found.iter().any(|t| t.name == *name && counts(&catalog.servers[t.server].name)))
         }))
     }
-}
-
-/// Recall is capped at the largest size of a group. A tool in two reference groups takes the first.
-fn b_cubed(groups: &[BTreeSet<String>], reference: &BTreeMap<String, BTreeSet<String>>) -> f64 {
-    let (mut precision, mut recall) = (Vec::new(), Vec::new());
-    for group in groups {
-        for tool in group {
-            let wanted = reference.values().find(|tools| tools.contains(tool)).unwrap();
-            let shared = group.intersection(wanted).count() as f64;
-            precision.push(shared / group.len() as f64);
-            recall.push(shared / wanted.len().min(MAX_TOOLS) as f64);
-        }
-    }
-    let (precision, recall) = (mean(precision), mean(recall));
-    2.0 * precision * recall / (precision + recall)
-}
-
-fn partition(server: &ServerFacts, tools: &[&ToolFacts]) -> Vec<BTreeSet<String>> {
-    let groups = cluster::split(server, tools);
-    groups.iter().map(|group| group.tools.iter().map(|&i| tools[i].name.clone()).collect()).collect()
-}
-
-fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
-    let values: Vec<_> = values.into_iter().collect();
-    assert!(!values.is_empty());
-    values.iter().sum::<f64>() / values.len() as f64
-}
-
-#[derive(Default)]
-struct Catalog {
-    servers: Vec<ServerFacts>,
-    /// In order of server.
-    tools: Vec<ToolFacts>,
-}
-
-impl Catalog {
-    fn read(folder: &str) -> Self {
-        let mut catalog = Self::default();
-        for (server, (name, list)) in files(folder).into_iter().enumerate() {
-            for tool in list["tools"].as_array().unwrap() {
-                let shown = format!("{name}__{}", tool["name"].as_str().unwrap());
-                catalog.tools.push(ToolFacts::new(server, &shown, tool));
-            }
-            catalog.servers.push(ServerFacts { name, aliases: Vec::new() });
-        }
-        catalog
-    }
-
-    fn by_server(&self) -> impl Iterator<Item = (&ServerFacts, Vec<&ToolFacts>)> {
-        let lists = self.tools.chunk_by(|a, b| a.server == b.server);
-        lists.map(|tools| (&self.servers[tools[0].server], tools.iter().collect()))
-    }
-
-    /// The names and descriptions of each tool's automatic groups.
-    fn context(&self) -> Vec<String> {
-        let of_server = |(server, tools): (&ServerFacts, Vec<&ToolFacts>)| {
-            let mut context =
-                vec![format!("{} {}", server.name, cluster::describe(server, &tools)); tools.len()];
-            if tools.len() > MAX_TOOLS {
-                for group in cluster::split(server, &tools) {
-                    for &tool in &group.tools {
-                        context[tool] += &format!(" {}-{} {}", server.name, group.name, group.description);
-                    }
-                }
-            }
-            context
-        };
-        self.by_server().flat_map(of_server).collect()
-    }
-}
-
-/// The JSON files of a folder, by name.
-fn files(folder: &str) -> BTreeMap<String, Value> {
-    let read = |path: &Path| {
-        let name = path.file_stem().unwrap().to_string_lossy().into_owned();
-        (name, serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap())
-    };
-    std::fs::read_dir(data(folder)).unwrap().map(|entry| read(&entry.unwrap().path())).collect()
-}
-
-fn data(path: &str) -> PathBuf {
-    Path::new(&std::env::var_os("TOOLCRIB_DATA").expect("set TOOLCRIB_DATA to the data folder")).join(path)
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::Reply;
 use super::built_in::{answer, check_strays, optional};
 use super::request::{Request, Scope};
+use crate::view::search::Found;
 use crate::view::{Declaration, Group, View};
 use crate::wire::RpcError;
 use crate::wire::json::Val;
@@ -21,7 +22,7 @@ const SKILLS_FOUND: usize = 3;
 /// The share of a query that a skill must match to be offered beside the tools.
 const SKILL_COVERAGE: f32 = 0.6;
 
-pub(super) fn find(request: &Request, scope: &Scope, arguments: Val<'_>) -> Result<Reply, RpcError> {
+pub(super) async fn find(request: &Request, scope: &Scope, arguments: Val<'_>) -> Result<Reply, RpcError> {
     check_strays(arguments, &["query", "group"], "limit")?;
     let (directory, view) = (scope.directory(), &scope.view);
     let allowed = directory.view(&view.grant, &Declaration::default())?;
@@ -29,13 +30,17 @@ pub(super) fn find(request: &Request, scope: &Scope, arguments: Val<'_>) -> Resu
     let limit = limit(arguments.get("limit"))?;
     let within = |tool: usize| view.reach.contains(tool) && group.is_none_or(|group| group.holds(tool));
 
-    let mut text = String::new();
+    let (mut text, mut structured) = (String::new(), json!({}));
     let (tools, skills, left_out) = match (optional(arguments, "query")?, group) {
         (Some(query), _) => {
-            let tools = search(scope, &query, limit.unwrap_or(USUAL_LIMIT), within);
+            let search = directory.index.read(&query, within).or_named(view.renamed(query.trim()));
+            let cosines = request.gateway.cosines(&scope.snapshot, within, search.text()).await;
+            let found = search.rank(limit.unwrap_or(USUAL_LIMIT), &cosines.unwrap_or_default());
+            write_notice(&mut text, &mut structured, &found);
             let listed = |skill| group.is_none() && view.skills.contains(skill);
             let hits = directory.skill_index.search(&query, SKILLS_FOUND, listed);
-            (tools, hits.iter().filter(|hit| hit.coverage >= SKILL_COVERAGE).map(|hit| hit.tool).collect(), 0)
+            let skills = hits.iter().filter(|hit| hit.coverage >= SKILL_COVERAGE).map(|hit| hit.tool);
+            (found.tools, skills.collect(), 0)
         }
         (None, Some(group)) => {
             let mut members = group.tools.iter().copied().filter(|tool| within(*tool));
@@ -53,12 +58,12 @@ pub(super) fn find(request: &Request, scope: &Scope, arguments: Val<'_>) -> Resu
     });
     let tools: Vec<Value> = tools.collect();
     if tools.is_empty() {
-        text.push_str(
-            "No tool matches. Try other words, or call find_tools with no arguments for the index.\n",
-        );
+        let advice = "No tool matches. Try other words, or call find_tools with no arguments for the index.";
+        write_note(&mut text, &mut structured, advice);
     }
-    let skills = write_skills(&mut text, scope, skills);
-    Ok(finish(request, text, left_out, &json!({ "tools": tools, "skills": skills })))
+    structured["tools"] = tools.into();
+    structured["skills"] = write_skills(&mut text, scope, skills).into();
+    Ok(finish(request, text, left_out, structured))
 }
 
 fn limit(given: Val<'_>) -> Result<Option<usize>, RpcError> {
@@ -69,14 +74,25 @@ fn limit(given: Val<'_>) -> Result<Option<usize>, RpcError> {
     }
 }
 
-fn search(scope: &Scope, query: &str, limit: usize, within: impl Fn(usize) -> bool) -> Vec<usize> {
-    let (directory, view) = (scope.directory(), &scope.view);
-    let in_written = |tool: usize| directory.groups.iter().any(|group| group.written && group.holds(tool));
-    let renamed = view.renamed(query.trim()).filter(|tool| within(*tool));
-    let hits = directory.index.search(query, limit, |tool| within(tool) && Some(tool) != renamed);
-    // An automatic group's words are those of other tools, which may be hidden. They raise a match and never make one.
-    let hits = hits.iter().filter(|hit| hit.own || in_written(hit.tool)).map(|hit| hit.tool);
-    renamed.into_iter().chain(hits).take(limit).collect()
+/// Writes what the caller should know before it reads the tools, as text and as fields.
+fn write_notice(text: &mut String, structured: &mut Value, found: &Found) {
+    found.notice().lines().for_each(|line| write_note(text, structured, line));
+    structured["weak"] = found.weak.into();
+    if !found.unknown.is_empty() {
+        structured["unknownWords"] = json!(found.unknown);
+    }
+    if let Some(corrected) = &found.corrected {
+        structured["correctedQuery"] = json!(corrected);
+    }
+}
+
+/// Adds a sentence to the text and to `note`, since some clients show their model only `structuredContent`.
+fn write_note(text: &mut String, structured: &mut Value, sentence: &str) {
+    let _ = writeln!(text, "{sentence}");
+    structured["note"] = match structured["note"].as_str() {
+        Some(earlier) => format!("{earlier} {sentence}").into(),
+        None => sentence.into(),
+    };
 }
 
 fn index(request: &Request, scope: &Scope, allowed: &View) -> Reply {
@@ -109,7 +125,7 @@ fn index(request: &Request, scope: &Scope, allowed: &View) -> Reply {
     let groups: Vec<Value> = groups.collect();
     let skills = write_skills(&mut text, scope, view.skills.ones().take(MAX_INDEX).collect());
     let left_out = shown.len() - groups.len() + view.skills.count_ones(..) - skills.len();
-    finish(request, text, left_out, &json!({ "tools": [], "groups": groups, "skills": skills }))
+    finish(request, text, left_out, json!({ "tools": [], "groups": groups, "skills": skills }))
 }
 
 fn write_skills(text: &mut String, scope: &Scope, skills: Vec<usize>) -> Vec<Value> {
@@ -125,9 +141,9 @@ fn write_skills(text: &mut String, scope: &Scope, skills: Vec<usize>) -> Vec<Val
     skills.into_iter().map(write).collect()
 }
 
-fn finish(request: &Request, mut text: String, left_out: usize, structured: &Value) -> Reply {
+fn finish(request: &Request, mut text: String, left_out: usize, mut structured: Value) -> Reply {
     if left_out > 0 {
-        let _ = write!(text, "{left_out} more not shown. Search with a query.");
+        write_note(&mut text, &mut structured, &format!("{left_out} more not shown. Search with a query."));
     }
     answer(request, text.trim_end(), structured.to_string().into())
 }
