@@ -2,14 +2,16 @@
 //!
 //! `cargo test --test skills_data -- --ignored --nocapture` prints the figures and every view.
 
+mod data_support;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::PathBuf;
 
-use serde_json::Value;
-use toolcrib::view::facts::{ServerFacts, ToolFacts};
-use toolcrib::view::search::Index;
-use toolcrib::view::skills::{self, Context, Library, Resolution, Resolver};
+use data_support::{Catalog, data, files, mean};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use toolcrib::view::skills::{self, Context, Library, Resolution, Resolver, Skill};
 
 /// Model-labelled: the servers that a skill is right to get besides its `catalog_server` in `skills.json`.
 const ALSO_RIGHT: &[(&str, &str)] = &[
@@ -22,6 +24,77 @@ const ALSO_RIGHT: &[(&str, &str)] = &[
     ("serena", "context7"),
     ("triage-issue", "atlassian"),
 ];
+
+/// The skills of every third repository, in order of name, are held out. Nothing may be tuned on them.
+#[test]
+#[ignore = "needs the public data set"]
+fn labelled_skills_get_the_tools_that_they_need() {
+    let (gateway, library) = (Gateway::new(), skills::load(&[data("labelled-skills/skills")]));
+    let labels: Vec<Label> = json("labelled-skills/labels.json");
+    let repositories: BTreeSet<_> = labels.iter().map(|label| &label.repo).collect();
+    let held_out: BTreeSet<_> = repositories.into_iter().step_by(3).collect();
+    for (title, is_held_out) in [("tuned on", false), ("held out", true)] {
+        let part = labels.iter().filter(|label| held_out.contains(&label.repo) == is_held_out);
+        let skill = |label: &Label| &**library.skills.iter().find(|skill| skill.name == label.name).unwrap();
+        let score = gateway.score(title, part.map(|label| (label, skill(label))));
+        assert!(score.complete >= 0.85 && score.median <= 16 && score.wrong <= 0.06 && score.empty >= 0.6);
+    }
+}
+
+/// These are held out too.
+#[test]
+#[ignore = "needs the public data set"]
+fn short_skills_in_plain_prose_get_the_tools_that_they_need() {
+    let labels =
+        include_str!("data/prose-skills.jsonl").lines().map(|line| serde_json::from_str(line).unwrap());
+    let parse = |label: Label| (Skill::parse(&label.name, &label.markdown).unwrap(), label);
+    let skills: Vec<(Skill, Label)> = labels.map(parse).collect();
+    let score = Gateway::new().score("plain prose", skills.iter().map(|(skill, label)| (label, skill)));
+    assert!(score.complete >= 0.5 && score.median <= 16 && score.wrong <= 0.15 && score.empty >= 0.6);
+}
+
+#[test]
+#[ignore = "needs the public data set"]
+fn one_line_is_enough_to_find_a_server_and_its_tools() {
+    let gateway = Gateway::new();
+    let shop =
+        "Check a shop page with the Playwright MCP. Go to the URL, click the product, take a screenshot";
+    for (description, body, server, needs) in [
+        (
+            "Comment on Jira tickets and transition them to Done",
+            "Check the link with `jira_get_all_projects`",
+            "atlassian",
+            "jira_get_all_projects jira_add_comment jira_transition_issue",
+        ),
+        (shop, "", "playwright", "browser_navigate browser_click browser_take_screenshot"),
+        (
+            "Show who is due to renew this month",
+            "Search HubSpot for deals that close within 30 days",
+            "hubspot",
+            "hubspot-search-objects",
+        ),
+        ("Help", "Call mcp_msdocs:microsoft_docs_fetch", "microsoft-learn", "microsoft_docs_fetch"),
+        ("Help", "Call `mcp__MCP_DOCKER__jira_create_issue`", "atlassian", "jira_create_issue"),
+        ("Build the app with XcodeBuildMCP", "", "xcodebuildmcp", "build_sim"),
+        ("Find my notes", "Needs `mcp-obsidian`", "obsidian", "obsidian_simple_search"),
+        ("Model a chair in Blender via MCP", "", "blender", "execute_blender_code"),
+        ("Help", "Call mcp__context7__get-library-docs", "context7", "query-docs"),
+        ("Shrink a PNG to fit as a Slack emoji", "", "none", ""),
+    ] {
+        let list = gateway.list(
+            &Skill::inline(&json!({ "name": "job", "description": description, "body": body })).unwrap(),
+        );
+        let is_fit = |tool: &&str| {
+            tool.starts_with(&format!("{server}__"))
+                && !["delete", "unsafe"].iter().any(|word| tool.contains(word))
+        };
+        let is_complete = needs.split_whitespace().all(|tool| list.contains(&*format!("{server}__{tool}")));
+        assert!(
+            is_complete && list.iter().all(is_fit) && list.len() <= 16,
+            "{description}. {body}: {list:#?}"
+        );
+    }
+}
 
 #[test]
 #[ignore = "needs the public data set"]
@@ -51,10 +124,11 @@ fn every_skill_loads_and_is_served_as_an_sdk_expects() {
 #[test]
 #[ignore = "needs the public data set"]
 fn views_hold_the_tools_that_skills_name() {
-    let (catalog, labels) = (Catalog::read(), labels());
+    let (gateway, labels) = (Gateway::new(), labels());
+    let catalog = &gateway.catalog;
     let (mut named, mut found) = (0, 0);
-    for (name, view) in catalog.views() {
-        let text = fs::read_to_string(data().join("skills").join(&name).join("SKILL.md")).unwrap();
+    for (name, view) in views(&gateway) {
+        let text = fs::read_to_string(data("skills").join(&name).join("SKILL.md")).unwrap();
         let tokens: BTreeSet<_> = text.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)).collect();
         let qualified: BTreeSet<_> = tokens.iter().map(|token| token.to_lowercase()).collect();
         let tails: BTreeSet<_> = tokens.iter().filter_map(|token| Some(token.rsplit_once("__")?.1)).collect();
@@ -79,9 +153,10 @@ fn views_hold_the_tools_that_skills_name() {
 #[test]
 #[ignore = "needs the public data set"]
 fn no_view_holds_a_tool_of_the_wrong_server() {
-    let (catalog, labels) = (Catalog::read(), labels());
+    let (gateway, labels) = (Gateway::new(), labels());
+    let catalog = &gateway.catalog;
     let mut wrong = Vec::new();
-    for (name, view) in catalog.views() {
+    for (name, view) in views(&gateway) {
         println!("{name}");
         for (tool, reason) in &view.tools {
             let tool = &catalog.tools[*tool];
@@ -99,10 +174,17 @@ fn no_view_holds_a_tool_of_the_wrong_server() {
 #[test]
 #[ignore = "needs the public data set"]
 fn the_median_list_is_98_percent_smaller() {
-    let catalog = Catalog::read();
-    let full: usize = catalog.sizes.iter().sum();
-    let size = |view: &Resolution| view.tools.iter().map(|(tool, _)| catalog.sizes[*tool]).sum::<usize>();
-    let mut sizes: Vec<_> = catalog.views().values().map(size).collect();
+    let mut bytes = BTreeMap::new();
+    for (server, mut list) in files("catalog") {
+        for tool in list["tools"].as_array_mut().unwrap() {
+            tool.as_object_mut().unwrap().remove("icons");
+            let shown = format!("{server}__{}", tool["name"].as_str().unwrap());
+            bytes.insert(shown, tool.to_string().len() + server.len() + "__,".len());
+        }
+    }
+    let (gateway, full) = (Gateway::new(), bytes.values().sum::<usize>());
+    let size = |skill: &Skill| gateway.list(skill).into_iter().map(|tool| bytes[tool]).sum::<usize>();
+    let mut sizes: Vec<_> = library().skills.iter().map(|skill| size(skill)).collect();
     sizes.sort_unstable();
     // Skills for absent servers have empty lists, which would flatter the figure on their own.
     let filled = &sizes[sizes.partition_point(|&size| size == 0)..];
@@ -114,58 +196,100 @@ fn the_median_list_is_98_percent_smaller() {
     }
 }
 
-#[derive(Default)]
-struct Catalog {
-    servers: Vec<ServerFacts>,
-    tools: Vec<ToolFacts>,
-    /// The bytes of each definition, less its icons.
-    sizes: Vec<usize>,
+/// One upstream for each file, named after it and with no aliases.
+struct Gateway {
+    catalog: Catalog,
+    resolver: Resolver,
 }
 
-impl Catalog {
-    /// One upstream for each file, named after it, with no aliases.
-    fn read() -> Self {
-        let files = fs::read_dir(data().join("catalog")).unwrap().map(|entry| entry.unwrap().path());
-        let mut catalog = Self::default();
-        for (server, file) in files.collect::<BTreeSet<_>>().into_iter().enumerate() {
-            let name = file.file_stem().unwrap().to_str().unwrap().to_owned();
-            for tool in json(file)["tools"].as_array_mut().unwrap() {
-                tool.as_object_mut().unwrap().remove("icons");
-                let shown = format!("{name}__{}", tool["name"].as_str().unwrap());
-                catalog.tools.push(ToolFacts::new(server, &shown, tool));
-                catalog.sizes.push(tool.to_string().len() + name.len() + "__,".len());
-            }
-            catalog.servers.push(ServerFacts { name, aliases: Vec::new() });
-        }
-        catalog
+impl Gateway {
+    fn new() -> Self {
+        let mut catalog = Catalog::read("catalog");
+        // The gateway keeps each upstream's tools in order of name.
+        catalog.tools.sort_by(|a, b| (a.server, &a.name).cmp(&(b.server, &b.name)));
+        Self { resolver: Resolver::new(&catalog.servers, &catalog.tools), catalog }
     }
 
-    fn views(&self) -> BTreeMap<String, Resolution> {
-        let Self { servers, tools, .. } = self;
-        let index = Index::build(servers, tools, &vec![String::new(); tools.len()]);
-        let context = Context { servers, tools, index: &index, group: &|_| None };
-        let resolver = Resolver::new(servers, tools);
-        library()
-            .skills
-            .iter()
-            .map(|skill| (skill.name.clone(), resolver.resolve(skill, None, &context)))
-            .collect()
+    fn resolve(&self, skill: &Skill) -> Resolution {
+        let Catalog { servers, tools } = &self.catalog;
+        self.resolver.resolve(skill, None, &Context { servers, tools, group: &|_| None })
     }
+
+    /// The shown names of a skill's tools.
+    fn list(&self, skill: &Skill) -> BTreeSet<&str> {
+        self.resolve(skill).tools.iter().map(|(tool, _)| &*self.catalog.tools[*tool].shown).collect()
+    }
+
+    fn score<'a>(&self, title: &str, skills: impl Iterator<Item = (&'a Label, &'a Skill)>) -> Score {
+        let (mut complete, mut sizes, mut wrong, mut empty) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for (label, skill) in skills {
+            let list = self.list(skill);
+            let has = |(server, tool): &Tool| list.contains(&*format!("{server}__{tool}"));
+            let is_met = |need: &Tool| {
+                has(need)
+                    || label
+                        .equivalents
+                        .get(&format!("{}/{}", need.0, need.1))
+                        .is_some_and(|any| any.iter().any(has))
+            };
+            wrong.push(
+                list.iter().any(|tool| !label.allowed_servers.contains(tool.split_once("__").unwrap().0)),
+            );
+            if label.needs.is_empty() {
+                empty.push(list.is_empty());
+            } else {
+                complete.push(label.needs.iter().all(is_met));
+                sizes.push(list.len());
+            }
+        }
+        sizes.sort_unstable();
+        let median = sizes[sizes.len() / 2];
+        println!("{title}: the median list has {median} tools, and the longest {}", sizes[sizes.len() - 1]);
+        let share = |what: &str, of: Vec<bool>| {
+            println!("  {what}: {} of {}", of.iter().filter(|is| **is).count(), of.len());
+            mean(of.into_iter().map(f64::from))
+        };
+        let (complete, wrong) = (share("complete", complete), share("with a tool of a wrong server", wrong));
+        Score { complete, median, wrong, empty: share("need nothing and get nothing", empty) }
+    }
+}
+
+struct Score {
+    complete: f64,
+    median: usize,
+    wrong: f64,
+    empty: f64,
+}
+
+/// A server and a tool's name on it.
+type Tool = (String, String);
+
+#[derive(Deserialize)]
+struct Label {
+    name: String,
+    #[serde(default)]
+    repo: String,
+    #[serde(default)]
+    markdown: String,
+    needs: Vec<Tool>,
+    equivalents: BTreeMap<String, Vec<Tool>>,
+    allowed_servers: BTreeSet<String>,
 }
 
 fn library() -> Library {
-    skills::load(&[data().join("skills")])
+    skills::load(&[data("skills")])
+}
+
+fn views(gateway: &Gateway) -> BTreeMap<String, Resolution> {
+    library().skills.iter().map(|skill| (skill.name.clone(), gateway.resolve(skill))).collect()
 }
 
 fn labels() -> BTreeMap<String, Value> {
-    let labels: Vec<Value> = serde_json::from_value(json(data().join("skills.json"))).unwrap();
+    let labels: Vec<Value> = json("skills.json");
     labels.into_iter().map(|label| (label["dir"].as_str().unwrap().to_owned(), label)).collect()
 }
 
-fn json(path: PathBuf) -> Value {
-    serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
-}
-
-fn data() -> PathBuf {
-    std::env::var_os("TOOLCRIB_DATA").expect("set TOOLCRIB_DATA to the folder of the public data set").into()
+fn json<T: DeserializeOwned>(path: &str) -> T {
+    serde_json::from_slice(&fs::read(data(path)).unwrap()).unwrap()
 }

@@ -224,3 +224,26 @@ async fn a_skills_list_of_servers_is_read_and_never_served() {
         client.call("load_skill", json!({"name": "guide", "file": file})).await.failure();
     }
 }
+
+#[tokio::test]
+async fn a_skill_in_prose_gets_the_tools_that_it_describes_from_disk_or_inline() {
+    let desk = Mock::offering("desk", ModernJson, &["get_ticket", "add_comment", "delete_ticket"]);
+    let mail = Mock::offering("mail", ModernJson, &["send_letter"]);
+    let steps = "With the Desk MCP, read the ticket and comment on it. Never delete a ticket.";
+    let setup = Setup::new(&[&desk, &mail], "skills.dirs = ['skills']")
+        .file("skills/answer/SKILL.md", "---\ndescription: Answers\n---\nFollow steps.md.\n")
+        .file("skills/answer/steps.md", steps);
+    let gateway = setup.serve().await;
+    for era in Era::BOTH {
+        let inline = json!([{"name": "own", "description": "Answers", "body": steps}]);
+        for client in
+            [gateway.client(era).at("?skills=answer"), gateway.client(era).meta("toolcrib/skills", inline)]
+        {
+            assert_eq!(client.connect().await.tools().await, ["desk__add_comment", "desk__get_ticket"]);
+        }
+    }
+    let too_long = json!([{"name": "own", "body": "word ".repeat(14_000)}]);
+    let refused =
+        gateway.client(Modern).meta("toolcrib/skills", too_long).request("tools/list", json!({})).await;
+    assert_has(refused.string_at("/error/message"), "`body` of an inline skill is limited to 65536 bytes");
+}

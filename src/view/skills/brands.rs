@@ -7,15 +7,10 @@ use foldhash::HashMap;
 use super::lookup::alias_words;
 use super::reading::proper_nouns;
 use super::spelling::words;
-use super::vocabulary::{Term, hash, word};
+use super::vocabulary::{Term, hash, is_everyday, word};
 use crate::view::facts::{ServerFacts, ToolFacts};
 use crate::view::text::first_sentence;
 
-/// Servers go by these, but a skill that uses one seldom means a server.
-const EVERYDAY: &str = "api app basic browser chat cloud code community containers context data database \
-    desktop dev docs documentation everything file files filesystem git hub learn legacy local map maps markdown memory \
-    new note notes official old page project remote resources session task tasks test text thinking time tool \
-    tools web work";
 const OTHER_NAMES: [(&str, &str); 3] =
     [("kubernetes", "k8s"), ("postgres", "postgresql"), ("mongodb", "mongo")];
 
@@ -64,8 +59,4 @@ fn from_tools<'a>(tools: impl ExactSizeIterator<Item = &'a ToolFacts>) -> Vec<St
     }
     let frequent = counts.into_iter().filter(|(_, count)| *count >= needed).map(|(name, _)| name);
     frequent.filter(|name| word(name).is_some_and(|word| !word.is_verb())).collect()
-}
-
-fn is_everyday(name: &str) -> bool {
-    EVERYDAY.split(' ').any(|other| other == name) || word(name).is_none_or(|word| word.is_verb())
 }

@@ -58,6 +58,7 @@ impl<'a> Evidence<'a> {
         };
         let is_stray = |claim: &&Claim| {
             claim.tools.is_empty()
+                && claim.alias.is_none()
                 && !claim.source.is_file()
                 && claim.tool.contains('_')
                 && claim.looks_like_a_tool()
@@ -132,12 +133,23 @@ impl<'a> Evidence<'a> {
             (-1.4, vague * count(means.commands)),
             (-2.0, vague * count(means.api_calls)),
             (-2.0, vague * brevity * flag(means.is_about_other_means)),
+            (-4.0, vague * brevity * (1.0 - fit) * (mentioned - product(|usage| flag(usage.in_earnest)))),
             // It is for some other server.
             (-1.8, flag(self.names_an_absent_server)),
             (-0.5, vague * flag(self.is_foreign(server))),
             (-2.2, vague * flag(self.is_any_chosen) * (1.0 - mentioned * brevity)),
         ];
-        weigh(&clues)
+        // Every tracker has a `list_issues`, so such names prove nothing where the skill is plainly for another one.
+        let is_elsewhere = self.names_an_absent_server || self.is_set_elsewhere(server);
+        if is_elsewhere
+            && mentioned + as_server + as_everyday_server == 0.0
+            && self.has_only_common_names(server)
+        {
+            return f32::NEG_INFINITY;
+        }
+        // An upstream's own name next to "MCP" is enough, unless the skill runs it as a command.
+        let is_named = (as_server == 1.0 || as_everyday_server == 1.0) && product(as_command) == 0.0;
+        weigh(&clues).max(if is_named { f32::EPSILON } else { f32::NEG_INFINITY })
     }
 
     /// The worth of the names that a server has and no chosen one has. A name that can only be its own is worth 1.
@@ -257,6 +269,21 @@ impl<'a> Evidence<'a> {
         let nouns = names.filter_map(|brand| vocabulary::word(&brand.name)).filter(|word| !word.is_verb());
         let most = nouns.map(|word| sentences.with(word.stem).count()).max().unwrap_or_default();
         (10.0 * most as f32 / (sentences.len() + 5) as f32).min(1.0)
+    }
+
+    /// Whether the skill's job is done in a product that no upstream knows, as in "List issues in Linear".
+    fn is_set_elsewhere(&self, server: usize) -> bool {
+        let products = &self.skill.reading.products;
+        let is_a_place = |word: &&String| products.usage(hash(word)).as_place;
+        let is_unknown = |word: &String| {
+            self.resolver.with_brand(hash(word)).is_empty() && !self.resolver.topics.is_known(word)
+        };
+        products.subjects().iter().filter(is_a_place).any(is_unknown) && self.is_foreign(server)
+    }
+
+    fn has_only_common_names(&self, server: usize) -> bool {
+        let worths = self.open_claims(server).map(|claim| self.worth(claim, server));
+        worths.reduce(f32::max).is_some_and(|most| most < TELLING)
     }
 
     /// Whether the skill is about products that a server's tools never speak of.

@@ -190,7 +190,7 @@ impl<'a> Selection<'a> {
                 let room = match odds {
                     _ if names_none && number < FEWEST_OF_A_SERVER => usize::MAX,
                     _ if named.is_listed && odds < CALLED_FOR => 0,
-                    LIKELY.. => LONGEST,
+                    LIKELY.. if *basis != Basis::Topic => LONGEST,
                     POSSIBLE.. if names_none => SMALL_SERVER,
                     POSSIBLE.. => USUAL,
                     _ => 0,

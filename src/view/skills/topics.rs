@@ -64,6 +64,11 @@ impl Topics {
         sums.iter().map(|sum| sum / f32::sqrt(squares).max(f32::EPSILON)).collect()
     }
 
+    /// Whether any server's tools use a word, given in small letters.
+    pub fn is_known(&self, word: &str) -> bool {
+        vocabulary::word(word).is_some_and(|word| self.postings.contains_key(&word.stem))
+    }
+
     /// Whether a server's tools use a word, given in small letters.
     pub fn knows(&self, server: usize, word: &str) -> bool {
         let postings = vocabulary::word(word).and_then(|word| self.postings.get(&word.stem));

@@ -72,7 +72,12 @@ const CHANGE: u32 = 1 << 5;
 const RUN: u32 = 1 << 6;
 const NAVIGATE: u32 = 1 << 7;
 const OPERATE: u32 = 0b111 << 8;
-/// The rest of the cache is forgotten when it holds this many spellings.
+/// Servers go by these, but a skill that uses one seldom means a server.
+const EVERYDAY: &str = "api app basic browser chat cloud code community containers context data database \
+    desktop dev docs documentation everything file files filesystem git hub learn legacy local map maps markdown memory \
+    new note notes official old page project remote resources session task tasks test text thinking time tool \
+    tools web work";
+/// The cache of stems is emptied when it holds this many spellings.
 const MAX_CACHED: usize = 1 << 16;
 
 /// The hash of a word or of its stem. A library holds millions of words, so their text is not kept.
@@ -133,6 +138,11 @@ impl Word {
 
 pub fn hash(word: &str) -> Term {
     FixedState::default().hash_one(word) as Term
+}
+
+/// Whether a name, in small letters, is also a word that any skill may use.
+pub fn is_everyday(name: &str) -> bool {
+    EVERYDAY.split(' ').any(|other| other == name) || word(name).is_none_or(|word| word.is_verb())
 }
 
 /// Hands over the words of a text, less stop words. `GitHub` comes whole and then in parts.

@@ -1,7 +1,7 @@
 //! What the words around a name say of it.
 
 use super::{offset, plain_words};
-use crate::view::skills::vocabulary;
+use crate::view::skills::vocabulary::{self, is_everyday};
 
 /// These may stand between a server's name and "MCP".
 const LINKS: [&str; 8] = ["via", "through", "over", "server", "for", "official", "s", "remote"];
@@ -38,16 +38,22 @@ impl<'a> Phrase<'a> {
         self.after(word).next().is_some_and(|next| is_mcp(self.words[next]))
     }
 
-    /// As in "Jira MCP", "Jira via MCP" and `mcp-server-jira`.
-    pub fn is_beside_mcp(&self, first: usize, last: usize) -> bool {
+    /// As in "Jira MCP", "Jira via MCP" and `mcp-server-jira`. The words from `first` to `last` make up the `name`.
+    pub fn is_beside_mcp(&self, name: &str, first: usize, last: usize) -> bool {
         let reaches_mcp = |side: &mut dyn Iterator<Item = usize>| {
             side.take(REACH)
                 .map(|word| self.words[word])
                 .find(|word| !LINKS.contains(word))
                 .is_some_and(is_mcp)
         };
-        reaches_mcp(&mut self.after(last))
+        // `codebase-memory-mcp` is another server than `memory`, and "MCP memory tools" are a kind of tool.
+        let is_part = |marks: &[&str]| {
+            let before = &self.text[..offset(self.text, self.words[first])];
+            marks.iter().any(|mark| before.ends_with(mark)) && is_everyday(name)
+        };
+        reaches_mcp(&mut self.after(last)) && !is_part(&["-", "_"])
             || reaches_mcp(&mut (0..first).rev().take_while(|&word| self.runs_on(word)))
+                && !is_part(&["mcp "])
     }
 
     /// As in "in Jira" and "search Jira".
@@ -56,6 +62,14 @@ impl<'a> Phrase<'a> {
             || self.words[..word].iter().rev().take(REACH).take_while(|word| !NOT_PLACES.contains(word));
         before().any(|word| PLACES.contains(word))
             || before().next().and_then(|word| vocabulary::word(word)).is_some_and(|word| word.is_verb())
+    }
+
+    /// As in "to fit as a Slack emoji" and "a quiz about Postgres".
+    pub fn is_aside(&self, word: usize) -> bool {
+        matches!(
+            self.words[..word],
+            [.., "as", "a" | "an"] | [.., "about" | "like" | "than"] | [.., "such", "as"]
+        )
     }
 
     fn after(&self, word: usize) -> impl Iterator<Item = usize> {

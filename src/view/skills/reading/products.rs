@@ -31,6 +31,8 @@ pub struct Usage {
     pub in_passing: u8,
     /// As where something is done, as in "in Jira" and "search Jira".
     pub as_place: bool,
+    /// Anywhere but in an aside, such as "to fit as a Slack emoji". The skill's name does not count.
+    pub in_earnest: bool,
     /// Next to "MCP", as in "Jira MCP" and `mcp-jira`.
     pub as_server: u8,
     /// The same in a linked file.
@@ -123,7 +125,7 @@ impl Products {
             let mut name = String::new();
             for last in phrase.name_from(first).take(most_words) {
                 name.push_str(phrase.words[last]);
-                let is_server = speaks_of_mcp && phrase.is_beside_mcp(first, last);
+                let is_server = speaks_of_mcp && phrase.is_beside_mcp(&name, first, last);
                 if !is_server && (zone == Zone::File || self.usages.len() >= MAX_PRODUCTS) {
                     continue;
                 }
@@ -135,7 +137,10 @@ impl Products {
                     Zone::Description | Zone::Body => bump(&mut usage.in_passing),
                     Zone::File => {}
                 }
-                usage.as_place |= matches!(zone, Zone::Description | Zone::Body) && phrase.is_place(first);
+                if matches!(zone, Zone::Description | Zone::Body) {
+                    usage.as_place |= phrase.is_place(first);
+                    usage.in_earnest |= !phrase.is_aside(first);
+                }
                 match (is_server, zone) {
                     (true, Zone::File) => bump(&mut usage.as_server_in_file),
                     (true, _) => bump(&mut usage.as_server),

@@ -1,3 +1,4 @@
+mod evidence;
 mod loading;
 mod properties;
 mod resolving;
@@ -11,41 +12,41 @@ use tempfile::TempDir;
 use super::*;
 use crate::config::SkillMapping;
 use crate::view::facts::{ServerFacts, ToolFacts};
-use crate::view::search::Index;
 
 struct Catalog {
     servers: Vec<ServerFacts>,
     tools: Vec<ToolFacts>,
-    index: Index,
     resolver: Resolver,
 }
 
 impl Catalog {
     fn new() -> Self {
         let many: Vec<_> = (0..30).map(|n| format!("panel_{n}")).chain(["silence_alert".into()]).collect();
-        let offers = [
+        Self::of(&[
             ("forge", "Code Host", "list_issues create_issue get_issue search merge_request_approve"),
             ("tracker", "tickets", "list_issues close_sprint"),
             ("browser", "", "page_open page_screenshot click"),
             ("weather", "", "get_forecast"),
             ("charts", "", &many.join(" ")),
-        ];
+        ])
+    }
+
+    /// Takes each server's name, its alias and its tools.
+    fn of(offers: &[(&str, &str, &str)]) -> Self {
         let (mut servers, mut tools) = (Vec::new(), Vec::new());
-        for (server, (name, alias, names)) in offers.into_iter().enumerate() {
+        for (server, &(name, alias, names)) in offers.iter().enumerate() {
             servers.push(ServerFacts { name: name.into(), aliases: vec![alias.into()] });
             for tool in names.split(' ') {
                 let definition = json!({ "name": tool, "description": tool.replace('_', " ") });
                 tools.push(ToolFacts::new(server, &format!("{name}__{tool}"), &definition));
             }
         }
-        let index = Index::build(&servers, &tools, &vec![String::new(); tools.len()]);
-        Self { resolver: Resolver::new(&servers, &tools), servers, tools, index }
+        Self { resolver: Resolver::new(&servers, &tools), servers, tools }
     }
 
     fn resolve(&self, skill: &Skill, mapping: Option<&SkillMapping>) -> Resolution {
-        let group = |name: &str| (name == "pages").then_some(&[7, 8][..]);
-        let context =
-            Context { servers: &self.servers, tools: &self.tools, index: &self.index, group: &group };
+        let group = |name: &str| (name == "pages").then(|| vec![7, 8]);
+        let context = Context { servers: &self.servers, tools: &self.tools, group: &group };
         self.resolver.resolve(skill, mapping, &context)
     }
 
@@ -56,9 +57,20 @@ impl Catalog {
         names.join(" ")
     }
 
+    /// The same, of the tools that the skill names.
+    fn named(&self, resolution: &Resolution) -> String {
+        let mut named = resolution.clone();
+        named.tools.retain(|(_, reason)| matches!(reason, Reason::Named { .. }));
+        self.names(&named)
+    }
+
     fn view(&self, skill: &Skill) -> String {
         self.names(&self.resolve(skill, None))
     }
+}
+
+fn skill(frontmatter: &str, body: &str) -> Skill {
+    Skill::parse("job", &format!("---\n{frontmatter}\n---\n{body}")).unwrap()
 }
 
 fn markdown(name: &str) -> String {

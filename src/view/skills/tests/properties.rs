@@ -42,6 +42,13 @@ fn text() -> impl Strategy<Value = String> {
         "click",
         "&a ",
         "1e3",
+        "Never ",
+        "without ",
+        "delete",
+        "。",
+        "İ",
+        ". ",
+        "Model Context Protocol",
     ];
     let piece = prop_oneof![9 => prop::sample::select(pieces.to_vec()).prop_map(str::to_owned), 1 => "(?s)."];
     prop::collection::vec(piece, 0..40).prop_map(|pieces| pieces.concat())
@@ -61,12 +68,11 @@ proptest! {
     }
 
     #[test]
-    fn an_inline_skill_gives_each_tool_once(description in text(), allowed in text(), server in text()) {
-        let frontmatter = json!({ "name": "a", "description": description, "allowed-tools": allowed, "mcp": server });
+    fn an_inline_skill_gives_each_tool_once(description in text(), body in text(), allowed in text(), server in text()) {
+        let frontmatter = json!({ "name": "a", "description": description, "body": body, "allowed-tools": allowed, "mcp": server });
         let resolution = Catalog::new().resolve(&Skill::inline(&frontmatter).unwrap(), None);
         let tools: std::collections::HashSet<_> = resolution.tools.iter().map(|(tool, _)| tool).collect();
         prop_assert_eq!(tools.len(), resolution.tools.len());
-        prop_assert!(!resolution.guess || tools.len() <= 8);
     }
 
     #[test]

@@ -2,36 +2,46 @@ use super::*;
 
 const BROWSER: &str = "browser__click browser__page_open browser__page_screenshot";
 
-fn skill(frontmatter: &str, body: &str) -> Skill {
-    Skill::parse("job", &format!("---\n{frontmatter}\n---\n{body}")).unwrap()
-}
-
 #[test]
-fn each_step_overrides_the_later_ones() {
+fn a_declaration_decides_exactly_and_a_mapping_overrides_it() {
     let catalog = Catalog::new();
-    let steps = [
-        (
-            "metadata: {mcp-tools: 'forge__*_issue', mcp-groups: pages}",
-            "browser__page_open browser__page_screenshot forge__create_issue forge__get_issue",
-        ),
-        ("allowed-tools: mcp__tracker__close_sprint", "tracker__close_sprint"),
-        ("mcp-server: browser", BROWSER),
-        ("description: Get the forecast", "weather__get_forecast"),
-    ];
-    let from =
-        |first: usize| skill(&steps[first..].iter().map(|step| step.0).collect::<Vec<_>>().join("\n"), "");
-    for (first, (_, expected)) in steps.iter().enumerate() {
-        let resolution = catalog.resolve(&from(first), None);
-        assert_eq!(catalog.names(&resolution), *expected);
-        assert_eq!(resolution.guess, first == 3);
-    }
+    let rest =
+        "allowed-tools: mcp__tracker__close_sprint\nmcp-server: browser\ndescription: Get the forecast";
+    let declared = skill(
+        &format!("metadata: {{mcp-tools: 'forge__*_issue', mcp-groups: pages}}\n{rest}"),
+        "`get_forecast`",
+    );
+    assert_eq!(
+        catalog.view(&declared),
+        "browser__page_open browser__page_screenshot forge__create_issue forge__get_issue"
+    );
     let mapping = SkillMapping { tools: vec!["*__cl?ck".into(), "[x]*".into()], groups: vec!["gone".into()] };
-    let mapped = catalog.resolve(&from(0), Some(&mapping));
+    let mapped = catalog.resolve(&declared, Some(&mapping));
     assert_eq!(catalog.names(&mapped), "browser__click");
     assert_eq!(mapped.tools[0].1.to_string(), r#"the config maps the skill to "*__cl?ck""#);
     assert_eq!(
         mapped.unresolved,
         [r#""[x]*" in the config matches no tool."#, r#""gone" is not the name of a group."#]
+    );
+}
+
+#[test]
+fn all_other_evidence_adds_up() {
+    let all = skill(
+        "allowed-tools: mcp__tracker__close_sprint\nmcp-server: browser",
+        "Then call `get_forecast` of the Weather MCP.",
+    );
+    assert_eq!(Catalog::new().view(&all), format!("{BROWSER} tracker__close_sprint weather__get_forecast"));
+}
+
+#[test]
+fn a_list_of_tools_is_joined_only_by_tools_that_the_text_calls_for() {
+    let catalog = Catalog::new();
+    let listed = "allowed-tools: mcp__forge__get_issue";
+    assert_eq!(catalog.view(&skill(listed, "Sum it up.")), "forge__get_issue");
+    assert_eq!(
+        catalog.view(&skill(listed, "Then approve the merge request.")),
+        "forge__get_issue forge__merge_request_approve"
     );
 }
 
@@ -69,8 +79,8 @@ fn every_spelling_of_a_tool_is_understood() {
             skill("", &format!("Use `{written}(state)`")),
         ] {
             let resolution = catalog.resolve(&skill, None);
-            assert_eq!(catalog.names(&resolution), "tracker__list_issues", "{:?}", skill.needs);
-            assert!(resolution.unresolved.is_empty() && !resolution.guess, "{resolution:?}");
+            assert_eq!(catalog.named(&resolution), "tracker__list_issues", "{written}: {:?}", skill.needs);
+            assert!(resolution.unresolved.is_empty() && resolution.doubt().is_none(), "{resolution:?}");
         }
     }
     assert_eq!(catalog.view(&skill("allowed-tools: ['Code Host MCP/search']", "")), "forge__search");
@@ -112,7 +122,7 @@ fn a_large_server_gives_its_most_relevant_tools_unless_all_are_asked_for() {
     let catalog = Catalog::new();
     let relevant = catalog.resolve(&skill("description: Silence an alert\nmcp-server: charts", ""), None);
     assert_eq!(catalog.tools[relevant.tools[0].0].name, "silence_alert");
-    assert!(relevant.tools.len() <= 16 && !relevant.guess);
+    assert!(relevant.tools.len() <= 24 && relevant.doubt().is_none());
     assert_eq!(catalog.resolve(&skill("allowed-tools: mcp__charts__*", ""), None).tools.len(), 31);
 }
 
@@ -125,12 +135,13 @@ fn bare_names_follow_the_evidence() {
         ("", "On the tracker, call `list_issues`.", "tracker__list_issues"),
         ("mcp-server: forge", "Call `list_issues` and search.", "forge__list_issues"),
         ("allowed-tools: list_issues close_sprint", "", "tracker__close_sprint tracker__list_issues"),
-        ("allowed-tools: mcp__forge__search", "Sets `get_forecast`.", "forge__search"),
+        ("allowed-tools: mcp__browser__click", "Sets `list_issues`.", "browser__click"),
         ("description: Zzz", "Call `list_issues`.", ""),
         ("description: Zzz", "Now `search` and `click`.", ""),
         ("description: Zzz", "```\nget_forecast = 1\n```", ""),
     ] {
-        assert_eq!(catalog.view(&skill(frontmatter, body)), expected, "{frontmatter} {body}");
+        let resolution = catalog.resolve(&skill(frontmatter, body), None);
+        assert_eq!(catalog.named(&resolution), expected, "{frontmatter} {body}");
     }
 }
 
@@ -154,7 +165,7 @@ fn a_skill_for_an_absent_server_gets_nothing_and_says_why() {
 fn a_guess_is_small_and_relevant() {
     let catalog = Catalog::new();
     let broad = catalog.resolve(&skill("description: Show the panels of a chart", ""), None);
-    assert_eq!((broad.tools.len(), broad.guess), (8, true));
+    assert_eq!((broad.tools.len(), broad.doubt().is_some()), (16, true));
     assert_eq!(
         catalog.resolve(&skill("description: Write a sonnet about spring", ""), None),
         Resolution::default()
@@ -169,6 +180,8 @@ fn inline_skills_are_checked_and_bounded() {
     for (frontmatter, cause) in [
         (json!("a"), "an object"),
         (json!({ "description": "x" }), "`name`"),
+        (json!({ "name": "a", "body": ["x"] }), "`body` of an inline skill must be a string"),
+        (json!({ "name": "a", "body": "x".repeat(70_000) }), "65536 bytes"),
         (json!({ "name": "a", "allowed-tools": 1 }), "`allowed-tools`"),
         (json!({ "name": "a", "description": "x".repeat(20_000) }), "16384 bytes"),
         (json!({ "name": "a", "allowed-tools": "x ".repeat(300) }), "at most 128"),
@@ -179,11 +192,13 @@ fn inline_skills_are_checked_and_bounded() {
 
 #[test]
 fn a_skill_that_asks_for_too_much_is_told_so() {
-    for (frontmatter, cause) in [
-        (format!("mcp-tools: '{}'", "*?_?_?* ".repeat(300)), "too many broad patterns"),
-        (format!("allowed-tools: {}", "mcp__charts ".repeat(9)), "at most 8 whole servers"),
+    let names: Vec<_> = (0..9).map(|n| format!("s{n}")).collect();
+    let nine: Vec<_> = names.iter().map(|name| (&**name, "", "ping")).collect();
+    for (catalog, frontmatter, cause) in [
+        (Catalog::new(), format!("mcp-tools: '{}'", "*?_?_?* ".repeat(300)), "too many broad patterns"),
+        (Catalog::of(&nine), format!("mcp-servers: {}", names.join(",")), "more than 8 servers"),
     ] {
-        let resolution = Catalog::new().resolve(&skill(&frontmatter, ""), None);
+        let resolution = catalog.resolve(&skill(&frontmatter, ""), None);
         assert!(resolution.unresolved.iter().any(|sentence| sentence.contains(cause)), "{resolution:?}");
     }
 }
