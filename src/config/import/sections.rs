@@ -33,8 +33,8 @@ pub fn take_client_part(table: &mut Table, is_json: bool, notes: &mut Vec<String
 
 /// The keys of `table` that are toolcrib's, or are a typo away from that.
 pub fn own_keys(table: &Table, is_json: bool) -> Vec<String> {
-    // Gemini CLI and Codex have these too. Such a section is toolcrib's only if it holds a setting of toolcrib's.
-    let shared: &[&str] = if is_json { &["admin", "skills"] } else { &["skills", "audio"] };
+    // Gemini CLI, Codex and editors have these too. Such a section is toolcrib's only if it holds a setting of toolcrib's.
+    let shared: &[&str] = if is_json { &["admin", "search", "skills"] } else { &["skills", "audio"] };
     let schema = json_schema();
     let sections = || schema["properties"].as_object().into_iter().flat_map(Table::keys).map(String::as_str);
     let is_own = |key: &str, value: &Value| {

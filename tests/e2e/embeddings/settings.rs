@@ -73,6 +73,14 @@ async fn bad_settings_are_named_and_no_secret_is_shown() {
 }
 
 #[tokio::test]
+async fn a_clients_own_search_section_is_not_taken_for_the_gateways() {
+    let mock = desk();
+    let file = json!({"search": {"exclude": ["dist"]}, "mcpServers": {"desk": {"url": mock.url()}}});
+    let setup = Setup::new(&[], "include = ['client.json']").file("client.json", &file.to_string());
+    assert_has(&setup.run(&["tools"]).await.stdout, "desk__navigate");
+}
+
+#[tokio::test]
 async fn the_schema_describes_the_section() {
     let schema = Setup::new(&[], "").run(&["schema"]).await.stdout.parse().unwrap();
     let schema = jsonschema::validator_for(&schema).unwrap();
