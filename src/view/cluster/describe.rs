@@ -111,12 +111,10 @@ fn parse<'a>(names: &Names, tool: &'a Tool, understood: &[usize]) -> (Option<&'a
             words.len() > understood.len() && words.iter().zip(understood).all(|(w, &t)| w.term == Some(t));
         if leads && words[understood.len()].term.is_some() { understood.len() } else { 0 }
     };
-    // A description opens with its verb, which finds those that no list could hold.
-    let opens = |word: &Word| tool.summary.first().is_some_and(|first| first.term == word.term);
     let topic = topic_length(&words);
     let is_verb = |(at, word): (usize, &&Word)| {
         let leads = at == 0 || at == topic;
-        word.role == Role::Verb && (leads || at + 1 == words.len()) || leads && opens(word)
+        word.role == Role::Verb && (leads || at + 1 == words.len()) || leads && tool.opens_with(word)
     };
     let stands_alone =
         |at: &usize| words.get(at + 1).is_none_or(|next| !matches!(next.text.as_str(), "or" | "and"));

@@ -8,15 +8,30 @@ use super::MAX_TOOLS;
 use super::similarity::Links;
 
 /// Groups merge while their tools are this similar on average.
-const RELATED: f32 = 0.1;
-/// A tool that is left alone then joins a group this similar.
-const LOOSELY_RELATED: f32 = 0.05;
+const RELATED: f32 = 0.125;
+/// A tool that is left alone then joins a group this similar, and a pair one that is a little more so.
+const RELATED_TO_ONE: f32 = 0.065;
+const RELATED_TO_PAIR: f32 = 0.09;
+/// Below this many tools, a server mostly serves one job, so its scraps need less in common.
+const SMALL_SERVER: f32 = 20.0;
 
-/// Each group is sorted, and the groups are in order of their first tools.
-pub(super) fn groups(links: Links) -> Vec<Vec<usize>> {
+/// The sorted tools of `seed` start out as one group. Each group is sorted, and they are in order of first tool.
+pub(super) fn groups(links: Links, seed: &[usize]) -> Vec<Vec<usize>> {
     let mut forest = Forest { members: (0..links.len()).map(|tool| vec![tool]).collect(), links };
+    for &tool in seed.iter().skip(1) {
+        forest.merge(seed[0], tool);
+    }
     forest.merge_while(|similarity, _| similarity >= RELATED);
-    forest.merge_while(|similarity, smaller| similarity >= LOOSELY_RELATED && smaller == 1);
+    let ease = (forest.members.len() as f32 / SMALL_SERVER).min(1.0).powi(2);
+    forest.merge_while(|similarity, smaller| match smaller {
+        1 => similarity >= ease * RELATED_TO_ONE,
+        2 => similarity >= ease * RELATED_TO_PAIR,
+        _ => false,
+    });
+    // Lone tools are pooled later, but a pool of one would still be a scrap.
+    if forest.members.iter().filter(|group| group.len() == 1).count() == 1 {
+        forest.merge_while(|_, smaller| smaller == 1);
+    }
     forest.members.retain(|group| !group.is_empty());
     forest.members
 }

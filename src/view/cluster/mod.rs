@@ -1,20 +1,27 @@
 //! Splits a server's tools into small groups by domain, and names them.
 //!
 //! Tools are compared by the subjects in their names, their descriptions and their parameters, and then
-//! merged by average linkage. They are sorted first, so the order of a server's list changes nothing.
+//! merged by average linkage. Group names are URLs, so the tools are sorted first: the order of a server's
+//! list would be a hint, but it can differ from one start to the next.
 
+mod browsing;
 mod describe;
 mod merge;
 mod name;
 mod similarity;
 mod subject;
 mod topic;
+mod vocabulary;
 
+use self::subject::Names;
+use self::topic::Topic;
 use super::facts::{ServerFacts, ToolFacts};
 use super::text::Lexicon;
 
 /// The most tools in an automatic group.
 pub const MAX_TOOLS: usize = 8;
+/// The most tools in a group that is pooled for want of a topic.
+const MAX_POOLED: usize = 4;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Cluster {
@@ -30,9 +37,10 @@ pub struct Cluster {
 pub fn split(server: &ServerFacts, tools: &[&ToolFacts]) -> Vec<Cluster> {
     let (order, sorted) = sort(tools);
     let mut lexicon = Lexicon::default();
-    let names = subject::Names::read(&mut lexicon, server, &sorted);
-    let groups = merge::groups(similarity::links(&mut lexicon, &names, &sorted));
-    let topics: Vec<_> = groups.iter().map(|group| topic::of_group(&names, group)).collect();
+    let names = Names::read(&mut lexicon, server, &sorted);
+    let browsing = browsing::tools(&mut lexicon, &names);
+    let merged = merge::groups(similarity::links(&mut lexicon, &names, &sorted), &browsing);
+    let (groups, topics): (Vec<_>, Vec<_>) = with_topics(&names, merged, &browsing).into_iter().unzip();
     let mut clusters: Vec<_> = (name::all(&names, &groups, &topics).into_iter().zip(&groups).zip(&topics))
         .map(|((name, group), topics)| Cluster {
             name,
@@ -44,10 +52,34 @@ pub fn split(server: &ServerFacts, tools: &[&ToolFacts]) -> Vec<Cluster> {
     clusters
 }
 
+/// Finds each group's topics. Lone tools, and small groups with no topic, are pooled rather than left as scraps.
+fn with_topics(names: &Names, groups: Vec<Vec<usize>>, browsing: &[usize]) -> Vec<(Vec<usize>, Vec<Topic>)> {
+    let with_topic = |group: Vec<usize>| {
+        let topics = match browsing.first().is_some_and(|tool| group.contains(tool)) {
+            true => vec![Topic::named(vocabulary::BROWSING, group.clone())],
+            false => topic::of_group(names, &group),
+        };
+        (group, topics)
+    };
+    let is_scrap = |(group, topics): &(Vec<_>, Vec<_>)| {
+        group.len() == 1 || group.len() <= MAX_POOLED && topics.is_empty()
+    };
+    let (scraps, mut kept): (Vec<_>, Vec<_>) = groups.into_iter().map(with_topic).partition(is_scrap);
+    let pool: Vec<_> = scraps.into_iter().flat_map(|(group, _)| group).collect();
+    let parts = pool.len().div_ceil(MAX_TOOLS);
+    let cut = |part: usize| {
+        let mut group = pool[part * pool.len() / parts..(part + 1) * pool.len() / parts].to_vec();
+        group.sort_unstable();
+        group
+    };
+    kept.extend((0..parts).map(cut).map(with_topic));
+    kept
+}
+
 /// One line on when to use the group that holds a whole server.
 pub fn describe(server: &ServerFacts, tools: &[&ToolFacts]) -> String {
     let (_, sorted) = sort(tools);
-    describe::server(server, &subject::Names::read(&mut Lexicon::default(), server, &sorted))
+    describe::server(server, &Names::read(&mut Lexicon::default(), server, &sorted))
 }
 
 fn sort<'a>(tools: &[&'a ToolFacts]) -> (Vec<usize>, Vec<&'a ToolFacts>) {

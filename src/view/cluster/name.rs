@@ -8,47 +8,71 @@ use foldhash::HashMap;
 use super::subject::Names;
 use super::topic::{self, Topic};
 
-/// A name takes no topic that would make it longer than this.
-const MAX_NAME_BYTES: usize = 32;
+const MAX_BYTES: usize = 32;
+/// Two topics are joined with "and" only if they stay this short.
+const MAX_PAIR_BYTES: usize = 24;
+/// The name of a group with no topic.
+const GENERAL: &str = "general";
 
 pub(super) fn all(names: &Names, groups: &[Vec<usize>], topics: &[Vec<Topic>]) -> Vec<String> {
-    let mut chosen: Vec<_> = topics.iter().map(|topics| slug(names, topics, "-and-")).collect();
+    let plain = |topics: &Vec<Topic>| {
+        join(topics.iter().map(|topic| slug(names, topic, &topic.words)), "-and-", MAX_PAIR_BYTES)
+    };
+    let mut chosen: Vec<_> = topics.iter().map(plain).collect();
     let mut by_topic = BTreeMap::<Vec<usize>, Vec<usize>>::new();
     for (group, topics) in topics.iter().enumerate() {
         by_topic.entry(topics.iter().flat_map(|t| &t.terms).copied().collect()).or_default().push(group);
     }
-    for (shared, mut rivals) in by_topic.into_iter().filter(|(_, rivals)| rivals.len() > 1) {
+    for (shared, mut rivals) in
+        by_topic.into_iter().filter(|(shared, rivals)| !shared.is_empty() && rivals.len() > 1)
+    {
         rivals.sort_by_key(|&group| Reverse(groups[group].len()));
-        for (rank, group) in rivals.into_iter().enumerate() {
-            let mut extra = topic::cover(names, &groups[group], &shared, 1);
-            // The largest keeps the plain name, unless half of it has a narrower one.
-            extra.retain(|topic| rank > 0 || 2 * topic.tools.len() >= groups[group].len());
-            if !extra.is_empty() {
-                chosen[group] = slug(names, topics[group].iter().chain(&extra), "-");
-            }
+        // The largest keeps the plain name. The others add a subject of their own, or else a number.
+        for &group in &rivals[1..] {
+            chosen[group] = narrower(names, &groups[group], &topics[group], &shared)
+                .unwrap_or_else(|| chosen[rivals[0]].clone());
         }
     }
-    number_repeats(&mut chosen);
+    number_repeats(&mut chosen, groups);
     chosen
 }
 
-fn slug<'a>(names: &Names, topics: impl IntoIterator<Item = &'a Topic>, joint: &str) -> String {
-    let mut slug = String::new();
-    for topic in topics {
-        let words = topic.words.iter().zip(&topic.terms);
-        let words = words.filter(|(word, term)| word.is_ascii() && !names.own.contains(term));
-        let part = words.map(|(word, _)| word.as_str()).collect::<Vec<_>>().join("-");
-        let joint = if slug.is_empty() { "" } else { joint };
-        if !part.is_empty() && slug.len() + joint.len() + part.len() <= MAX_NAME_BYTES {
-            slug.extend([joint, &part]);
-        }
-    }
-    if slug.is_empty() { "general".to_owned() } else { slug }
+/// Such as `issue-comments`, if a good part of the group has a second subject.
+fn narrower(names: &Names, group: &[usize], topics: &[Topic], shared: &[usize]) -> Option<String> {
+    let [topic] = topics else { return None };
+    let extra = topic::cover(names, group, shared, 1).pop()?;
+    let is_telling = extra.tools.len() >= group.len().div_ceil(3).max(2)
+        && !extra.terms.iter().all(|&term| names.is_widespread(term));
+    let parts = [slug(names, topic, &topic.singular), slug(names, &extra, &extra.words)];
+    is_telling.then(|| join(parts, "-", MAX_BYTES))
 }
 
-fn number_repeats(names: &mut [String]) {
+/// Those of a topic's `words` that a URL can hold, less the server's own name.
+fn slug(names: &Names, topic: &Topic, words: &[String]) -> String {
+    let is_own = |at: usize| topic.terms.get(at).is_some_and(|term| names.own.contains(term));
+    let kept = words.iter().enumerate().filter(|&(at, word)| word.is_ascii() && !is_own(at));
+    kept.map(|(_, word)| word.as_str()).collect::<Vec<_>>().join("-")
+}
+
+/// The first part, and those after it that fit in `room`.
+fn join(parts: impl IntoIterator<Item = String>, joint: &str, room: usize) -> String {
+    let mut name = String::new();
+    for part in parts.into_iter().filter(|part| (1..=MAX_BYTES).contains(&part.len())) {
+        if name.is_empty() {
+            name = part;
+        } else if name.len() + joint.len() + part.len() <= room {
+            name.extend([joint, &part]);
+        }
+    }
+    if name.is_empty() { GENERAL.to_owned() } else { name }
+}
+
+/// Among groups of one name, the largest keeps it.
+fn number_repeats(names: &mut [String], groups: &[Vec<usize>]) {
+    let mut named: Vec<_> = names.iter_mut().zip(groups).collect();
+    named.sort_by_key(|(_, group)| Reverse(group.len()));
     let mut uses = HashMap::<String, usize>::default();
-    for name in names {
+    for (name, _) in named {
         let base = name.clone();
         while uses.contains_key(name) {
             let count = uses.entry(base.clone()).or_default();

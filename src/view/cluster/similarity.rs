@@ -1,23 +1,28 @@
-//! Finds each tool's nearest neighbours: a weighted sum of TF-IDF cosines over three fields.
+//! Finds each tool's nearest neighbours: a weighted sum of TF-IDF cosines over four fields.
 
 use std::collections::BTreeMap;
 
-use super::subject::{Names, Role};
+use super::subject::{Names, Tool, Word};
+use super::vocabulary::THEMES;
 use crate::view::facts::ToolFacts;
 use crate::view::text::{self, Lexicon};
 
-const NAME_WEIGHT: f32 = 0.5;
-const DESCRIPTION_WEIGHT: f32 = 0.4;
-const PARAMETER_WEIGHT: f32 = 0.1;
+const NAME_WEIGHT: f32 = 0.33;
+const THEME_WEIGHT: f32 = 0.17;
+const DESCRIPTION_WEIGHT: f32 = 0.37;
+const PARAMETER_WEIGHT: f32 = 0.13;
+/// What a name's subject adds to the description, where it meets the descriptions that mention it.
+const NAME_IN_DESCRIPTION: f32 = 0.5;
 /// What a word counts for if it says nothing of the domain.
-const GENERIC: f32 = 0.1;
+const GENERIC: f32 = 0.15;
 /// Names go from the general to the particular, so each subject counts for this much of the one before.
-const DECAY: f32 = 0.7;
+const DECAY: f32 = 0.6;
 /// A word of one tool alone links nothing, and at full weight would drown the words that do.
-const UNSHARED: f32 = 0.25;
+const UNSHARED: f32 = 0.35;
 /// Long descriptions end in examples and warnings.
 const MAX_DESCRIPTION_BYTES: usize = 1024;
 const MAX_PARAMETERS: usize = 64;
+const MAX_PARAMETER_BYTES: usize = 64;
 /// A term links a tool to this many others on each side in order of name, which keeps the work linear.
 const WINDOW: usize = 64;
 const NEIGHBOURS: usize = 32;
@@ -28,18 +33,26 @@ type Bag = BTreeMap<usize, f32>;
 pub(super) type Links = Vec<BTreeMap<usize, f32>>;
 
 pub(super) fn links(lexicon: &mut Lexicon, names: &Names, tools: &[&ToolFacts]) -> Links {
-    let mut parameters = foldhash::HashMap::default();
-    let mut parameter_bag = |tool: &&ToolFacts| {
-        let numbered = tool.parameters.iter().take(MAX_PARAMETERS).map(|(name, _)| {
-            let next = parameters.len();
-            (*parameters.entry(name.to_lowercase()).or_insert(next), 1.0)
-        });
-        numbered.collect()
-    };
+    let (mut descriptions, mut parameters) = (Vec::new(), Vec::new());
+    for (facts, tool) in tools.iter().zip(&names.tools) {
+        let texts = [&facts.title, &facts.description].map(|text| text::clip(text, MAX_DESCRIPTION_BYTES));
+        let mut bag = text_bag(lexicon, names, texts);
+        for (_, root, weight) in weighted_subjects(tool) {
+            *bag.entry(root).or_default() += NAME_IN_DESCRIPTION * weight;
+        }
+        descriptions.push(bag);
+        let listed = facts.parameters.iter().take(MAX_PARAMETERS);
+        parameters.push(text_bag(
+            lexicon,
+            names,
+            listed.map(|(name, _)| text::clip(name, MAX_PARAMETER_BYTES)),
+        ));
+    }
     let fields = [
-        Field::new(NAME_WEIGHT, (0..tools.len()).map(|tool| name_bag(names, tool)).collect()),
-        Field::new(DESCRIPTION_WEIGHT, tools.iter().map(|t| description_bag(lexicon, names, t)).collect()),
-        Field::new(PARAMETER_WEIGHT, tools.iter().map(&mut parameter_bag).collect()),
+        Field::new(NAME_WEIGHT, names.tools.iter().map(name_bag).collect()),
+        Field::new(THEME_WEIGHT, names.tools.iter().map(theme_bag).collect()),
+        Field::new(DESCRIPTION_WEIGHT, descriptions),
+        Field::new(PARAMETER_WEIGHT, parameters),
     ];
 
     let mut links = vec![BTreeMap::new(); tools.len()];
@@ -69,27 +82,36 @@ pub(super) fn links(lexicon: &mut Lexicon, names: &Names, tools: &[&ToolFacts]) 
     links
 }
 
-fn name_bag(names: &Names, tool: usize) -> Bag {
+/// The subjects of a name, each with its root and its weight.
+fn weighted_subjects<'a>(tool: &'a Tool) -> impl Iterator<Item = (&'a Word, usize, f32)> {
+    let weights = std::iter::successors(Some(1.0), |weight| Some(weight * DECAY));
+    tool.subjects().zip(weights).filter_map(|(word, weight)| Some((word, word.root?, weight)))
+}
+
+fn name_bag(tool: &Tool) -> Bag {
     let mut bag = Bag::new();
-    let mut next = 1.0;
-    for word in &names.tools[tool].name {
-        let Some(term) = word.term else { continue };
-        if word.role != Role::Subject {
-            bag.insert(term, GENERIC);
-            continue;
-        }
-        bag.entry(term).or_insert(next);
-        next *= DECAY;
+    for (_, root, weight) in weighted_subjects(tool) {
+        bag.entry(root).or_insert(weight);
+    }
+    for root in tool.name.iter().filter_map(|word| word.root) {
+        bag.entry(root).or_insert(GENERIC);
     }
     bag
 }
 
-fn description_bag(lexicon: &mut Lexicon, names: &Names, tool: &ToolFacts) -> Bag {
+/// The subjects again, with those of one theme as one term.
+fn theme_bag(tool: &Tool) -> Bag {
     let mut bag = Bag::new();
-    for text in [&tool.title, &tool.description] {
-        for term in lexicon.numbers(text::clip(text, MAX_DESCRIPTION_BYTES)) {
-            *bag.entry(term).or_default() += 1.0;
-        }
+    for (word, root, weight) in weighted_subjects(tool) {
+        *bag.entry(word.theme.unwrap_or(THEMES.len() + root)).or_default() += weight;
+    }
+    bag
+}
+
+fn text_bag<'a>(lexicon: &mut Lexicon, names: &Names, texts: impl IntoIterator<Item = &'a str>) -> Bag {
+    let mut bag = Bag::new();
+    for term in texts.into_iter().flat_map(|text| lexicon.numbers(text)) {
+        *bag.entry(term).or_default() += 1.0;
     }
     for (term, count) in &mut bag {
         *count = (1.0 + count.ln()) * if names.generic.contains(term) { GENERIC } else { 1.0 };

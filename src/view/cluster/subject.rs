@@ -3,18 +3,10 @@
 use foldhash::{HashMap, HashSet};
 
 use super::MAX_TOOLS;
+use super::vocabulary::{FILLERS, THEMES, VERBS};
 use crate::view::facts::{ServerFacts, ToolFacts};
 use crate::view::text::{self, Lexicon, Piece};
 
-/// Actions that any kind of thing can take.
-const VERBS: &str = "add analyze append apply archive cancel check clear close copy count create delete \
-    describe destroy disable download edit enable execute export fetch find generate get import insert \
-    inspect install list load lookup make manage modify move open patch put query read remove rename \
-    replace reset restart restore retrieve return run save search send set show start stop submit take \
-    uninstall update upload upsert use validate view write";
-/// Words that qualify any subject.
-const FILLERS: &str = "available batch bulk current details existing given info information many \
-    multiple new one single specific specified tool using";
 /// A word in more than this share of a server's names is its prefix.
 const PREFIX_SHARE: f32 = 0.8;
 const MAX_PHRASE_BYTES: usize = 160;
@@ -33,6 +25,10 @@ pub(super) enum Role {
 pub(super) struct Word {
     pub text: String,
     pub term: Option<usize>,
+    /// The term without a leading "un", so that `unmute` goes with `mute` if the server has both.
+    pub root: Option<usize>,
+    /// An index into [`THEMES`].
+    pub theme: Option<usize>,
     pub role: Role,
 }
 
@@ -43,10 +39,23 @@ pub(super) struct Tool<'a> {
     pub summary: Vec<Word>,
 }
 
+impl Tool<'_> {
+    /// A description opens with its verb, which finds those that no list could hold.
+    pub fn opens_with(&self, word: &Word) -> bool {
+        self.summary.first().is_some_and(|first| first.term == word.term)
+    }
+
+    pub fn subjects(&self) -> impl Iterator<Item = &Word> {
+        self.name.iter().filter(|word| word.role == Role::Subject)
+    }
+}
+
 pub(super) struct Names<'a> {
     pub tools: Vec<Tool<'a>>,
     /// How many tools hold each term in their name or summary.
     pub counts: HashMap<usize, usize>,
+    /// How many tools hold each term in their name.
+    in_names: HashMap<usize, usize>,
     /// The terms of verbs and fillers.
     pub generic: HashSet<usize>,
     /// The terms of the server's name.
@@ -74,6 +83,10 @@ impl<'a> Names<'a> {
             Some(term) if !fillers.contains(&term) => Role::Subject,
             _ => Role::Filler,
         };
+        let mut themes = HashMap::default();
+        for (theme, (_, words)) in THEMES.iter().enumerate() {
+            themes.extend(lexicon.numbers(words).into_iter().map(|term| (term, theme)));
+        }
         let is_own = |word: &Word| word.term.is_some_and(|term| own.contains(&term));
         for tool in &mut tools {
             let leading = tool.name.iter().take_while(|word| is_own(word)).count();
@@ -83,8 +96,11 @@ impl<'a> Names<'a> {
                     false if at < leading => Role::Prefix,
                     false => noun(word),
                 };
+                word.root = word.root.filter(|root| in_names.contains_key(root)).or(word.term);
+                word.theme = word.root.and_then(|root| themes.get(&root).copied());
             }
             for (at, word) in tool.summary.iter_mut().enumerate() {
+                word.root = word.term;
                 word.role = match at {
                     0 => Role::Verb,
                     _ if is_own(word) => Role::Prefix,
@@ -93,7 +109,13 @@ impl<'a> Names<'a> {
                 };
             }
         }
-        Self { tools, counts, generic: lexicon.numbers(VERBS).into_iter().chain(fillers).collect(), own }
+        let generic = lexicon.numbers(VERBS).into_iter().chain(fillers).collect();
+        Self { tools, counts, in_names, generic, own }
+    }
+
+    /// Whether most names have the term, so that it adds nothing to a narrower one.
+    pub fn is_widespread(&self, term: usize) -> bool {
+        self.in_names.get(&term).is_some_and(|&count| count > (self.tools.len() / 2).max(2 * MAX_TOOLS))
     }
 }
 
@@ -101,7 +123,9 @@ fn split(lexicon: &mut Lexicon, phrase: &str, skip: Piece) -> Vec<Word> {
     let mut words = Vec::new();
     text::scan(text::clip(phrase, MAX_PHRASE_BYTES), |piece, kind| {
         if kind != skip {
-            words.push(Word { text: piece.to_owned(), term: lexicon.number(piece), role: Role::Filler });
+            let term = lexicon.number(piece);
+            let root = piece.strip_prefix("un").and_then(|rest| lexicon.number(rest)).or(term);
+            words.push(Word { text: piece.to_owned(), term, root, theme: None, role: Role::Filler });
         }
     });
     words

@@ -70,6 +70,46 @@ fn a_new_tool_joins_its_group_and_leaves_the_rest() {
 }
 
 #[test]
+fn the_steps_of_browsing_stay_together() {
+    let browser = named(
+        "click drag fill_form hover mouse_click_xy mouse_down mouse_up navigate scroll snapshot \
+        take_screenshot type wait_for get_cookie list_cookies set_cookie",
+    );
+    let found = groups(&browser).into_iter().find(|group| group.name == "browsing").unwrap();
+    for step in ["navigate", "click", "snapshot", "type"] {
+        assert!(found.tools.iter().any(|&tool| browser[tool].name == step), "{step}: {found:?}");
+    }
+    let disks = named(&format!("{SHOP} create_snapshot get_type wait_for_disk fill_disk"));
+    assert!(groups(&disks).iter().all(|group| group.name != "browsing"));
+}
+
+#[test]
+fn related_subjects_meet_under_the_name_of_their_theme() {
+    let tools = named(&format!("{SHOP} get_log list_metrics find_trace"));
+    assert_eq!(outline(&tools), ["customers 3", "gift-cards 3", "invoices 4", "monitoring 3"]);
+}
+
+#[test]
+fn a_tool_goes_with_the_one_that_undoes_it() {
+    let tools = named(&format!("{SHOP} lock unlock pin unpin"));
+    assert_eq!(outline(&tools)[3..], ["lock 2", "pin 2"]);
+}
+
+#[test]
+fn unrelated_tools_are_pooled_in_even_groups() {
+    let tools = named(&format!("{SHOP} ant bee cat dog eel fox gnu hen ibis"));
+    assert_eq!(outline(&tools), ["customers 3", "general 5", "general-2 4", "gift-cards 3", "invoices 4"]);
+}
+
+#[test]
+fn the_larger_part_of_a_topic_keeps_its_name() {
+    let verbs = "add copy create delete get list move update".split(' ');
+    let mut tools: Vec<_> = verbs.map(|verb| tool(&format!("{verb}_orders"), "")).collect();
+    tools.extend(named(&format!("{SHOP} add_order_note get_order_note list_order_notes")));
+    assert_eq!(outline(&tools)[3..], ["order-notes 3", "orders 8"]);
+}
+
+#[test]
 fn a_small_server_is_described_by_actions_and_a_large_one_by_topics() {
     assert_eq!(described(&[]), "Use for shop.");
     assert_eq!(
@@ -90,7 +130,7 @@ fn thousands_of_alike_tools_fill_their_groups() {
     assert_eq!(groups.iter().map(|group| &group.name).collect::<BTreeSet<_>>().len(), groups.len());
 }
 
-const TEXT: &str = "((get|list|shop|Order|orders|card|general|2|天气|[a-z]{1,70}|.)[ _\n]?){0,6}";
+const TEXT: &str = "((get|list|shop|un|navigate|click|type|wait|log|Order|orders|card|general|2|天气|[a-z]{1,70}|.)[ _\n]?){0,6}";
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
