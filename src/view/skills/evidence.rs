@@ -3,24 +3,20 @@
 //! Each clue has a weight in log-odds, so a sum above zero means "more likely than not". The weights come from a
 //! logistic regression on labelled skills, which `docs/skills.md` describes.
 
-use std::collections::BTreeMap;
-
 use foldhash::HashSet;
 
 use super::brands::Brand;
-use super::claims::{Claim, Claims};
-use super::lookup::{alias_terms, word_terms};
-use super::reading::{Setting, Usage};
+use super::claims::Claims;
+use super::lookup::alias_terms;
+use super::names::{Names, TELLING};
+use super::reading::Usage;
 use super::resolution::Basis;
-use super::spelling::words;
 use super::vocabulary::{self, Term, hash};
 use super::{Resolver, Skill, Source};
 use crate::view::facts::ToolFacts;
 
-/// A skill of this many sentences is half as brief as a skill can be.
+/// Brevity falls from 1 to 0 as a skill grows, and is one half at this many sentences.
 const BRIEF: f32 = 20.0;
-/// Names of this worth are more than a chance match.
-pub const TELLING: f32 = 0.6;
 
 pub struct Evidence<'a> {
     resolver: &'a Resolver,
@@ -28,57 +24,33 @@ pub struct Evidence<'a> {
     claims: &'a Claims<'a>,
     /// How much of the skill's text each server's tools account for.
     pub topics: Vec<f32>,
-    /// For each server, the numbers of the claims that it could answer.
-    pub claims_on: BTreeMap<usize, Vec<usize>>,
+    pub names: Names<'a>,
     /// The words of the names of servers that no upstream answers to: in `SKILL.md`, and in other files.
     stray_aliases: [HashSet<Term>; 2],
-    /// The words of the names of tools that no upstream has.
-    stray_tools: HashSet<Term>,
     /// Whether the skill names a server for which no upstream has even a like name.
     names_an_absent_server: bool,
-    /// The claims and the products that the servers chosen so far account for.
-    explained: Vec<bool>,
+    /// The products that the servers chosen so far account for.
     taken: HashSet<Term>,
     is_any_chosen: bool,
 }
 
 impl<'a> Evidence<'a> {
     pub fn new(resolver: &'a Resolver, tools: &[ToolFacts], skill: &'a Skill, claims: &'a Claims) -> Self {
-        let mut claims_on = BTreeMap::<usize, Vec<usize>>::new();
-        for (number, claim) in claims.names.iter().enumerate() {
-            for run in claim.tools.chunk_by(|&a, &b| tools[a].server == tools[b].server) {
-                claims_on.entry(tools[run[0]].server).or_default().push(number);
-            }
-        }
         let strays = |in_file: bool| {
             let strays = claims.servers.iter().filter(|(_, named)| named.upstreams.is_empty());
             strays
                 .filter(move |(_, named)| named.source.is_file() == in_file)
                 .map(|(alias, _)| alias_terms(alias))
         };
-        let is_stray = |claim: &&Claim| {
-            claim.tools.is_empty()
-                && claim.alias.is_none()
-                && !claim.source.is_file()
-                && claim.tool.contains('_')
-                && claim.looks_like_a_tool()
-        };
         Self {
             resolver,
             skill,
             claims,
             topics: resolver.topics.likeness(&skill.reading.sentences),
-            claims_on,
+            names: Names::new(resolver, tools, claims),
             stray_aliases: [false, true].map(|in_file| strays(in_file).flatten().collect()),
-            stray_tools: claims
-                .names
-                .iter()
-                .filter(is_stray)
-                .flat_map(|claim| word_terms(claim.tool))
-                .collect(),
             names_an_absent_server: strays(false)
                 .any(|mut terms| terms.all(|term| resolver.with_brand(term).is_empty())),
-            explained: vec![false; claims.names.len()],
             taken: HashSet::default(),
             is_any_chosen: false,
         }
@@ -86,7 +58,7 @@ impl<'a> Evidence<'a> {
 
     /// Takes what a chosen server accounts for out of the evidence for the others.
     pub fn explain(&mut self, server: usize) {
-        self.claims_on.get(&server).into_iter().flatten().for_each(|&claim| self.explained[claim] = true);
+        self.names.explain(server);
         self.taken.extend(self.resolver.brands[server].iter().map(|brand| brand.term));
         self.is_any_chosen = true;
     }
@@ -100,7 +72,7 @@ impl<'a> Evidence<'a> {
         // "Browser MCP" is any browser's server, and "memory MCP" is the upstream of that name.
         let as_everyday_server = everyday(|usage| flag(usage.as_server > 0));
         let mentioned = product(|usage| flag(usage.is_mentioned()));
-        let names = self.names(server, false);
+        let names = self.names.total(server, false);
         // How far the case rests on the skill's subject, and not on names of tools or servers.
         let vague = (1.0 - names.min(1.0)) * (1.0 - as_server.max(as_everyday_server));
         // A word counts for more in a short skill.
@@ -110,89 +82,54 @@ impl<'a> Evidence<'a> {
         let clues = [
             (-4.2, 1.0),
             // It names the server's tools.
-            (2.7, names.ln_1p()),
-            (4.3, self.names(server, true).ln_1p()),
-            (3.6, flag(self.products(server).any(|brand| self.stray_tools.contains(&brand.term)))),
+            (4.7, names.ln_1p()),
+            (6.1, self.names.total(server, true).ln_1p()),
+            (2.9, flag(self.products(server).any(|brand| self.names.stray_words.contains(&brand.term)))),
             // It names the server.
             (2.5, as_server),
             (2.5, flag(as_everyday_server == 1.0)),
-            (2.1, product(|usage| flag(usage.as_server_in_file > 0)).max(self.as_alias(server, true))),
+            (1.1, product(|usage| flag(usage.as_server_in_file > 0)).max(self.as_alias(server, true))),
             // It speaks of the server's product.
-            (0.3, product(|usage| flag(usage.near_mcp > 0))),
-            (0.2, mentioned),
-            (2.4, product(|usage| count(usage.in_body.into()))),
-            (3.5, brevity * product(|usage| flag(usage.as_place))),
-            (2.5, brevity * everyday(|usage| flag(usage.as_place))),
+            (0.4, product(|usage| flag(usage.near_mcp > 0))),
+            (0.6, mentioned),
+            (1.6, product(|usage| count(usage.in_body.into()))),
+            (3.3, brevity * product(|usage| flag(usage.as_place))),
+            (3.0, brevity * everyday(|usage| flag(usage.as_place))),
             // Its subject is the server's.
-            (2.0, lead * self.dwells_on_everyday_name(server)),
-            (1.0, lead),
-            (0.7, fit),
-            (brevity, 1.6 + 3.6 * self.topics[server] + 2.2 * lead * fit),
+            (2.4, lead * self.dwells_on_everyday_name(server)),
+            (1.7, lead),
+            (1.5, fit),
+            (1.1, brevity),
+            (4.0, brevity * self.topics[server]),
+            (0.5, brevity * lead * fit),
             // It does its job some other way.
-            (-3.6, product(as_command).max(everyday(as_command))),
-            (-1.4, vague * count(means.commands)),
-            (-2.0, vague * count(means.api_calls)),
-            (-2.0, vague * brevity * flag(means.is_about_other_means)),
-            (-4.0, vague * brevity * (1.0 - fit) * (mentioned - product(|usage| flag(usage.in_earnest)))),
+            (-1.0, product(as_command).max(everyday(as_command))),
+            (-0.6, vague * flag(means.commands + means.options > 0)),
+            (-2.1, count(means.commands)),
+            (-0.7, vague * count(means.options)),
+            (-0.4, flag(means.is_about_other_means)),
+            (-1.9, vague * count(means.api_calls)),
+            (-2.5, vague * brevity * flag(means.is_about_other_means)),
+            (-3.7, vague * brevity * (1.0 - fit) * (mentioned - product(|usage| flag(usage.in_earnest)))),
             // It is for some other server.
-            (-1.8, flag(self.names_an_absent_server)),
+            (-2.5, flag(self.names_an_absent_server)),
+            (-2.1, (1.0 - mentioned.max(as_server)) * self.names.stray_share(server)),
+            (-1.7, (1.0 - mentioned.max(as_server)) * flag(means.speaks_of_mcp) * flag(names > 0.0)),
             (-0.5, vague * flag(self.is_foreign(server))),
-            (-2.2, vague * flag(self.is_any_chosen) * (1.0 - mentioned * brevity)),
+            (-2.4, vague * flag(self.is_any_chosen) * (1.0 - mentioned * brevity)),
         ];
-        // Every tracker has a `list_issues`, so such names prove nothing where the skill is plainly for another one.
-        let is_elsewhere = self.names_an_absent_server || self.is_set_elsewhere(server);
-        if is_elsewhere
-            && mentioned + as_server + as_everyday_server == 0.0
-            && self.has_only_common_names(server)
+        // Every tracker has a `list_issues`, so such names prove nothing where the skill may be for another one.
+        if mentioned + as_server + as_everyday_server == 0.0
+            && self.names.are_all_common(server)
+            && (self.names_an_absent_server
+                || self.is_set_elsewhere(server)
+                || brevity > 0.5 && self.names.are_shared(server))
         {
             return f32::NEG_INFINITY;
         }
-        // An upstream's own name next to "MCP" is enough, unless the skill runs it as a command.
-        let is_named = (as_server == 1.0 || as_everyday_server == 1.0) && product(as_command) == 0.0;
+        // A sure name next to "MCP" is enough, unless the skill runs it as a command.
+        let is_named = (as_server >= 0.9 || as_everyday_server == 1.0) && product(as_command) == 0.0;
         weigh(&clues).max(if is_named { f32::EPSILON } else { f32::NEG_INFINITY })
-    }
-
-    /// The worth of the names that a server has and no chosen one has. A name that can only be its own is worth 1.
-    pub fn names(&self, server: usize, in_file: bool) -> f32 {
-        let mut worths = BTreeMap::<&str, f32>::new();
-        for claim in self.open_claims(server).filter(|claim| claim.source.is_file() == in_file) {
-            let worth = worths.entry(claim.tool).or_default();
-            *worth = worth.max(self.worth(claim, server));
-        }
-        worths.values().sum()
-    }
-
-    pub fn open_claims(&self, server: usize) -> impl Iterator<Item = &'a Claim<'a>> {
-        let numbers = self.claims_on.get(&server).into_iter().flatten();
-        numbers.filter(|&&number| !self.explained[number]).map(|&number| &self.claims.names[number])
-    }
-
-    /// Many servers have a `list_issues`, and only one has a `jira_get_issue`.
-    pub fn worth(&self, claim: &Claim, server: usize) -> f32 {
-        let brands = &self.resolver.brands[server];
-        let is_brand = |term: Term| brands.iter().any(|brand| brand.term == term && !brand.is_everyday);
-        let starts_with_a_verb = || vocabulary::split(claim.tool).first().is_some_and(|word| word.is_verb());
-        let distinctness = match words(claim.tool).count() {
-            _ if claim.is_certain || claim.alias.is_some_and(|alias| alias_terms(alias).any(is_brand)) => 1.0,
-            0 | 1 if claim.tool.len() > 15 => 0.6,
-            0 | 1 => 0.1,
-            _ if word_terms(claim.tool).any(is_brand) => 1.0,
-            2 if starts_with_a_verb() => 0.3,
-            2 => 0.6,
-            _ => 0.7,
-        };
-        let setting = match claim.setting {
-            Setting::Refused => 0.0,
-            _ if claim.is_certain || claim.alias.is_some() && distinctness == 1.0 => 1.0,
-            // The author's server has another name, so it may well be another server.
-            _ if claim.alias.is_some() => 0.7,
-            Setting::Listed => 1.5,
-            Setting::Quoted => 1.0,
-            Setting::Sentence if claim.tool.contains('-') => 0.4,
-            Setting::Sentence => 0.9,
-            Setting::Sample => 0.6,
-        };
-        distinctness * setting
     }
 
     /// Whether anything says that the skill is for another server than this one.
@@ -230,7 +167,7 @@ impl<'a> Evidence<'a> {
             (_, Some(brand)) if self.usage(brand).is_a_server() => {
                 Basis::Server { written: brand.name.as_str().into(), source: Source::Text }
             }
-            _ if self.names(server, false) + self.names(server, true) >= TELLING => Basis::Tools,
+            _ if self.names.total(server, false) + self.names.total(server, true) >= TELLING => Basis::Tools,
             (_, Some(brand)) => Basis::Product(brand.name.as_str().into()),
             _ => Basis::Topic,
         }
@@ -279,11 +216,6 @@ impl<'a> Evidence<'a> {
             self.resolver.with_brand(hash(word)).is_empty() && !self.resolver.topics.is_known(word)
         };
         products.subjects().iter().filter(is_a_place).any(is_unknown) && self.is_foreign(server)
-    }
-
-    fn has_only_common_names(&self, server: usize) -> bool {
-        let worths = self.open_claims(server).map(|claim| self.worth(claim, server));
-        worths.reduce(f32::max).is_some_and(|most| most < TELLING)
     }
 
     /// Whether the skill is about products that a server's tools never speak of.

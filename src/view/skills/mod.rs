@@ -1,7 +1,7 @@
 //! Agent Skills: loading their folders, finding the tools that each needs, and serving their files.
 //!
 //! A skill is read once, into what it names (`needs`, `reading`). Resolving it against a catalog looks those names up
-//! (`claims`), chooses servers (`evidence`, `servers`), and then chooses tools (`fit`, `ranking`, `selection`).
+//! (`claims`), chooses servers (`names`, `evidence`, `servers`), and then chooses tools (`fit`, `ranking`, `selection`).
 //! Nothing in a skill is ever run.
 
 mod brands;
@@ -15,6 +15,7 @@ mod frontmatter;
 
 mod load;
 mod lookup;
+mod names;
 mod needs;
 mod profile;
 mod ranking;

@@ -30,39 +30,37 @@ pub fn rank(choice: &Choice, profile: &Profile, named: &Named, is_main: bool) ->
         true => fit.is_called_for || profile.tools[fit.place].risk < Risk::Removes,
         false => fit.is_called_for && !choice.is_stand_in,
     };
-    // Each tool is less likely on a large server, and where the author took care to name tools.
-    let prior = weigh(&[
-        (-1.1, 1.0),
-        (-0.8, (profile.tools.len() as f32).ln()),
-        (-1.3, (named.tools.len() as f32).ln_1p()),
-        (-1.5, flag(named.is_listed)),
-        (0.5, flag(is_main)),
-    ]);
     let most_anywhere = choice.fits.iter().map(|fit| fit.anywhere).fold(f32::EPSILON, f32::max);
     let odds = |fit: &Fit| {
         let tool = &profile.tools[fit.place];
         let has = |test: fn(Word) -> bool| flag(tool.name.iter().any(|(word, _)| test(*word)));
         let resembles = named.unknown.iter().map(|words| resemblance(words, tool)).fold(0.0, f32::max);
         let clues = [
+            (-1.4, 1.0),
+            // Each tool is less likely on a large server, and where the author took care to name tools.
+            (-0.8, (profile.tools.len() as f32).ln()),
+            (-1.4, (named.tools.len() as f32).ln_1p()),
+            (-1.7, flag(named.is_listed)),
+            (0.8, flag(is_main)),
             // The text speaks of what the tool does.
-            (0.8, fit.in_a_sentence.powi(2)),
-            (0.2, fit.in_summary),
-            (1.2, fit.anywhere / most_anywhere),
+            (1.0, fit.in_a_sentence.powi(2)),
+            (0.3, fit.in_summary),
+            (1.1, fit.anywhere / most_anywhere),
             (1.7, fit.description),
             (1.2, resembles.powi(2)),
-            (1.3, flag(named.in_files.contains_key(&fit.place))),
+            (1.4, flag(named.in_files.contains_key(&fit.place))),
             // Most jobs on the server need it.
             (0.6, (tool.referrers as f32).ln_1p()),
             (0.6, tool.centrality),
-            (-1.1, (tool.name.len() as f32).ln_1p()),
+            (-1.2, (tool.name.len() as f32).ln_1p()),
             (0.3, flag(tool.name.len() == 1)),
             (0.3, 1.0 - has(Word::is_verb)),
             (1.0, has(Word::opens)),
-            (1.0, has(Word::operates)),
+            (1.4, has(Word::operates)),
             // A long text has "remove" or "clear" near most nouns. A summary that has it means it.
             (-2.4, has(Word::removes) * flag(fit.in_summary < 0.7)),
         ];
-        (prior + weigh(&clues), fit.place)
+        (weigh(&clues), fit.place)
     };
     let mut ranked: Vec<_> = choice.fits.iter().filter(may_be_given).map(odds).collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));

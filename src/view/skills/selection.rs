@@ -19,10 +19,10 @@ const USUAL: usize = 12;
 const SMALL_SERVER: usize = 16;
 /// The same for a tool that is [`LIKELY`].
 const LONGEST: usize = 24;
-/// In log-odds, about 1 in 250 and 1 in 30. These are low because a missing tool costs the task, and an extra tool
+/// In log-odds, about 1 in 250 and 1 in 45. These are low because a missing tool costs the task, and an extra tool
 /// only a few hundred tokens.
 const POSSIBLE: f32 = -5.5;
-const LIKELY: f32 = -3.5;
+const LIKELY: f32 = -3.8;
 /// An author who lists tools means the list, so only a tool that the text clearly calls for joins it.
 const CALLED_FOR: f32 = -2.5;
 /// However full the list is, a server whose tools are not named gets this many.

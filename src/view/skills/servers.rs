@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use indexmap::IndexSet;
 
 use super::claims::{Claim, Claims};
-use super::evidence::{Evidence, TELLING};
+use super::evidence::Evidence;
 use super::fit::{self, Fit};
 use super::lookup::alias_terms;
+use super::names::TELLING;
 use super::reading::Setting;
 use super::resolution::Basis;
 use super::{Resolver, Skill};
@@ -108,7 +109,7 @@ fn certain(tools: &[ToolFacts], claims: &Claims) -> IndexSet<usize> {
 /// The servers that anything points to, with the most pointed to first.
 fn hinted(resolver: &Resolver, skill: &Skill, claims: &Claims, evidence: &Evidence) -> Vec<usize> {
     let mut hints: BTreeMap<usize, usize> =
-        evidence.claims_on.iter().map(|(server, claims)| (*server, claims.len())).collect();
+        evidence.names.claims_on.iter().map(|(server, claims)| (*server, claims.len())).collect();
     let aliases = claims.servers.keys().flat_map(|alias| alias_terms(alias));
     for &server in aliases.chain(skill.reading.products.names()).flat_map(|name| resolver.with_brand(name)) {
         *hints.entry(server).or_default() += 2;
@@ -134,7 +135,7 @@ fn winners(evidence: &Evidence, open: &BTreeMap<usize, Candidate>) -> Option<(f3
     let merit = |&(server, odds): &(usize, f32)| {
         let Some(product) = product else { return Some((server, (0.0, 0.0, odds))) };
         let brand = evidence.brands(server).find(|brand| brand.term == product.term)?;
-        let names = evidence.names(server, false) + evidence.names(server, true) / 2.0;
+        let names = evidence.names.total(server, false) + evidence.names.total(server, true) / 2.0;
         Some((server, (if names < 0.5 { 0.0 } else { names }, brand.strength, odds)))
     };
     let merits: Vec<_> = odds.iter().filter_map(merit).collect();
@@ -148,12 +149,14 @@ fn winners(evidence: &Evidence, open: &BTreeMap<usize, Candidate>) -> Option<(f3
 /// A name that is likely a tool's costs little to give, even where the rest of its server is in doubt.
 fn keeps_its_names(evidence: &Evidence, tools: &[ToolFacts], server: usize, odds: f32) -> bool {
     let is_its_alone = |claim: &&Claim| claim.tools.iter().all(|&tool| tools[tool].server == server);
-    evidence.open_claims(server).filter(|claim| !claim.source.is_file()).filter(is_its_alone).any(|claim| {
-        // A capitalised word in a list is the client's own tool.
-        let is_listed = claim.setting == Setting::Listed
-            && claim.alias.is_none()
-            && !claim.tool.starts_with(char::is_uppercase);
-        let worth = evidence.worth(claim, server);
-        worth >= 1.0 || worth >= TELLING && odds > UNLIKELY || is_listed && !evidence.is_disputed(server)
-    })
+    evidence.names.open_claims(server).filter(|claim| !claim.source.is_file()).filter(is_its_alone).any(
+        |claim| {
+            // A capitalised word in a list is the client's own tool.
+            let is_listed = claim.setting == Setting::Listed
+                && claim.alias.is_none()
+                && !claim.tool.starts_with(char::is_uppercase);
+            let worth = evidence.names.worth(claim, server);
+            worth >= 1.0 || worth >= TELLING && odds > UNLIKELY || is_listed && !evidence.is_disputed(server)
+        },
+    )
 }

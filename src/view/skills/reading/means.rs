@@ -13,6 +13,9 @@ const OTHER_MEANS: &str = "cli sdk api script scripts curl guide guidance guidel
 pub struct Means {
     /// Shell blocks, and sentences that speak of a CLI or run a script.
     pub commands: u32,
+    /// Lines with a command's option, such as `--json`.
+    pub options: u32,
+    pub speaks_of_mcp: bool,
     /// Lines that install or import a package, or that hold the name of an API key or the URL of an API.
     pub api_calls: u32,
     /// Whether the name or the description speaks of a CLI, an SDK or a guide.
@@ -25,6 +28,10 @@ impl Means {
     }
 
     pub(super) fn add_line(&mut self, line: &str) {
+        self.options += u32::from(
+            line.match_indices(" --").any(|(at, _)| line[at + 3..].starts_with(char::is_alphabetic)),
+        );
+        self.speaks_of_mcp |= line.contains("MCP") || line.contains("mcp");
         self.api_calls += u32::from(API_SIGNS.iter().any(|sign| line.contains(sign)));
     }
 

@@ -4,6 +4,7 @@ mod identifiers;
 mod means;
 mod phrase;
 mod products;
+mod refusal;
 mod sentences;
 
 pub use identifiers::{Identifiers, Setting};
@@ -53,10 +54,10 @@ impl Reading {
                 self.sentences.add(line, zone);
             } else {
                 for sentence in line.split(['。', ';']).flat_map(|part| part.split(". ")) {
-                    let (wanted, refused) = sentence.split_at(refusal(sentence).unwrap_or(sentence.len()));
-                    self.identifiers.add_prose(wanted, source);
+                    let (wanted, refused) = refusal::split(sentence);
+                    self.identifiers.add_prose(&wanted, source);
                     self.identifiers.add_refused(refused, source);
-                    self.add_sentence(wanted, zone);
+                    self.add_sentence(&wanted, zone);
                 }
             }
         }
@@ -69,27 +70,6 @@ impl Reading {
             self.means.add_sentence(sentence, zone);
         }
     }
-}
-
-/// Where a sentence starts to say what not to do. "Never delete without asking" only sets a condition.
-fn refusal(sentence: &str) -> Option<usize> {
-    let is = |word: &str, any: &[&str]| any.iter().any(|other| other.eq_ignore_ascii_case(word));
-    let mut start = None;
-    let mut previous = "";
-    for word in
-        sentence.split(|c: char| !c.is_ascii_alphabetic() && !"'’_".contains(c)).filter(|w| !w.is_empty())
-    {
-        let refuses = is(word, &["never", "don't", "don’t", "avoid"])
-            || is(word, &["not"]) && is(previous, &["do", "must", "should"])
-            || is(word, &["for"]) && is(previous, &["not"]);
-        if refuses && start.is_none() {
-            start = Some(offset(sentence, word));
-        } else if is(word, &["without", "unless", "before", "until", "instead", "forget"]) {
-            start = None;
-        }
-        previous = word;
-    }
-    start
 }
 
 /// Where a slice of a text starts in it.

@@ -39,6 +39,7 @@ fn a_server_is_found_however_it_is_spoken_of() {
         "Search Zendo for what is late.",
         "在 Zendo MCP 中搜索",
         "Call `mcp__GATEWAY__zendo_get_ticket`.",
+        "Never guess: call `mcp__tracker__zendo_search`.",
         "Call mcp_desk:zendo_get_ticket.",
         "Call mcp_my_help_desk_zendo_get_ticket.",
     ] {
@@ -51,6 +52,8 @@ fn a_product_in_passing_is_no_server() {
     for body in [
         "Shrink a PNG to fit as a Zendo avatar.",
         "Do not use the Zendo MCP.",
+        "Use the web instead of the Zendo MCP.",
+        "Needs `codebase-memory-mcp`.",
         "Reduce the memory that it takes.",
         "Run the Zendo CLI.\n```sh\nzendo ticket list\n```",
     ] {
