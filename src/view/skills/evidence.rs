@@ -17,6 +17,7 @@ use crate::view::facts::ToolFacts;
 
 /// Brevity falls from 1 to 0 as a skill grows, and is one half at this many sentences.
 const BRIEF: f32 = 20.0;
+const MANY_SERVERS: usize = 6;
 
 pub struct Evidence<'a> {
     resolver: &'a Resolver,
@@ -29,6 +30,8 @@ pub struct Evidence<'a> {
     stray_aliases: [HashSet<Term>; 2],
     /// Whether the skill names a server for which no upstream has even a like name.
     names_an_absent_server: bool,
+    /// Whether it names so many servers that it is likely about servers, and uses none.
+    lists_servers: bool,
     /// The products that the servers chosen so far account for.
     taken: HashSet<Term>,
     is_any_chosen: bool,
@@ -42,6 +45,9 @@ impl<'a> Evidence<'a> {
                 .filter(move |(_, named)| named.source.is_file() == in_file)
                 .map(|(alias, _)| alias_terms(alias))
         };
+        let products = &skill.reading.products;
+        let is_a_server =
+            |name: &Term| products.usage(*name).as_server > 0 && !resolver.with_brand(*name).is_empty();
         Self {
             resolver,
             skill,
@@ -51,6 +57,7 @@ impl<'a> Evidence<'a> {
             stray_aliases: [false, true].map(|in_file| strays(in_file).flatten().collect()),
             names_an_absent_server: strays(false)
                 .any(|mut terms| terms.all(|term| resolver.with_brand(term).is_empty())),
+            lists_servers: products.names().filter(is_a_server).count() >= MANY_SERVERS,
             taken: HashSet::default(),
             is_any_chosen: false,
         }
@@ -60,6 +67,8 @@ impl<'a> Evidence<'a> {
     pub fn explain(&mut self, server: usize) {
         self.names.explain(server);
         self.taken.extend(self.resolver.brands[server].iter().map(|brand| brand.term));
+        // "Basic Memory MCP" says nothing of a server called `memory`.
+        self.taken.extend(&self.resolver.alias_parts[server]);
         self.is_any_chosen = true;
     }
 
@@ -111,6 +120,7 @@ impl<'a> Evidence<'a> {
             (-1.9, vague * count(means.api_calls)),
             (-2.5, vague * brevity * flag(means.is_about_other_means)),
             (-3.7, vague * brevity * (1.0 - fit) * (mentioned - product(|usage| flag(usage.in_earnest)))),
+            (-3.0, flag(self.lists_servers) * (1.0 - names.min(1.0))),
             // It is for some other server.
             (-2.5, flag(self.names_an_absent_server)),
             (-2.1, (1.0 - mentioned.max(as_server)) * self.names.stray_share(server)),
@@ -127,8 +137,10 @@ impl<'a> Evidence<'a> {
         {
             return f32::NEG_INFINITY;
         }
-        // A sure name next to "MCP" is enough, unless the skill runs it as a command.
-        let is_named = (as_server >= 0.9 || as_everyday_server == 1.0) && product(as_command) == 0.0;
+        // A sure name next to "MCP" is enough, unless the skill runs it as a command or only lists it.
+        let is_named = (as_server >= 0.9 || as_everyday_server == 1.0)
+            && product(as_command) == 0.0
+            && !self.lists_servers;
         weigh(&clues).max(if is_named { f32::EPSILON } else { f32::NEG_INFINITY })
     }
 

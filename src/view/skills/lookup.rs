@@ -33,6 +33,8 @@ pub struct Resolver {
     by_alias_start: Table,
     by_brand: HashMap<Term, Vec<usize>>,
     pub(super) brands: Vec<Vec<Brand>>,
+    /// For each server, every word of its aliases.
+    pub(super) alias_parts: Vec<Vec<Term>>,
     pub(super) topics: Topics,
     profiles: Vec<OnceLock<Profile>>,
     pub(super) tools_of: Vec<Vec<usize>>,
@@ -63,6 +65,13 @@ impl Resolver {
             let brands = brands::of(server, this.tools_of[index].iter().map(|&tool| &tools[tool]));
             brands.iter().for_each(|brand| this.by_brand.entry(brand.term).or_default().push(index));
             this.brands.push(brands);
+            this.alias_parts.push(
+                [&server.name]
+                    .into_iter()
+                    .chain(&server.aliases)
+                    .flat_map(|name| alias_terms(name))
+                    .collect(),
+            );
             this.profiles.push(OnceLock::new());
         }
         this.topics = Topics::new(&this.tools_of, tools);

@@ -6,6 +6,7 @@ use super::lookup::alias_words;
 use super::reading::Setting;
 use super::resolution::Draft;
 use super::selection::Selection;
+use super::vocabulary::is_everyday;
 use super::{Reason, Resolution, Resolver, Skill, Source, servers};
 use crate::config::SkillMapping;
 use crate::view::facts::{ServerFacts, ToolFacts};
@@ -86,10 +87,11 @@ fn add_servers<'a>(skill: &'a Skill, claims: &mut Claims<'a>) {
     for (alias, source) in &skill.needs.servers {
         claims.add_server(alias, source, true);
     }
-    // Any word can come before "MCP". It is surely a server if the skill is about it.
+    // Any word can come before "MCP". It is surely a server if the skill's name or description has it as a proper noun.
     let products = &skill.reading.products;
-    let is_subject =
-        |word: &&String| alias_words(word).first().is_some_and(|word| products.subjects().contains(word));
+    let is_subject = |word: &&String| {
+        alias_words(word).first().is_some_and(|word| products.is_proper_noun(word) && !is_everyday(word))
+    };
     for word in products.before_mcp.iter().filter(is_subject) {
         claims.add_server(word, &Source::Text, true);
     }

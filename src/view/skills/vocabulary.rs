@@ -73,10 +73,10 @@ const RUN: u32 = 1 << 6;
 const NAVIGATE: u32 = 1 << 7;
 const OPERATE: u32 = 0b111 << 8;
 /// Servers go by these, but a skill that uses one seldom means a server.
-const EVERYDAY: &str = "api app basic browser chat cloud code community containers context data database \
-    desktop dev docs documentation everything file files filesystem git hub learn legacy local map maps markdown memory \
+const EVERYDAY: &str = "analyze api app basic browser chat cloud code community containers context data database \
+    desktop dev docs documentation download everything file files filesystem git hub learn legacy local map maps markdown memory \
     new note notes official old page project remote resources session task tasks test text thinking time tool \
-    tools web work";
+    tools upload validate web work";
 /// The cache of stems is emptied when it holds this many spellings.
 const MAX_CACHED: usize = 1 << 16;
 

@@ -76,11 +76,11 @@ impl<'a> Phrase<'a> {
         (word + 1..self.words.len()).take_while(|&next| self.runs_on(next - 1))
     }
 
-    /// A comma or a bracket parts a word from the next, and a hyphen or markup does not.
+    /// A comma, a bracket or an arrow parts a word from the next, and a hyphen or markup does not.
     fn runs_on(&self, word: usize) -> bool {
         let (this, next) = (self.words[word], self.words[word + 1]);
         !self.text[offset(self.text, this) + this.len()..offset(self.text, next)]
-            .contains([',', ')', '|', '.', ':'])
+            .contains([',', ')', '|', '.', ':', '→', '—', '>', '+'])
     }
 }
 

@@ -74,6 +74,10 @@ impl Products {
         self.usages.get(&name).copied().unwrap_or_default()
     }
 
+    pub fn is_proper_noun(&self, word: &str) -> bool {
+        self.subjects.contains(word) || self.nouns.contains(word)
+    }
+
     /// What the skill is about, as far as capital letters tell.
     pub fn subjects(&self) -> &IndexSet<String> {
         if self.subjects.is_empty() { &self.nouns } else { &self.subjects }
