@@ -41,7 +41,7 @@ async fn a_vanished_group_gives_no_tools_until_it_is_written() {
     let skills = ["?skills=mapped", "?skills=declared"];
 
     let vanished = setup("");
-    assert_has(&vanished.run(&["check"]).await.all, "code-issue-old");
+    assert_has(&vanished.run(&["tools", "--skills", "mapped"]).await.all, "code-issue-old");
     let gateway = vanished.serve().await;
     for url in urls {
         let answer = gateway.client(Modern).at(url).request("tools/list", json!({})).await;
