@@ -13,7 +13,7 @@ use toolcrib::view::facts::{ServerFacts, ToolFacts};
 #[test]
 #[ignore = "needs the public data set"]
 fn groups_agree_with_the_maintainers() {
-    // The public servers were tuned on. Others must reach what plain TF-IDF clustering scores.
+    // The public servers were tuned on, so they have the higher floor.
     let (folder, floor) =
         std::env::var("TOOLCRIB_GROUPS_DATA").map_or((".".into(), 0.81), |other| (other, 0.70));
     let catalog = Catalog::read(&format!("{folder}/catalog"));

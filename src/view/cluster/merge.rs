@@ -8,9 +8,9 @@ use super::MAX_TOOLS;
 use super::similarity::Links;
 
 /// Groups merge while their tools are this similar on average.
-const RELATED: f32 = 0.125;
+const RELATED: f32 = 0.115;
 /// A tool that is left alone then joins a group this similar, and a pair one that is a little more so.
-const RELATED_TO_ONE: f32 = 0.065;
+const RELATED_TO_ONE: f32 = 0.05;
 const RELATED_TO_PAIR: f32 = 0.09;
 /// Below this many tools, a server mostly serves one job, so its scraps need less in common.
 const SMALL_SERVER: f32 = 20.0;

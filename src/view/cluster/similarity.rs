@@ -1,20 +1,21 @@
-//! Finds each tool's nearest neighbours: a weighted sum of TF-IDF cosines over four fields.
+//! Finds each tool's nearest neighbours: a weighted sum of TF-IDF cosines over five fields.
 
 use std::collections::BTreeMap;
 
-use super::subject::{Names, Tool, Word};
+use super::subject::{Names, Role, Tool, Word};
 use super::vocabulary::THEMES;
 use crate::view::facts::ToolFacts;
 use crate::view::text::{self, Lexicon};
 
-const NAME_WEIGHT: f32 = 0.33;
-const THEME_WEIGHT: f32 = 0.17;
-const DESCRIPTION_WEIGHT: f32 = 0.37;
-const PARAMETER_WEIGHT: f32 = 0.13;
-/// What a name's subject adds to the description, where it meets the descriptions that mention it.
-const NAME_IN_DESCRIPTION: f32 = 0.5;
+const NAME_WEIGHT: f32 = 0.29;
+const THEME_WEIGHT: f32 = 0.19;
+const NAMESPACE_WEIGHT: f32 = 0.09;
+const DESCRIPTION_WEIGHT: f32 = 0.32;
+const PARAMETER_WEIGHT: f32 = 0.11;
+/// What a word of the summary counts for in a name that has nothing in common with any other.
+const BORROWED: f32 = 0.18;
 /// What a word counts for if it says nothing of the domain.
-const GENERIC: f32 = 0.15;
+const GENERIC: f32 = 0.2;
 /// Names go from the general to the particular, so each subject counts for this much of the one before.
 const DECAY: f32 = 0.6;
 /// A word of one tool alone links nothing, and at full weight would drown the words that do.
@@ -34,14 +35,10 @@ pub(super) type Links = Vec<BTreeMap<usize, f32>>;
 
 pub(super) fn links(lexicon: &mut Lexicon, names: &Names, tools: &[&ToolFacts]) -> Links {
     let (mut descriptions, mut parameters) = (Vec::new(), Vec::new());
-    for (facts, tool) in tools.iter().zip(&names.tools) {
-        let texts = [&facts.title, &facts.description].map(|text| text::clip(text, MAX_DESCRIPTION_BYTES));
-        let mut bag = text_bag(lexicon, names, texts);
-        for (_, root, weight) in weighted_subjects(tool) {
-            *bag.entry(root).or_default() += NAME_IN_DESCRIPTION * weight;
-        }
-        descriptions.push(bag);
-        let listed = facts.parameters.iter().take(MAX_PARAMETERS);
+    for tool in tools {
+        let texts = [&tool.title, &tool.description].map(|text| text::clip(text, MAX_DESCRIPTION_BYTES));
+        descriptions.push(text_bag(lexicon, names, texts));
+        let listed = tool.parameters.iter().take(MAX_PARAMETERS);
         parameters.push(text_bag(
             lexicon,
             names,
@@ -49,8 +46,9 @@ pub(super) fn links(lexicon: &mut Lexicon, names: &Names, tools: &[&ToolFacts]) 
         ));
     }
     let fields = [
-        Field::new(NAME_WEIGHT, names.tools.iter().map(name_bag).collect()),
-        Field::new(THEME_WEIGHT, names.tools.iter().map(theme_bag).collect()),
+        Field::new(NAME_WEIGHT, names.tools.iter().map(|tool| name_bag(names, tool)).collect()),
+        Field::new(THEME_WEIGHT, names.tools.iter().map(|tool| theme_bag(names, tool)).collect()),
+        Field::new(NAMESPACE_WEIGHT, names.tools.iter().map(namespace_bag).collect()),
         Field::new(DESCRIPTION_WEIGHT, descriptions),
         Field::new(PARAMETER_WEIGHT, parameters),
     ];
@@ -82,15 +80,21 @@ pub(super) fn links(lexicon: &mut Lexicon, names: &Names, tools: &[&ToolFacts]) 
     links
 }
 
-/// The subjects of a name, each with its root and its weight.
-fn weighted_subjects<'a>(tool: &'a Tool) -> impl Iterator<Item = (&'a Word, usize, f32)> {
+/// The subjects of a name, each with its root and its weight. If they link the tool to no other, it also takes
+/// the words of its summary that could.
+fn weighted_subjects<'a>(names: &'a Names, tool: &'a Tool) -> impl Iterator<Item = (&'a Word, usize, f32)> {
+    let links = |word: &Word, own_uses| word.theme.is_some() || names.uses(word) > own_uses;
+    let is_lone = !tool.subjects().any(|word| links(word, 1));
+    let borrowed =
+        tool.summary.iter().filter(move |word| is_lone && word.role == Role::Subject && links(word, 0));
     let weights = std::iter::successors(Some(1.0), |weight| Some(weight * DECAY));
-    tool.subjects().zip(weights).filter_map(|(word, weight)| Some((word, word.root?, weight)))
+    let weighted = tool.subjects().zip(weights).chain(borrowed.map(|word| (word, BORROWED)));
+    weighted.filter_map(|(word, weight)| Some((word, word.root?, weight)))
 }
 
-fn name_bag(tool: &Tool) -> Bag {
+fn name_bag(names: &Names, tool: &Tool) -> Bag {
     let mut bag = Bag::new();
-    for (_, root, weight) in weighted_subjects(tool) {
+    for (_, root, weight) in weighted_subjects(names, tool) {
         bag.entry(root).or_insert(weight);
     }
     for root in tool.name.iter().filter_map(|word| word.root) {
@@ -100,12 +104,19 @@ fn name_bag(tool: &Tool) -> Bag {
 }
 
 /// The subjects again, with those of one theme as one term.
-fn theme_bag(tool: &Tool) -> Bag {
+fn theme_bag(names: &Names, tool: &Tool) -> Bag {
     let mut bag = Bag::new();
-    for (word, root, weight) in weighted_subjects(tool) {
+    for (word, root, weight) in weighted_subjects(names, tool) {
         *bag.entry(word.theme.unwrap_or(THEMES.len() + root)).or_default() += weight;
     }
     bag
+}
+
+/// The `repo` of `repo_list_branches`: a name that opens with a noun opens with its domain.
+fn namespace_bag(tool: &Tool) -> Bag {
+    let mut words = tool.name.iter().filter(|word| word.role != Role::Prefix);
+    let first = words.next().filter(|word| word.role == Role::Subject && words.next().is_some());
+    first.and_then(|word| word.root).map(|root| (root, 1.0)).into_iter().collect()
 }
 
 fn text_bag<'a>(lexicon: &mut Lexicon, names: &Names, texts: impl IntoIterator<Item = &'a str>) -> Bag {

@@ -101,6 +101,7 @@ impl<'a> Names<'a> {
             }
             for (at, word) in tool.summary.iter_mut().enumerate() {
                 word.root = word.term;
+                word.theme = word.term.and_then(|term| themes.get(&term).copied());
                 word.role = match at {
                     0 => Role::Verb,
                     _ if is_own(word) => Role::Prefix,
@@ -111,6 +112,13 @@ impl<'a> Names<'a> {
         }
         let generic = lexicon.numbers(VERBS).into_iter().chain(fillers).collect();
         Self { tools, counts, in_names, generic, own }
+    }
+
+    /// How many names hold a word, or its root.
+    pub fn uses(&self, word: &Word) -> usize {
+        let of =
+            |term: Option<usize>| term.and_then(|term| self.in_names.get(&term)).map_or(0, |count| *count);
+        of(word.term) + if word.root == word.term { 0 } else { of(word.root) }
     }
 
     /// Whether most names have the term, so that it adds nothing to a narrower one.
