@@ -1,34 +1,22 @@
 //! Agent Skills: loading their folders, finding the tools that each needs, and serving their files.
 //!
-//! A skill is read once, into what it names (`needs`, `reading`). Resolving it against a catalog looks those names up
-//! (`claims`), chooses servers (`names`, `evidence`, `servers`), and then chooses tools (`fit`, `ranking`, `selection`).
+//! A skill is read once, into what it names (`needs`, `reading`), and resolved against each new catalog (`resolver`).
 //! Nothing in a skill is ever run.
 
-mod brands;
-mod claims;
 mod conform;
-mod evidence;
 mod files;
-mod fit;
 mod folders;
 mod frontmatter;
 
 mod load;
-mod lookup;
-mod names;
 mod needs;
-mod profile;
-mod ranking;
 mod reading;
 mod references;
 mod resolution;
-mod resolve;
-mod selection;
-mod servers;
+mod resolver;
 mod spelling;
 #[cfg(test)]
 mod tests;
-mod topics;
 mod uri;
 mod vocabulary;
 
@@ -37,10 +25,9 @@ use serde_json::{Map, Value};
 
 pub use files::{File, FileInfo, children};
 pub use load::{Library, fingerprint, load};
-pub use lookup::Resolver;
 pub use needs::Source;
 pub use resolution::{Basis, Reason, Resolution};
-pub use resolve::Context;
+pub use resolver::{Context, Resolver};
 pub use uri::{parse_uri, uri};
 
 use frontmatter::Document;

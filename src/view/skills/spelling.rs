@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use super::vocabulary::{Term, hash};
+
 /// A name that holds its server: the author's alias for it, and a tool or a pattern of tools.
 #[derive(Debug, PartialEq)]
 pub struct Qualified<'a> {
@@ -66,6 +68,29 @@ pub fn words(name: &str) -> impl Iterator<Item = &str> {
             (!word.is_empty()).then_some(word)
         })
     })
+}
+
+/// The words that tell one server from another: `@scope/Foo-MCP-server` and `foomcp` both give `foo`.
+pub fn alias_words(alias: &str) -> Vec<String> {
+    let last = alias.rsplit('/').map(|part| {
+        let words = part.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase);
+        let words = words.map(|word| word.trim_end_matches("server").trim_end_matches("mcp").to_owned());
+        words.filter(|word| !word.is_empty()).collect::<Vec<_>>()
+    });
+    last.into_iter()
+        .find(|words| !words.is_empty())
+        .unwrap_or_else(|| words(alias).map(str::to_lowercase).collect())
+}
+
+/// An author's name for a server, whole and word by word.
+pub fn alias_terms(alias: &str) -> impl Iterator<Item = Term> {
+    let parts = alias_words(alias);
+    [parts.concat()].into_iter().chain(parts).map(|part| hash(&part))
+}
+
+/// The words of a tool's name.
+pub fn word_terms(name: &str) -> impl Iterator<Item = Term> {
+    words(name).map(|word| hash(&word.to_lowercase()))
 }
 
 /// As in `Azure MCP/documentation`.

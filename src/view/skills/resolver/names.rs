@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
-use super::Resolver;
 use super::claims::{Claim, Claims};
-use super::lookup::{alias_terms, word_terms};
-use super::reading::Setting;
-use super::spelling::words;
-use super::vocabulary::{self, Term};
+use super::lookup::Resolver;
 use crate::view::facts::ToolFacts;
+use crate::view::skills::reading::Setting;
+use crate::view::skills::spelling::{alias_terms, word_terms, words};
+use crate::view::skills::vocabulary::{self, Term};
 
 /// Names of this worth are more than a chance match.
 pub const TELLING: f32 = 0.6;

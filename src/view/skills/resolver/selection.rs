@@ -4,14 +4,14 @@ use foldhash::HashMap;
 
 use super::claims::{Claim, Claims};
 use super::fit::resemblance;
+use super::lookup::{Context, Resolver};
 use super::profile::{Profile, Risk};
 use super::ranking::{self, Named};
-use super::reading::Setting;
-use super::resolution::{Basis, Draft};
-use super::resolve::Context;
 use super::servers::{Choice, MAX_SERVERS};
-use super::vocabulary::{self, Word};
-use super::{Reason, Resolver, Source};
+use crate::view::skills::reading::Setting;
+use crate::view::skills::resolution::{Basis, Draft};
+use crate::view::skills::vocabulary::{self, Word};
+use crate::view::skills::{Reason, Source};
 
 /// A tool that is not named joins a list of up to this length if it is [`POSSIBLE`].
 const USUAL: usize = 12;

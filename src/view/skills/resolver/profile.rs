@@ -3,9 +3,9 @@
 use foldhash::HashMap;
 
 use super::brands::Brand;
-use super::spelling::is_compound;
-use super::vocabulary::{self, Term, Word};
 use crate::view::facts::ToolFacts;
+use crate::view::skills::spelling::is_compound;
+use crate::view::skills::vocabulary::{self, Term, Word};
 use crate::view::text::{clip, first_sentence};
 
 /// The rest of a description is mostly examples.

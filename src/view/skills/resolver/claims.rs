@@ -3,12 +3,11 @@
 use indexmap::IndexMap;
 use wildmatch::WildMatch;
 
-use super::lookup::{alias_terms, alias_words};
-use super::reading::Setting;
-use super::resolution::Draft;
-use super::resolve::Context;
-use super::spelling::{Qualified, is_compound, is_pattern, qualify};
-use super::{Resolver, Source, vocabulary};
+use super::lookup::{Context, Resolver};
+use crate::view::skills::reading::Setting;
+use crate::view::skills::resolution::Draft;
+use crate::view::skills::spelling::{Qualified, alias_terms, alias_words, is_compound, is_pattern, qualify};
+use crate::view::skills::{Source, vocabulary};
 
 /// How many names a skill's patterns may be tried on, besides one pass over the catalog.
 const PATTERN_BUDGET: usize = 10_000;

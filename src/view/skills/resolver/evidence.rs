@@ -7,13 +7,14 @@ use foldhash::HashSet;
 
 use super::brands::Brand;
 use super::claims::Claims;
-use super::lookup::alias_terms;
+use super::lookup::Resolver;
 use super::names::{Names, TELLING};
-use super::reading::Usage;
-use super::resolution::Basis;
-use super::vocabulary::{self, Term, hash};
-use super::{Resolver, Skill, Source};
 use crate::view::facts::ToolFacts;
+use crate::view::skills::reading::Usage;
+use crate::view::skills::resolution::Basis;
+use crate::view::skills::spelling::alias_terms;
+use crate::view::skills::vocabulary::{self, Term, hash};
+use crate::view::skills::{Skill, Source};
 
 /// Brevity falls from 1 to 0 as a skill grows, and is one half at this many sentences.
 const BRIEF: f32 = 20.0;

@@ -9,10 +9,19 @@ use wildmatch::WildMatch;
 
 use super::brands::{self, Brand};
 use super::profile::Profile;
-use super::spelling::{is_pattern, words};
 use super::topics::Topics;
-use super::vocabulary::{Term, hash};
 use crate::view::facts::{ServerFacts, ToolFacts};
+use crate::view::skills::spelling::{alias_terms, alias_words, is_pattern};
+use crate::view::skills::vocabulary::Term;
+
+/// The catalog that the [`Resolver`] was built from.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub servers: &'a [ServerFacts],
+    pub tools: &'a [ToolFacts],
+    /// The tools of a group.
+    pub group: &'a dyn Fn(&str) -> Option<Vec<usize>>,
+}
 
 /// From a key to indexes in rising order.
 #[derive(Debug, Default)]
@@ -95,7 +104,7 @@ impl Resolver {
     }
 
     /// The tools whose shown name fits a pattern. Each name that is tried takes one from the `budget`.
-    pub(super) fn shown(&self, pattern: &str, budget: &mut usize) -> Vec<usize> {
+    pub(in crate::view::skills) fn shown(&self, pattern: &str, budget: &mut usize) -> Vec<usize> {
         if !is_pattern(pattern) {
             return self.by_shown.get(pattern).to_vec();
         }
@@ -162,29 +171,6 @@ impl Table {
     fn get(&self, key: &str) -> &[usize] {
         self.0.get(key).map_or(&[], SmallVec::as_slice)
     }
-}
-
-/// The words that tell one server from another: `@scope/Foo-MCP-server` and `foomcp` both give `foo`.
-pub(super) fn alias_words(alias: &str) -> Vec<String> {
-    let last = alias.rsplit('/').map(|part| {
-        let words = part.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase);
-        let words = words.map(|word| word.trim_end_matches("server").trim_end_matches("mcp").to_owned());
-        words.filter(|word| !word.is_empty()).collect::<Vec<_>>()
-    });
-    last.into_iter()
-        .find(|words| !words.is_empty())
-        .unwrap_or_else(|| words(alias).map(str::to_lowercase).collect())
-}
-
-/// An author's name for a server, whole and word by word.
-pub(super) fn alias_terms(alias: &str) -> impl Iterator<Item = Term> {
-    let parts = alias_words(alias);
-    [parts.concat()].into_iter().chain(parts).map(|part| hash(&part))
-}
-
-/// The words of a tool's name.
-pub(super) fn word_terms(name: &str) -> impl Iterator<Item = Term> {
-    words(name).map(|word| hash(&word.to_lowercase()))
 }
 
 fn fold(name: &str) -> String {

@@ -4,11 +4,10 @@
 
 use foldhash::HashMap;
 
-use super::lookup::alias_words;
-use super::reading::proper_nouns;
-use super::spelling::words;
-use super::vocabulary::{Term, hash, is_everyday, word};
 use crate::view::facts::{ServerFacts, ToolFacts};
+use crate::view::skills::reading::proper_nouns;
+use crate::view::skills::spelling::{alias_words, words};
+use crate::view::skills::vocabulary::{Term, hash, is_everyday, word};
 use crate::view::text::first_sentence;
 
 const OTHER_NAMES: [(&str, &str); 3] =

@@ -1,9 +1,9 @@
 //! Weighs each tool of one server against a skill's text.
 
-use super::Skill;
 use super::profile::{Profile, Risk, ToolProfile};
-use super::reading::{Sentences, Zone};
-use super::vocabulary::Word;
+use crate::view::skills::Skill;
+use crate::view::skills::reading::{Sentences, Zone};
+use crate::view::skills::vocabulary::Word;
 
 /// Only this many of a server's tools, the best by their descriptions, are weighed in full.
 const SHORTLIST: usize = 128;

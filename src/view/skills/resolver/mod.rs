@@ -1,24 +1,32 @@
 //! From a skill to its tools. An operator's map or the skill's own declaration decides exactly. Otherwise all
 //! the evidence is weighed: first which servers the skill uses, then which of their tools.
+//!
+//! `claims` looks up the names in a skill. `names` and `evidence` weigh each server, and `servers` chooses among them.
+//! `fit` and `ranking` weigh each tool, and `selection` chooses among those. The rest are tables built from the catalog.
 
-use super::claims::Claims;
-use super::lookup::alias_words;
+mod brands;
+mod claims;
+mod evidence;
+mod fit;
+mod lookup;
+mod names;
+mod profile;
+mod ranking;
+mod selection;
+mod servers;
+mod topics;
+
+pub use lookup::{Context, Resolver};
+
+use claims::Claims;
+use selection::Selection;
+
 use super::reading::Setting;
 use super::resolution::Draft;
-use super::selection::Selection;
+use super::spelling::alias_words;
 use super::vocabulary::is_everyday;
-use super::{Reason, Resolution, Resolver, Skill, Source, servers};
+use super::{Reason, Resolution, Skill, Source};
 use crate::config::SkillMapping;
-use crate::view::facts::{ServerFacts, ToolFacts};
-
-/// The catalog that the [`Resolver`] was built from.
-#[derive(Clone, Copy)]
-pub struct Context<'a> {
-    pub servers: &'a [ServerFacts],
-    pub tools: &'a [ToolFacts],
-    /// The tools of a group.
-    pub group: &'a dyn Fn(&str) -> Option<Vec<usize>>,
-}
 
 impl Resolver {
     pub fn resolve(&self, skill: &Skill, mapping: Option<&SkillMapping>, context: &Context) -> Resolution {

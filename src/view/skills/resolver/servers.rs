@@ -7,12 +7,13 @@ use indexmap::IndexSet;
 use super::claims::{Claim, Claims};
 use super::evidence::Evidence;
 use super::fit::{self, Fit};
-use super::lookup::alias_terms;
+use super::lookup::Resolver;
 use super::names::TELLING;
-use super::reading::Setting;
-use super::resolution::Basis;
-use super::{Resolver, Skill};
 use crate::view::facts::ToolFacts;
+use crate::view::skills::Skill;
+use crate::view::skills::reading::Setting;
+use crate::view::skills::resolution::Basis;
+use crate::view::skills::spelling::alias_terms;
 
 /// Further servers give only the tools that the skill names.
 pub const MAX_SERVERS: usize = 8;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::reading::{Sentences, Zone};
-use super::vocabulary::{self, Term};
 use crate::view::facts::ToolFacts;
+use crate::view::skills::reading::{Sentences, Zone};
+use crate::view::skills::vocabulary::{self, Term};
 use crate::view::text::{clip, first_sentence};
 
 const MAX_SUMMARY_BYTES: usize = 300;

@@ -4,12 +4,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Reason;
 use super::evidence::{flag, weigh};
 use super::fit::{Fit, resemblance};
 use super::profile::{Profile, Risk};
 use super::servers::Choice;
-use super::vocabulary::Word;
+use crate::view::skills::Reason;
+use crate::view::skills::vocabulary::Word;
 
 /// What a skill names of one server. Tools go by their place on the server.
 #[derive(Debug, Default)]
