@@ -32,7 +32,7 @@ pub use uri::{parse_uri, uri};
 
 use frontmatter::Document;
 use needs::Needs;
-use reading::Reading;
+use reading::{Page, Reading};
 
 /// The name under which a skill's instructions are served, whatever their letter case on disk.
 pub const MAIN_FILE: &str = "SKILL.md";
@@ -100,7 +100,7 @@ impl Skill {
         &self.body
     }
 
-    fn new(name: &str, fields: &Map<String, Value>, body: &str, files: &[(Source, String)]) -> Self {
+    fn new(name: &str, fields: &Map<String, Value>, body: &str, pages: &[Page]) -> Self {
         let written = needs::field(fields, "description").and_then(Value::as_str).map(str::trim);
         let opening = || body.lines().map(|line| line.trim_matches(['#', ' ', '\t'])).find(|l| !l.is_empty());
         let description = written.filter(|text| !text.is_empty()).or_else(opening).unwrap_or_default();
@@ -110,7 +110,7 @@ impl Skill {
             description: description.to_owned(),
             body: body.to_owned(),
             needs: Needs::new(fields),
-            reading: Reading::new(name, description, &[compatibility, body], files),
+            reading: Reading::new(name, description, &[compatibility, body], pages),
             manifest: None,
         }
     }

@@ -1,6 +1,7 @@
 //! Reads the other pages of a skill's folder, where many skills keep their steps.
 
 use super::folders::{Folder, Found};
+use super::reading::Page;
 use super::{MAIN_FILE, Source};
 
 const MAX_FILES: usize = 32;
@@ -9,11 +10,7 @@ const MAX_TOTAL_BYTES: u64 = 512 << 10;
 const FOR_PEOPLE: [&str; 5] = ["readme", "changelog", "license", "licence", "contributing"];
 
 /// The text of each page. Those that the body names come first, and so are the last to meet a limit.
-pub fn read(
-    folder: &Folder,
-    body: &str,
-    mut read: impl FnMut(&str) -> Option<String>,
-) -> Vec<(Source, String)> {
+pub fn read(folder: &Folder, body: &str, mut read: impl FnMut(&str) -> Option<String>) -> Vec<Page> {
     let split = |file: &Found| {
         let (folder, name) = file.path.split_at(file.path.rfind('/').map_or(0, |slash| slash + 1));
         (folder.to_owned(), name.to_lowercase())
@@ -49,9 +46,13 @@ pub fn read(
     let mut pages: Vec<_> = pages.collect();
     pages.sort_by_key(|(is_unnamed, _)| *is_unnamed);
     let mut room = MAX_TOTAL_BYTES;
-    let texts = pages.into_iter().filter_map(|(_, file)| {
+    let texts = pages.into_iter().filter_map(|(is_unnamed, file)| {
         room = room.checked_sub(file.size)?;
-        Some((Source::File(file.path.as_str().into()), read(&file.path)?))
+        Some(Page {
+            source: Source::File(file.path.as_str().into()),
+            text: read(&file.path)?,
+            is_named: !is_unnamed,
+        })
     });
     texts.take(MAX_FILES).collect()
 }

@@ -15,6 +15,16 @@ pub use sentences::{Sentences, Zone};
 use super::{Source, clip};
 
 const MAX_DESCRIPTION_CHARS: usize = 2048;
+/// A body this short that names a page, as in "Follow steps.md", has its instructions there.
+const MAX_POINTER_BYTES: usize = 400;
+
+/// Another page in the skill's folder.
+pub struct Page {
+    pub source: Source,
+    pub text: String,
+    /// Whether the body names it.
+    pub is_named: bool,
+}
 
 #[derive(Debug, Default)]
 pub struct Reading {
@@ -25,13 +35,16 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// `files` holds the name and text of each other page of the skill.
-    pub fn new(name: &str, description: &str, body: &[&str], files: &[(Source, String)]) -> Self {
+    pub fn new(name: &str, description: &str, body: &[&str], pages: &[Page]) -> Self {
         let mut reading = Self::default();
         reading.add_sentence(&name.replace(['-', '_'], " "), Zone::Name);
         reading.add_text(clip(description, MAX_DESCRIPTION_CHARS), Zone::Description, &Source::Text);
         body.iter().for_each(|text| reading.add_text(text, Zone::Body, &Source::Text));
-        files.iter().for_each(|(source, text)| reading.add_text(text, Zone::File, source));
+        let only_points = body.iter().map(|text| text.len()).sum::<usize>() <= MAX_POINTER_BYTES;
+        for (number, page) in pages.iter().enumerate() {
+            let zone = if only_points && page.is_named && number == 0 { Zone::Body } else { Zone::File };
+            reading.add_text(&page.text, zone, &page.source);
+        }
         reading.sentences.finish();
         reading.products.finish();
         reading

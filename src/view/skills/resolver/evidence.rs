@@ -18,6 +18,8 @@ use crate::view::skills::{Skill, Source};
 
 /// Brevity falls from 1 to 0 as a skill grows, and is one half at this many sentences.
 const BRIEF: f32 = 20.0;
+/// A likeness below this is one stray word, so to have the best is to have little.
+const FAINT_TOPIC: f32 = 0.1;
 const MANY_SERVERS: usize = 6;
 
 pub struct Evidence<'a> {
@@ -87,7 +89,7 @@ impl<'a> Evidence<'a> {
         let vague = (1.0 - names.min(1.0)) * (1.0 - as_server.max(as_everyday_server));
         // A word counts for more in a short skill.
         let brevity = BRIEF / (BRIEF + sentences);
-        let lead = self.topics[server] / self.topics.iter().copied().fold(f32::EPSILON, f32::max);
+        let lead = self.topics[server] / self.topics.iter().copied().fold(FAINT_TOPIC, f32::max);
         let as_command = |usage: Usage| flag(usage.as_command > 0);
         let clues = [
             (-4.2, 1.0),

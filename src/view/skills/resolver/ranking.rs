@@ -28,7 +28,8 @@ pub struct Named {
 pub fn rank(choice: &Choice, profile: &Profile, named: &Named, is_main: bool) -> Vec<(f32, usize)> {
     let may_be_given = |fit: &&Fit| match named.in_files.contains_key(&fit.place) {
         true => fit.is_called_for || profile.tools[fit.place].risk < Risk::Removes,
-        false => fit.is_called_for && !choice.is_stand_in,
+        // An author who lists tools means the list, so the text must speak of any other tool.
+        false => fit.is_called_for && !choice.is_stand_in && (!named.is_listed || fit.in_a_sentence >= 0.6),
     };
     let most_anywhere = choice.fits.iter().map(|fit| fit.anywhere).fold(f32::EPSILON, f32::max);
     let odds = |fit: &Fit| {

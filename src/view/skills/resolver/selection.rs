@@ -23,7 +23,7 @@ const LONGEST: usize = 24;
 /// only a few hundred tokens.
 const POSSIBLE: f32 = -5.5;
 const LIKELY: f32 = -3.8;
-/// An author who lists tools means the list, so only a tool that the text clearly calls for joins it.
+/// The odds that a tool needs to join the tools that an author has listed.
 const CALLED_FOR: f32 = -2.5;
 /// However full the list is, a server whose tools are not named gets this many.
 const FEWEST_OF_A_SERVER: usize = 3;
@@ -185,7 +185,8 @@ impl<'a> Selection<'a> {
             let mut ranked = ranking::rank(choice, self.profile(choice.server), named, at == 0);
             ranked.retain(|(_, place)| !draft.tools.contains_key(&tools[*place]));
             let names_none = named.tools.is_empty() && !choice.is_stand_in;
-            let basis = if names_none { &choice.basis } else { &Basis::Tools };
+            let basis =
+                if names_none || choice.basis == Basis::Topic { &choice.basis } else { &Basis::Tools };
             for (number, (odds, place)) in ranked.into_iter().enumerate() {
                 let room = match odds {
                     _ if names_none && number < FEWEST_OF_A_SERVER => usize::MAX,
