@@ -11,11 +11,8 @@ use crate::gateway::Gateway;
 use crate::lane::check_whole_list;
 use crate::protocol::Era;
 use crate::report::Figure;
-use crate::skills::Skill;
+use crate::skills::{LONGEST_LIST, Skill};
 use crate::{Bench, corpus, memory};
-
-/// The most tools that the gateway picks for a skill by its description alone.
-const MOST_GUESSED: usize = 8;
 
 pub async fn starts(bench: &Bench, fleet: &Fleet) -> Result<Vec<Figure>> {
     let (mut ready, mut whole, mut idle) = (Vec::new(), Vec::new(), Vec::new());
@@ -69,7 +66,7 @@ pub async fn views(gateway: &Gateway, fleet: &Fleet, samples: usize) -> Result<V
         let described = json!({"name": format!("described-{number}"), "description": skill.description});
         inline.meta = format!(r#","toolcrib/skills":[{described}]"#);
         let count = tool_names(&timed(&mut guessed, inline.list()).await?.result()?)?.len();
-        ensure!(count <= MOST_GUESSED, "{described} was given {count} tools");
+        ensure!(count <= LONGEST_LIST, "{described} was given {count} tools");
         guesses += count;
     }
     ensure!(guesses > 0, "no skill was given a tool for its description");

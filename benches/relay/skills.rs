@@ -10,6 +10,8 @@ use crate::corpus;
 use crate::fleet::Fleet;
 use crate::text::Words;
 
+/// The gateway ranks tools into a skill's list up to this length.
+pub const LONGEST_LIST: usize = 24;
 const TOOLS_NAMED: usize = 5;
 /// The gateway rewrites names that are longer than this, or hold unusual characters.
 const NAME_LENGTH: usize = 48;
@@ -62,10 +64,10 @@ impl Skill {
         Ok(fs::write(folder.join("SKILL.md"), text)?)
     }
 
-    /// Checks that `listed` is this skill's view. A body's prose may happen to name a few more tools.
+    /// Checks that `listed` is this skill's view. Tools that fit its prose may join those that it names.
     pub fn check(&self, listed: &[&str]) -> Result<()> {
         let complete = self.tools.iter().all(|tool| listed.contains(&tool.as_str()));
-        let narrow = listed.len() <= 4 * TOOLS_NAMED;
+        let narrow = listed.len() <= LONGEST_LIST;
         ensure!(complete && narrow, "{} names {:?}, but its list is {listed:?}", self.name, self.tools);
         Ok(())
     }

@@ -123,7 +123,8 @@ impl Word {
 
     /// A term for each of its meanings, which its synonyms share.
     pub fn meanings(self) -> impl Iterator<Item = Term> {
-        (0..SYNONYMS.len() as u32).filter(move |row| self.rows >> row & 1 != 0)
+        let rest = |rows: &u32| Some(rows & rows.wrapping_sub(1));
+        std::iter::successors(Some(self.rows), rest).take_while(|rows| *rows != 0).map(u32::trailing_zeros)
     }
 
     /// The same, for the meanings that are things.

@@ -42,9 +42,10 @@ pub fn fits(skill: &Skill, profile: &Profile) -> Vec<Fit> {
     }
     let best = fits.iter().map(|fit| fit.description).fold(1.0, f32::max);
     let mut tallies = vec![Tally::default(); sentences.len()];
+    let mut touched = Vec::new();
     for fit in &mut fits {
         fit.description /= best;
-        fit.read_name(&profile.tools[fit.place], sentences, &mut tallies);
+        fit.read_name(&profile.tools[fit.place], sentences, &mut tallies, &mut touched);
     }
     fits
 }
@@ -66,8 +67,15 @@ struct Tally {
 }
 
 impl Fit {
-    fn read_name(&mut self, tool: &ToolProfile, sentences: &Sentences, tallies: &mut [Tally]) {
-        let (mut touched, mut has_verb, mut has_objects) = (Vec::new(), false, true);
+    /// `tallies` has one for each sentence, and `touched` lists those in use. Both are left empty.
+    fn read_name(
+        &mut self,
+        tool: &ToolProfile,
+        sentences: &Sentences,
+        tallies: &mut [Tally],
+        touched: &mut Vec<usize>,
+    ) {
+        let (mut has_verb, mut has_objects) = (false, true);
         for (number, &(word, share)) in (1..).zip(&tool.name) {
             let mut count = 0.0;
             for (sentence, likeness) in places(sentences, word) {
@@ -91,7 +99,7 @@ impl Fit {
             }
         }
         let mut removes = false;
-        for sentence in touched {
+        for sentence in touched.drain(..) {
             let (tally, zone) = (std::mem::take(&mut tallies[sentence]), sentences.zone(sentence));
             self.in_a_sentence =
                 self.in_a_sentence.max(tally.share * if zone == Zone::File { 0.8 } else { 1.0 });

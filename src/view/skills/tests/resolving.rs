@@ -138,7 +138,7 @@ fn bare_names_follow_the_evidence() {
         ("allowed-tools: mcp__browser__click", "Sets `list_issues`.", "browser__click"),
         ("description: Zzz", "Call `list_issues`.", ""),
         ("description: Zzz", "Now `search` and `click`.", ""),
-        ("description: Zzz", "```\nget_forecast = 1\n```", ""),
+        ("description: Zzz", "```sh\nmake --quiet get_forecast\n```", ""),
     ] {
         let resolution = catalog.resolve(&skill(frontmatter, body), None);
         assert_eq!(catalog.named(&resolution), expected, "{frontmatter} {body}");
