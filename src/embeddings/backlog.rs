@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use foldhash::HashMap;
 use http::StatusCode;
 use tokio::task::spawn_blocking;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::cache::{Cache, Key};
 use super::embedder::LONGEST_PAUSE;
@@ -19,6 +20,10 @@ use crate::upstream::{Backoff, Error, ErrorKind};
 const MAX_BATCH: usize = 10;
 /// How often a working backend must refuse one tool before that tool goes without a vector.
 const MAX_REFUSALS: usize = 3;
+/// The longest wait before a tool that keeps failing is tried again.
+const LONGEST_RETRY: Duration = Duration::from_secs(600);
+/// The longest that a step waits for a retry, since a new catalog is noticed only between steps.
+const LONGEST_IDLE: Duration = Duration::from_secs(1);
 
 pub struct Backlog {
     index: Arc<Index>,
@@ -28,8 +33,15 @@ pub struct Backlog {
     cache: Option<Cache>,
     /// Halved after a failure, which both finds a server's limit and singles out a text that it refuses.
     batch_size: usize,
-    refusals: HashMap<Key, usize>,
+    /// Tools that failed by themselves. Each is retried alone, after all the others, so it holds none of them up.
+    retries: HashMap<Key, Retry>,
     pause: Backoff,
+}
+
+struct Retry {
+    due: Instant,
+    wait: Backoff,
+    refusals: usize,
 }
 
 pub(super) struct Missing {
@@ -45,7 +57,7 @@ impl Backlog {
             missing: missing.into_iter().map(|missing| (missing.slot.key, missing)).collect(),
             cache: None,
             batch_size: MAX_BATCH,
-            refusals: HashMap::default(),
+            retries: HashMap::default(),
             pause: Backoff::up_to(LONGEST_PAUSE),
         }
     }
@@ -60,11 +72,17 @@ impl Backlog {
             self.cache = Some(Cache::new(&self.index.cache_folder, embedder.until_up().await));
         }
         self = self.on_disk(Self::take_cached).await?;
-        let (keys, texts): (Vec<Key>, Vec<&Texts>) =
-            self.missing.iter().take(self.batch_size).map(|(key, missing)| (*key, &missing.texts)).unzip();
+        let untried = self.missing.keys().filter(|key| !self.retries.contains_key(*key));
+        let mut keys: Vec<Key> = untried.take(self.batch_size).copied().collect();
         if keys.is_empty() {
-            return None;
+            let (due, key) = self.missing.keys().map(|key| (self.retries[key].due, *key)).min()?;
+            sleep_until(due.min(Instant::now() + LONGEST_IDLE)).await;
+            if Instant::now() < due {
+                return Some(self);
+            }
+            keys.push(key);
         }
+        let texts: Vec<&Texts> = keys.iter().map(|key| &self.missing[key].texts).collect();
         match embedder.embed_tools(&texts).await {
             Ok(vectors) => return self.on_disk(move |backlog| backlog.keep(&keys, vectors)).await,
             Err(error) if embedder.probe().await => self.blame_batch(&keys, &error).await,
@@ -109,13 +127,11 @@ impl Backlog {
     async fn blame_batch(&mut self, keys: &[Key], error: &Error) {
         self.batch_size = (keys.len() / 2).max(1);
         let [key] = keys else { return };
-        let refusals = self.refusals.entry(*key).or_default();
-        let is_busy = matches!(
-            error.kind,
-            ErrorKind::Status(StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE)
-        );
-        *refusals += usize::from(!is_busy);
-        if *refusals < MAX_REFUSALS {
+        let first = Retry { due: Instant::now(), wait: Backoff::up_to(LONGEST_RETRY), refusals: 0 };
+        let retry = self.retries.entry(*key).or_insert(first);
+        retry.due = Instant::now() + retry.wait.fail();
+        retry.refusals += usize::from(is_refusal(error));
+        if retry.refusals < MAX_REFUSALS {
             sleep(self.pause.fail()).await;
         } else if let Some(Missing { tool, slot, .. }) = self.missing.remove(key) {
             let reason = format!("{} {error}", self.index.source());
@@ -123,5 +139,29 @@ impl Backlog {
             drop(slot.vector.set(None));
             self.pause.reset();
         }
+    }
+}
+
+/// Whether the backend judged the text itself. Any other failure may pass.
+fn is_refusal(error: &Error) -> bool {
+    match error.kind {
+        ErrorKind::Status(StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS) => false,
+        ErrorKind::Status(status) => status.is_client_error(),
+        kind => kind == ErrorKind::Invalid,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timeout_or_a_lost_connection_is_no_refusal() {
+        let reset = std::io::Error::from(std::io::ErrorKind::ConnectionReset);
+        for error in [Error::timed_out(LONGEST_IDLE), Error::interrupted(&reset), Error::unreachable(&reset)]
+        {
+            assert!(!is_refusal(&error), "{error}");
+        }
+        assert!(is_refusal(&Error::invalid("it is not JSON")));
     }
 }

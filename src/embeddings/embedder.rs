@@ -117,7 +117,7 @@ impl Embedder {
         is_up()?;
         let turn = timeout(QUEUE_WAIT, self.queries.clone().acquire_owned()).await.ok()?.ok()?;
         is_up()?;
-        let (own, query) = (self.clone(), clip(query));
+        let (own, query) = (self.clone(), query.to_owned());
         // A task of its own, so that a caller who leaves cannot free a turn that is still being used.
         let embedding = tokio::spawn(async move {
             let (_turn, started, limit) = (turn, Instant::now(), own.source.timeout());
@@ -182,7 +182,7 @@ impl Embedder {
         limit: Duration,
     ) -> Result<Vec<Vector>, Error> {
         let backend = self.backend.get().ok_or_else(|| Error::unavailable("is not loaded"))?;
-        let texts = items.iter().copied().flatten().map(|(text, _)| clip(text)).collect();
+        let texts = items.iter().copied().flatten().map(|(text, _)| model_input(text)).collect();
         let parts =
             timeout(limit, backend.embed(texts, priority)).await.map_err(|_| Error::timed_out(limit))?;
         let mut parts = parts?.into_iter();
@@ -206,7 +206,8 @@ impl Embedder {
     }
 }
 
-fn clip(text: &str) -> String {
+/// The part of a text that the backend is given.
+fn model_input(text: &str) -> String {
     let text = text.trim();
     text[..text.floor_char_boundary(MAX_TEXT_BYTES)].to_owned()
 }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use super::server::{Reply, Request, Server};
 use crate::support::*;
 
-/// A request that holds this word gets HTTP 400.
+/// A request that holds this word gets HTTP 400, or [`Behaviour::refusal`].
 pub const REFUSED: &str = "unspeakable";
 
 const TOPICS: [&[&str]; 4] = [
@@ -29,6 +29,10 @@ pub struct Behaviour {
     /// Zeros before each vector, which make it another model's.
     pub padding: usize,
     pub max_texts: Option<usize>,
+    /// The reply to a request that holds [`REFUSED`].
+    pub refusal: Option<Reply>,
+    /// Takes [`REFUSED`] like any other word.
+    pub is_lenient: bool,
 }
 
 impl Endpoint {
@@ -57,10 +61,11 @@ impl Endpoint {
 impl Behaviour {
     fn answer(&self, request: &Request) -> Reply {
         let texts = texts(request);
-        let is_refused = texts.iter().any(|text| text.is_empty() || text.contains(REFUSED));
+        let is_refused =
+            texts.iter().any(|text| text.is_empty() || !self.is_lenient && text.contains(REFUSED));
         match &self.fault {
             Some(fault) => fault.clone(),
-            None if is_refused => Reply::Status(400),
+            None if is_refused => self.refusal.clone().unwrap_or(Reply::Status(400)),
             None if self.max_texts.is_some_and(|most| texts.len() > most) => Reply::Status(413),
             None => {
                 // Backwards, since only `index` says which text a vector is for.

@@ -83,3 +83,24 @@ async fn a_refused_text_or_a_small_batch_limit_stops_nothing_else() {
     assert_eq!(best(&gateway, BY_MEANING).await, "desk__navigate");
     assert_lacks(&gateway.log(), FALLBACK);
 }
+
+#[tokio::test]
+async fn a_text_that_keeps_failing_holds_up_no_other_and_gets_its_vector_in_the_end() {
+    let mock = desk();
+    mock.script().tools.push(described("odd", REFUSED));
+    futures_util::future::join_all([408, 429, 500, 502].map(async |status| {
+        let endpoint = Endpoint::start().await;
+        endpoint.behaviour.lock().refusal = Some(Reply::Status(status));
+        let gateway = Gateway::start(&[&mock], &endpoint.config("")).await;
+        until("the other tools' vectors", async || pending(&gateway).await == 1.0).await;
+        endpoint.server.forget();
+        let tries = || endpoint.texts().iter().filter(|text| *text == REFUSED).count();
+        until("more tries than a refused text gets", async || tries() > 3).await;
+        assert_eq!(best(&gateway, BY_MEANING).await, "desk__navigate");
+
+        endpoint.behaviour.lock().is_lenient = true;
+        until_filled(&gateway).await;
+        assert_lacks(&gateway.log(), "a tool has no vector");
+    }))
+    .await;
+}
