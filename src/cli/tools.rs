@@ -8,7 +8,7 @@ use super::options::{ConfigFile, QUIET, ViewOptions};
 use super::output::{count, say, table};
 use super::{Outcome, runtime};
 use crate::gateway::{Incoming, Snapshot};
-use crate::view::{Explanation, Flag};
+use crate::view::{Explanation, Flag, FlagKind};
 
 /// How many skills a report lists.
 pub const MAX_SKILL_ROWS: usize = 100;
@@ -60,7 +60,8 @@ fn print_maps(snapshot: &Snapshot, Incoming { caller, declared, .. }: &Incoming)
 
 /// Doubtful skills come first, since many of the empty ones rightly need no tool.
 pub fn print_flags(flags: &[Flag]) {
-    let (empty, doubtful): (Vec<&Flag>, Vec<&Flag>) = flags.iter().partition(|flag| flag.kind == Flag::EMPTY);
+    let (empty, doubtful): (Vec<&Flag>, Vec<&Flag>) =
+        flags.iter().partition(|flag| flag.kind == FlagKind::Empty);
     let skill = match flags {
         [] => return,
         [only] => &only.skill,

@@ -12,7 +12,7 @@ use super::route::{Call, Missing, Routed, unlisted};
 use super::{Reply, checks, find, references, resources, skills};
 use crate::generator::Step;
 use crate::view::built_in::BuiltIn;
-use crate::view::{SkillEntry, leaves_folder};
+use crate::view::{Lookup, SkillEntry, leaves_folder};
 use crate::wire::json::Val;
 use crate::wire::{Method, Rope, RpcError};
 
@@ -49,7 +49,7 @@ fn wrap(
         return Err(RpcError::invalid_params(format!("{name} is in your list of tools. Call it directly.")));
     }
     let Some(tool) = reach(scope, &name) else {
-        let missing = Missing::new(request, scope, &name, true).counted(scope, record);
+        let missing = Missing::new(request, scope, &name, Lookup::BuiltIn).counted(scope, record);
         return Ok(Routed::Answered(request.tool_refusal(&missing.error).because(missing.reason)));
     };
     check_strays(arguments, &["arguments"], "name")?;
@@ -84,7 +84,7 @@ fn describe(request: &Request, scope: &Scope, arguments: Val<'_>) -> Result<Repl
         match reach(scope, name) {
             Some(tool) if found.contains(&tool) => {}
             Some(tool) => found.push(tool),
-            None => missing.push(Missing::new(request, scope, name, true)),
+            None => missing.push(Missing::new(request, scope, name, Lookup::BuiltIn)),
         }
     }
     let errors: Vec<&str> = missing.iter().map(|missing| missing.error.message.as_str()).collect();
@@ -178,7 +178,9 @@ fn write_tools(text: &mut String, request: &Request, scope: &Scope, skill: &Skil
     let tools: Vec<usize> = all.clone().filter(|tool| view.reach.contains(*tool)).collect();
     let cut: Vec<usize> = all.filter(|tool| view.is_cut_from_reach(directory, *tool)).collect();
     let first = cut.first().map(|tool| view.tool_name(directory, *tool));
-    if let Some(outside) = first.and_then(|name| view.outside(directory, request.declaration(), name, true)) {
+    if let Some(outside) =
+        first.and_then(|name| view.outside(directory, request.declaration(), name, Lookup::BuiltIn))
+    {
         let _ = write!(text, "\n\nThis view lacks {} of the skill's tools. {}", cut.len(), outside.advice);
     }
     if tools.is_empty() {

@@ -13,7 +13,7 @@ use crate::access::Conditions;
 use crate::catalog::{Name, Server, Tool};
 use crate::telemetry::Outcome;
 use crate::upstream::{self, Mark, Profile};
-use crate::view::unknown;
+use crate::view::{Lookup, unknown};
 use crate::wire::json::{Json, Val};
 use crate::wire::{Message, Method, Revision, RpcError};
 
@@ -122,7 +122,7 @@ pub(super) async fn tool(
                 upstream::Error::unavailable("has not answered since the gateway started").advice(upstream);
             return Ok(Routed::Answered(request.tool_error(Outcome::Failed, &advice)));
         }
-        let missing = Missing::new(request, &scope, &name, false).counted(&scope, record);
+        let missing = Missing::new(request, &scope, &name, Lookup::Listed).counted(&scope, record);
         return Ok(Routed::Answered(request.unknown_tool(&missing.error).because(missing.reason)));
     };
     let call = Call::of_tool(&scope, index, record);

@@ -1,6 +1,8 @@
 //! Skills that an operator should look at, for `toolcrib check`, `toolcrib tools` and the dashboard.
 
-use serde::Serialize;
+use std::fmt;
+
+use serde::{Serialize, Serializer};
 
 use super::SkillEntry;
 use crate::config::Config;
@@ -8,11 +10,33 @@ use crate::config::Config;
 #[derive(Serialize)]
 pub struct Flag {
     pub skill: String,
-    /// `empty` or `doubtful`.
-    pub kind: &'static str,
+    pub kind: FlagKind,
     /// A clause.
     pub reason: String,
     pub next_step: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FlagKind {
+    /// The skill has no tools.
+    Empty,
+    /// It has some, which may be wrong or too few.
+    Doubtful,
+}
+
+impl fmt::Display for FlagKind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Empty => "empty",
+            Self::Doubtful => "doubtful",
+        })
+    }
+}
+
+impl Serialize for FlagKind {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
 }
 
 impl SkillEntry {
@@ -31,7 +55,7 @@ impl SkillEntry {
             self.resolution.doubt().map(String::from).into_iter().chain(unresolved).collect();
         (!clauses.is_empty()).then(|| Flag {
             skill: self.name.clone(),
-            kind: if self.resolution.tools.is_empty() { Flag::EMPTY } else { "doubtful" },
+            kind: if self.resolution.tools.is_empty() { FlagKind::Empty } else { FlagKind::Doubtful },
             reason: clauses.join(", and "),
             next_step: Flag::next_step(&self.name),
         })
@@ -39,8 +63,6 @@ impl SkillEntry {
 }
 
 impl Flag {
-    pub const EMPTY: &str = "empty";
-
     pub fn next_step(skill: &str) -> String {
         format!(
             "Paste the output of {} into the config, and edit it. `tools = []` says that a skill needs none.",

@@ -334,12 +334,22 @@ fn bits(length: usize, is_set: impl Fn(usize) -> bool) -> FixedBitSet {
 
 /// The error for what does not exist, and so for what is hidden. `known` holds only what the caller may see.
 pub fn unknown<'a>(kind: &str, name: &str, known: impl Iterator<Item = &'a str>) -> RpcError {
+    unknown_with_advice(kind, name, known, &format!("Use a listed {kind}."))
+}
+
+/// [`unknown`], with the advice to give when no name is near and there are too many to show.
+pub fn unknown_with_advice<'a>(
+    kind: &str,
+    name: &str,
+    known: impl Iterator<Item = &'a str>,
+    advice: &str,
+) -> RpcError {
     let known: Vec<&str> = known.collect();
     let advice = match nearest(name, known.iter().copied()) {
         near if !near.is_empty() => format!("Did you mean {}?", near.join(", ")),
         _ if known.is_empty() => format!("There is no {kind} here."),
         _ if known.len() <= 12 => format!("Use one of: {}.", known.join(", ")),
-        _ => format!("Use a listed {kind}."),
+        _ => advice.to_owned(),
     };
     RpcError::invalid_params(format!("Unknown {kind} \"{name:.200}\". {advice}"))
 }

@@ -3,7 +3,7 @@
 use crate::catalog::full_name;
 use crate::gateway::dispatch::Record;
 use crate::gateway::request::{Request, Scope};
-use crate::view::{Cut, Directory, Outside, View, unknown};
+use crate::view::{Cut, Directory, Lookup, Outside, View, unknown, unknown_with_advice};
 use crate::wire::RpcError;
 
 pub(in crate::gateway) struct Missing {
@@ -15,16 +15,16 @@ pub(in crate::gateway) struct Missing {
 }
 
 impl Missing {
-    /// For a name that is not listed or, `by_built_in`, that the built-in tools do not reach.
-    pub fn new(request: &Request, scope: &Scope, name: &str, by_built_in: bool) -> Self {
+    /// For a name that `lookup` does not find.
+    pub fn new(request: &Request, scope: &Scope, name: &str, lookup: Lookup) -> Self {
         let (directory, view) = (scope.directory(), &*scope.view);
-        let outside = view.outside(directory, request.declaration(), name, by_built_in);
+        let outside = view.outside(directory, request.declaration(), name, lookup);
         let (error, reason) = match &outside {
             Some(Outside { cuts, advice, .. }) => {
                 let cuts: Vec<String> = cuts.iter().map(Cut::to_string).collect();
                 (RpcError::invalid_params(advice), format!("outside the caller's view: {}", cuts.join("; ")))
             }
-            None => (unknown_tool(directory, view, name, by_built_in), why_hidden(directory, view, name)),
+            None => (unknown_tool(directory, view, name, lookup), why_hidden(directory, view, name)),
         };
         Self { error, reason, outside }
     }
@@ -40,9 +40,9 @@ impl Missing {
 }
 
 /// The same whether the tool is hidden, withheld or absent.
-fn unknown_tool(directory: &Directory, view: &View, name: &str, by_built_in: bool) -> RpcError {
+fn unknown_tool(directory: &Directory, view: &View, name: &str, lookup: Lookup) -> RpcError {
     let shown = |tool: usize| view.tool_name(directory, tool);
-    if by_built_in {
+    if lookup == Lookup::BuiltIn {
         return unlisted("tool", name, view.reach.ones().map(shown));
     }
     let built_in = view.built_in(directory).map(|tool| -> &str { tool.name() });
@@ -59,9 +59,7 @@ pub(in crate::gateway) fn unlisted<'a>(
     name: &str,
     known: impl Iterator<Item = &'a str>,
 ) -> RpcError {
-    let mut error = unknown(kind, name, known);
-    error.message = error.message.replace(&format!("Use a listed {kind}."), "Search with find_tools.");
-    error
+    unknown_with_advice(kind, name, known, "Search with find_tools.")
 }
 
 fn why_hidden(directory: &Directory, view: &View, name: &str) -> String {

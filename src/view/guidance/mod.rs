@@ -6,7 +6,7 @@
 mod empty;
 mod outside;
 
-pub use outside::{Cut, Outside};
+pub use outside::{Cut, Lookup, Outside};
 
 use super::Declaration;
 use super::flags::map_command;

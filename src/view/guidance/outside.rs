@@ -19,6 +19,15 @@ pub enum Cut {
     NoSearch,
 }
 
+/// How a caller asked for a tool.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Lookup {
+    /// Directly, so it must be listed.
+    Listed,
+    /// Through a built-in tool, which also reaches tools that are not listed.
+    BuiltIn,
+}
+
 pub struct Outside {
     /// Absent for a built-in tool.
     pub tool: Option<usize>,
@@ -48,26 +57,26 @@ impl View {
             && directory.decide_tool(&self.grant, tool).is_allowed()
     }
 
-    /// Explains a name that this view does not list or, `by_built_in`, that its built-in tools do not reach.
+    /// Explains a name that `lookup` does not find in this view.
     /// Absent if the roles hide the tool, as if there is none.
     pub fn outside(
         &self,
         directory: &Directory,
         (declared, carrier): (&Declaration, Carrier),
         name: &str,
-        by_built_in: bool,
+        lookup: Lookup,
     ) -> Option<Outside> {
         let allowed = directory.view(&self.grant, &Declaration::default()).ok()?;
         let tool = self.find_tool(directory, &allowed.tools, name);
         let is_for_app = tool.is_some_and(|tool| directory.app_only.contains(tool));
         let mut cuts = match tool {
             // No wider view would let a model have it.
-            Some(_) if is_for_app && by_built_in => return None,
+            Some(_) if is_for_app && lookup == Lookup::BuiltIn => return None,
             Some(tool) => self.cuts(directory, declared, tool),
             None if !self.search && BuiltIn::named(name)?.needs_search() => vec![Cut::NoSearch],
             None => return None,
         };
-        if by_built_in {
+        if lookup == Lookup::BuiltIn {
             cuts.retain(|cut| matches!(cut, Cut::Path | Cut::Readonly));
         }
         // A bare name that several listed tools share is cut by nothing.
