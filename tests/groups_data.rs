@@ -66,6 +66,18 @@ fn one_group_can_drive_a_browser() {
     }
 }
 
+#[test]
+#[ignore = "needs the public data set"]
+fn one_group_can_make_a_commit() {
+    let catalog = Catalog::read("catalog");
+    let (server, tools) = catalog.by_server().find(|(server, _)| server.name == "git").unwrap();
+    let groups = partition(server, &tools);
+    assert!(
+        groups.iter().any(|group| group.contains("git_add") && group.contains("git_commit")),
+        "{groups:?}"
+    );
+}
+
 /// Takes each tool out in turn, and counts the groups that change when it comes back, besides its own.
 #[test]
 #[ignore = "needs the public data set"]

@@ -9,7 +9,7 @@ use crate::view::text;
 
 const MAX_LIST_BYTES: usize = 200;
 /// Quotes from descriptions take the first of these lengths that lets the list fit.
-const QUOTE_BYTES: [usize; 4] = [96, 64, 48, 32];
+const QUOTE_BYTES: [usize; 5] = [96, 64, 48, 32, 24];
 const MAX_TOPICS: usize = 12;
 
 pub(super) fn group(server: &ServerFacts, names: &Names, tools: &[usize], topics: &[Topic]) -> String {
@@ -23,7 +23,14 @@ pub(super) fn group(server: &ServerFacts, names: &Names, tools: &[usize], topics
     let with_quotes = |room| actions(names, tools, understood, room);
     let fits = |list: &Vec<String>| fitting(list) == list.len();
     let list = QUOTE_BYTES.into_iter().map(with_quotes).find(fits).unwrap_or_else(|| with_quotes(0));
-    let about = topics.iter().map(|topic| topic.words.join(" ")).collect::<Vec<_>>().join(" and ");
+    // "Use for files in files" would say nothing.
+    let is_server = |topic: &&Topic| text::words(&topic.words.join(" ")) == text::words(server);
+    let about = topics
+        .iter()
+        .filter(|topic| !is_server(topic))
+        .map(|topic| topic.words.join(" "))
+        .collect::<Vec<_>>()
+        .join(" and ");
     let link = if about.is_empty() { "" } else { " in " };
     let shown = fitting(&list);
     let colon = if shown == 0 { "" } else { ": " };
@@ -141,7 +148,9 @@ fn clause(sentence: &str, room: usize) -> Option<String> {
     words.retain(|word| !word.is_empty());
     let is_link = |word: &&str| *word == "using" || text::term(&word.to_lowercase()).is_none();
     if kept.len() < start.len() && words.len() > 1 {
-        words.truncate(words.iter().rposition(is_link).filter(|&at| at > 1).unwrap_or(words.len() - 1));
+        // The last word may be cut short.
+        words.pop();
+        words.truncate(words.iter().rposition(is_link).filter(|&at| at > 1).unwrap_or(words.len()));
     }
     let mut clause = words[..=words.iter().rposition(|word| !is_link(word))?].join(" ");
     if matches!(clause.as_bytes(), [b'A'..=b'Z', b'a'..=b'z' | b' ', ..]) {

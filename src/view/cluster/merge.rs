@@ -5,6 +5,7 @@ use std::collections::BinaryHeap;
 use std::mem::take;
 
 use super::MAX_TOOLS;
+use super::jobs::Job;
 use super::similarity::Links;
 
 /// Groups merge while their tools are this similar on average.
@@ -15,11 +16,13 @@ const RELATED_TO_PAIR: f32 = 0.09;
 /// Below this many tools, a server mostly serves one job, so its scraps need less in common.
 const SMALL_SERVER: f32 = 20.0;
 
-/// The sorted tools of `seed` start out as one group. Each group is sorted, and they are in order of first tool.
-pub(super) fn groups(links: Links, seed: &[usize]) -> Vec<Vec<usize>> {
+/// The tools of each job start out as one group. Each group is sorted, and they are in order of first tool.
+pub(super) fn groups(links: Links, jobs: &[Job]) -> Vec<Vec<usize>> {
     let mut forest = Forest { members: (0..links.len()).map(|tool| vec![tool]).collect(), links };
-    for &tool in seed.iter().skip(1) {
-        forest.merge(seed[0], tool);
+    for job in jobs {
+        for &tool in &job.tools[1..] {
+            forest.merge(job.tools[0], tool);
+        }
     }
     forest.merge_while(|similarity, _| similarity >= RELATED);
     let ease = (forest.members.len() as f32 / SMALL_SERVER).min(1.0).powi(2);

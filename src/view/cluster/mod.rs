@@ -4,8 +4,8 @@
 //! merged by average linkage. Group names are URLs, so the tools are sorted first: the order of a server's
 //! list would be a hint, but it can differ from one start to the next.
 
-mod browsing;
 mod describe;
+mod jobs;
 mod merge;
 mod name;
 mod similarity;
@@ -13,6 +13,7 @@ mod subject;
 mod topic;
 mod vocabulary;
 
+use self::jobs::Job;
 use self::subject::Names;
 use self::topic::Topic;
 use super::facts::{ServerFacts, ToolFacts};
@@ -38,9 +39,9 @@ pub fn split(server: &ServerFacts, tools: &[&ToolFacts]) -> Vec<Cluster> {
     let (order, sorted) = sort(tools);
     let mut lexicon = Lexicon::default();
     let names = Names::read(&mut lexicon, server, &sorted);
-    let browsing = browsing::tools(&mut lexicon, &names);
-    let merged = merge::groups(similarity::links(&mut lexicon, &names, &sorted), &browsing);
-    let (groups, topics): (Vec<_>, Vec<_>) = with_topics(&names, merged, &browsing).into_iter().unzip();
+    let jobs = jobs::find(&mut lexicon, &names);
+    let merged = merge::groups(similarity::links(&mut lexicon, &names, &sorted), &jobs);
+    let (groups, topics): (Vec<_>, Vec<_>) = with_topics(&names, merged, &jobs).into_iter().unzip();
     let mut clusters: Vec<_> = (name::all(&names, &groups, &topics).into_iter().zip(&groups).zip(&topics))
         .map(|((name, group), topics)| Cluster {
             name,
@@ -53,11 +54,11 @@ pub fn split(server: &ServerFacts, tools: &[&ToolFacts]) -> Vec<Cluster> {
 }
 
 /// Finds each group's topics. Lone tools, and small groups with no topic, are pooled rather than left as scraps.
-fn with_topics(names: &Names, groups: Vec<Vec<usize>>, browsing: &[usize]) -> Vec<(Vec<usize>, Vec<Topic>)> {
+fn with_topics(names: &Names, groups: Vec<Vec<usize>>, jobs: &[Job]) -> Vec<(Vec<usize>, Vec<Topic>)> {
     let with_topic = |group: Vec<usize>| {
-        let topics = match browsing.first().is_some_and(|tool| group.contains(tool)) {
-            true => vec![Topic::named(vocabulary::BROWSING, group.clone())],
-            false => topic::of_group(names, &group),
+        let topics = match jobs.iter().find(|job| group.contains(&job.tools[0])) {
+            Some(job) => vec![Topic::named(job.name, group.clone())],
+            None => topic::of_group(names, &group),
         };
         (group, topics)
     };

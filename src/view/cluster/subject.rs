@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::MAX_TOOLS;
-use super::vocabulary::{FILLERS, THEMES, VERBS};
+use super::vocabulary::{FILLERS, QUALIFIERS, THEMES, VERBS};
 use crate::view::facts::{ServerFacts, ToolFacts};
 use crate::view::text::{self, Lexicon, Piece};
 
@@ -30,6 +30,8 @@ pub(super) struct Word {
     /// An index into [`THEMES`].
     pub theme: Option<usize>,
     pub role: Role,
+    /// Whether it is written as one word of mixed case, such as `connectionId`.
+    pub is_compound: bool,
 }
 
 pub(super) struct Tool<'a> {
@@ -43,6 +45,12 @@ impl Tool<'_> {
     /// A description opens with its verb, which finds those that no list could hold.
     pub fn opens_with(&self, word: &Word) -> bool {
         self.summary.first().is_some_and(|first| first.term == word.term)
+    }
+
+    /// The summary, less an ending such as "with an optional expiration time", which says how and not what.
+    pub fn gist(&self) -> &[Word] {
+        let is_qualifier = |word: &Word| QUALIFIERS.split(' ').any(|qualifier| qualifier == word.text);
+        self.summary.split(is_qualifier).next().unwrap_or_default()
     }
 
     pub fn subjects(&self) -> impl Iterator<Item = &Word> {
@@ -133,7 +141,14 @@ fn split(lexicon: &mut Lexicon, phrase: &str, skip: Piece) -> Vec<Word> {
         if kind != skip {
             let term = lexicon.number(piece);
             let root = piece.strip_prefix("un").and_then(|rest| lexicon.number(rest)).or(term);
-            words.push(Word { text: piece.to_owned(), term, root, theme: None, role: Role::Filler });
+            words.push(Word {
+                text: piece.to_owned(),
+                term,
+                root,
+                theme: None,
+                role: Role::Filler,
+                is_compound: kind == Piece::Whole,
+            });
         }
     });
     words

@@ -84,6 +84,32 @@ fn the_steps_of_browsing_stay_together() {
 }
 
 #[test]
+fn the_steps_of_a_commit_stay_together() {
+    let git = named("add branch checkout commit create_branch diff diff_staged log reset show status");
+    let found = groups(&git).into_iter().find(|group| group.name == "commits").unwrap();
+    for step in ["add", "commit", "status", "diff"] {
+        assert!(found.tools.iter().any(|&tool| git[tool].name == step), "{step}: {found:?}");
+    }
+}
+
+#[test]
+fn an_option_or_an_identifier_names_no_group() {
+    for ending in ["with an optional timeout", "by its requestId"] {
+        let mut tools = named(SHOP);
+        tools.extend(["Ring", "Knock", "Shout"].map(|verb| tool(verb, &format!("{verb} {ending}."))));
+        assert_eq!(outline(&tools), ["customers 3", "general 3", "gift-cards 3", "invoices 4"]);
+    }
+}
+
+#[test]
+fn a_description_does_not_repeat_the_servers_name() {
+    let (server, tools) = (ServerFacts { name: "invoices".into(), aliases: Vec::new() }, named(SHOP));
+    let found = split(&server, &tools.iter().collect::<Vec<_>>());
+    let found = found.iter().find(|group| group.tools.contains(&0)).unwrap();
+    assert!(found.description.starts_with("Use for invoices: "), "{found:?}");
+}
+
+#[test]
 fn related_subjects_meet_under_the_name_of_their_theme() {
     let tools = named(&format!("{SHOP} get_log list_metrics find_trace"));
     assert_eq!(outline(&tools), ["customers 3", "gift-cards 3", "invoices 4", "monitoring 3"]);

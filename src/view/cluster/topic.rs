@@ -69,7 +69,12 @@ fn theme(names: &Names, group: &[usize]) -> Option<Topic> {
 /// The commonest word of the tools' summaries, of those that are not far commoner in the rest of the server.
 fn described(names: &Names, group: &[usize]) -> Option<Topic> {
     let is_typical = |term| names.counts[&term] <= 3 * group.len();
-    best(names, group, |tool| &tool.summary, |word| is_noun(word) && word.term.is_some_and(is_typical))
+    best(
+        names,
+        group,
+        |tool| tool.gist(),
+        |word| is_noun(word) && !word.is_compound && word.term.is_some_and(is_typical),
+    )
 }
 
 /// Up to `limit` subjects from the tools' names, each the best for the tools that those before leave out.
@@ -88,7 +93,7 @@ pub(super) fn cover(names: &Names, tools: &[usize], except: &[usize], limit: usi
 fn best(
     names: &Names,
     tools: &[usize],
-    phrase: impl for<'a> Fn(&'a Tool) -> &'a Vec<Word>,
+    phrase: impl for<'a> Fn(&'a Tool) -> &'a [Word],
     usable: impl Fn(&Word) -> bool,
 ) -> Option<Topic> {
     let mut places = BTreeMap::<usize, Vec<(usize, usize)>>::new();
@@ -131,7 +136,9 @@ fn best(
 
 fn is_noun(word: &Word) -> bool {
     static POOR: LazyLock<HashSet<&str>> = LazyLock::new(|| POOR_NAMES.split(' ').collect());
-    word.role == Role::Subject && !POOR.contains(word.text.as_str())
+    // Such as `3p`.
+    let is_code = word.text.starts_with(|c: char| c.is_ascii_digit());
+    word.role == Role::Subject && !is_code && !POOR.contains(word.text.as_str())
 }
 
 /// Such as `provided` or `locally`, but not `feed` or `reply`.

@@ -11,6 +11,9 @@ pub(super) const VERBS: &str = "add analyze append apply archive cancel check cl
 pub(super) const FILLERS: &str = "available batch bulk current details existing given info information many \
     multiple new one single specific specified tool using";
 
+/// Words that end the part of a sentence which says what a tool acts on.
+pub(super) const QUALIFIERS: &str = "optional optionally";
+
 /// Verbs, adjectives and vague nouns that tell tools apart, but that nobody would call a group.
 pub(super) const POOR_NAMES: &str = "abort accept across activate active adjust advanced approve ask assign authorize back \
     call capture clean compare configure confirm convert custom deactivate default del discover dismiss down drag drop \
@@ -58,6 +61,8 @@ pub(super) const THEMES: &[(&str, &str)] = &[
     ("windows", "tab window viewport resize"),
 ];
 
-/// Driving a browser takes a tool for each of these steps, though their names and descriptions share little.
-pub(super) const BROWSING_STEPS: &str = "navigate click snapshot screenshot type fill wait";
-pub(super) const BROWSING: &str = "browsing";
+/// Each job takes a tool for each of its steps, though their names and descriptions share little.
+pub(super) const JOBS: &[(&str, &str)] = &[
+    ("browsing", "navigate click snapshot screenshot type fill wait"),
+    ("commits", "commit add status diff reset"),
+];
