@@ -87,6 +87,24 @@ fn every_tool_is_first_for_its_own_name() {
     }
 }
 
+/// These requests are in the tuning part, so this guards them and measures nothing.
+#[test]
+#[ignore = "needs the public data set and the model"]
+fn one_word_does_not_take_over_among_common_servers() {
+    let common = ["playwright", "filesystem", "memory", "slack-legacy", "fetch", "time"];
+    for (finder, query, places, tool) in [
+        (&WITH_MODEL, "open a website", 1, "browser_navigate"),
+        (&WITH_MODEL, "save text to disk", 1, "write_file"),
+        (&WITH_MODEL, "remember that I prefer tabs", 8, "add_observations"),
+        (&BY_WORDS, "open a website", 1, "browser_navigate"),
+        (&BY_WORDS, "send a slack message", 1, "slack_post_message"),
+    ] {
+        let Catalog { servers, tools } = &finder.catalog;
+        let found = finder.find_up_to(places, query, |server| common.contains(&&*servers[server].name));
+        assert!(found.tools.iter().any(|found| tools[*found].name == tool), "{query}");
+    }
+}
+
 /// Recall@5 on the test part of a set of requests.
 fn recall(finder: &Finder, set: &str) -> f64 {
     let [_, test] = ["tuning", "test"].map(|part| {
@@ -135,12 +153,17 @@ impl Finder {
 
     /// The best five tools of the allowed servers.
     fn find(&self, query: &str, allowed: impl Fn(usize) -> bool) -> Found {
-        let search = self.index.read(query, |tool| allowed(self.catalog.tools[tool].server));
-        let cosines = self.vectors.iter().flat_map(|vectors| {
-            let query = embed(vec![(search.text().to_owned(), 1.0)]);
-            vectors.iter().map(move |tool| query.cosine(tool))
+        self.find_up_to(5, query, allowed)
+    }
+
+    fn find_up_to(&self, limit: usize, query: &str, allowed: impl Fn(usize) -> bool) -> Found {
+        let within = |tool: usize| allowed(self.catalog.tools[tool].server);
+        let search = self.index.read(query, within);
+        let cosines = self.vectors.as_ref().map(|vectors| {
+            let tools = vectors.iter().enumerate().map(|(tool, vector)| within(tool).then_some(vector));
+            embed(vec![(search.text().to_owned(), 1.0)]).cosines(&Vec::from_iter(tools))
         });
-        search.rank(5, &cosines.collect::<Vec<_>>())
+        search.rank(limit, &cosines.unwrap_or_default())
     }
 }
 

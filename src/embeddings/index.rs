@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use super::backlog::{Backlog, Missing};
 use super::cache::{self, Key};
 use super::embedder::Embedder;
-use super::{Source, Texts, Vector};
+use super::{Cosine, Source, Texts, Vector};
 use crate::catalog::Tool;
 
 pub struct Index {
@@ -112,9 +112,9 @@ impl Index {
         &self,
         query: &Vector,
         tools: impl Iterator<Item = Option<&'a Arc<Tool>>>,
-    ) -> Vec<Option<f32>> {
+    ) -> Vec<Option<Cosine>> {
         let rows = self.rows.load_full();
-        tools.map(|tool| outcome(&rows, tool?.as_ref())?.as_ref()?.cosine(query)).collect()
+        query.cosines(&Vec::from_iter(tools.map(|tool| outcome(&rows, tool?.as_ref())?.as_ref())))
     }
 
     /// Whether the backend, as far as is known, still makes vectors of this kind.

@@ -22,7 +22,7 @@ pub use embedder::check;
 pub use index::Index;
 pub use local::Model;
 pub use source::Source;
-pub use vector::Vector;
+pub use vector::{Cosine, Vector};
 
 use crate::upstream::Error;
 

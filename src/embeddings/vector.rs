@@ -10,6 +10,13 @@ pub struct Vector {
     scale: f32,
 }
 
+/// A tool's cosine with a query, and its mean cosine with all the tools that are searched.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Cosine {
+    pub query: f32,
+    pub average: f32,
+}
+
 impl Vector {
     /// The direction of the weighted sum of `parts`, each scaled to length 1 first.
     ///
@@ -37,9 +44,26 @@ impl Vector {
     }
 
     /// `None` if the two have different numbers of dimensions.
-    pub fn cosine(&self, other: &Self) -> Option<f32> {
+    fn cosine(&self, other: &Self) -> Option<f32> {
         (self.dimensions() == other.dimensions())
             .then(|| dot(&self.values, &other.values) as f32 * self.scale * other.scale)
+    }
+
+    /// Compares this query with each of `tools` that has a vector of the same kind.
+    pub fn cosines(&self, tools: &[Option<&Self>]) -> Vec<Option<Cosine>> {
+        let (mut sum, mut count) = (vec![0.0; self.dimensions()], 0.0);
+        for tool in tools.iter().flatten().filter(|tool| tool.dimensions() == self.dimensions()) {
+            sum.iter_mut()
+                .zip(&tool.values)
+                .for_each(|(total, value)| *total += tool.scale * f32::from(*value));
+            count += 1.0;
+        }
+        let length = sum.iter().map(|value| value * value).sum::<f32>().sqrt() / count;
+        let centre = Self::blend([(sum, 1.0)]);
+        let compare = |tool: &Self| {
+            Some(Cosine { query: self.cosine(tool)?, average: length * centre.as_ref()?.cosine(tool)? })
+        };
+        tools.iter().map(|tool| compare((*tool)?)).collect()
     }
 
     pub(super) fn dimensions(&self) -> usize {
@@ -75,6 +99,17 @@ mod tests {
             let [a, b] = [a, b].map(|values| Vector::blend([(values, 1.0)]).unwrap());
             assert!((a.cosine(&b).unwrap() - exact).abs() < 0.002);
         }
+    }
+
+    #[test]
+    fn the_average_is_of_the_tools_that_can_be_compared() {
+        let [east, north, other] =
+            [vec![1.0, 0.0], vec![0.0, 1.0], vec![1.0]].map(|values| Vector::blend([(values, 1.0)]).unwrap());
+        let cosines =
+            east.cosines(&[Some(&east), Some(&east), Some(&east), Some(&north), Some(&other), None]);
+        let percent = |cosine: Cosine| [cosine.query, cosine.average].map(|share| (share * 100.0).round());
+        let cosines: Vec<_> = cosines.into_iter().map(|cosine| cosine.map(percent)).collect();
+        assert_eq!(cosines[2..], [Some([100.0, 75.0]), Some([0.0, 25.0]), None, None]);
     }
 
     #[test]

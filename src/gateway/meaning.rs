@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Gateway, Snapshot, background};
 use crate::config::Search;
-use crate::embeddings::{Index, Source};
+use crate::embeddings::{Cosine, Index, Source};
 use crate::store::state_dir;
 use crate::threads::yielding;
 
@@ -56,7 +56,7 @@ impl Gateway {
         snapshot: &Snapshot,
         within: impl Fn(usize) -> bool,
         query: &str,
-    ) -> Option<Vec<Option<f32>>> {
+    ) -> Option<Vec<Option<Cosine>>> {
         // No query goes to an endpoint that has left the config.
         let meaning = self.meaning.load_full().filter(|it| it.settings == snapshot.policy.config.search)?;
         let (index, directory) = (meaning.index.clone()?, snapshot.directory.clone());

@@ -22,6 +22,7 @@ mod restrictions;
 pub mod search;
 mod select;
 pub mod skills;
+mod synonyms;
 pub mod text;
 
 pub use declaration::Declaration;

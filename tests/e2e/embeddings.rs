@@ -12,8 +12,8 @@ use crate::support::*;
 use endpoint::Endpoint;
 
 const FALLBACK: &str = "searching by words alone";
-/// It shares no word with any tool.
-const BY_MEANING: &str = "show me a website";
+/// It shares no word with any tool, and no synonym.
+const BY_MEANING: &str = "their homepage";
 
 fn described(name: &str, description: &str) -> Value {
     json!({"name": name, "description": description, "inputSchema": {"type": "object"}})
@@ -84,7 +84,7 @@ async fn an_endpoint_finds_a_tool_that_shares_no_word_with_the_query() {
 async fn a_long_query_is_cut_before_it_is_sent() {
     let (mock, endpoint) = (desk(), Endpoint::start().await);
     let gateway = filled(&Setup::new(&[&mock], &endpoint.config(""))).await;
-    assert_eq!(best(&gateway, &format!("website {}", "é".repeat(100_000))).await, "desk__navigate");
+    assert_eq!(best(&gateway, &format!("homepage {}", "é".repeat(100_000))).await, "desk__navigate");
     assert!(endpoint.texts().iter().all(|text| text.len() <= 1024));
 }
 
@@ -93,7 +93,7 @@ async fn a_hidden_tool_changes_no_answer() {
     let (mock, endpoint) = (desk(), Endpoint::start().await);
     let hidden = Mock::scripted("vault", ModernJson, |script| {
         script.tools = vec![
-            described("crawl", "Show a website in the browser"),
+            described("crawl", "Show a homepage in the browser"),
             described("odd", endpoint::REFUSED),
             described("rain", "Weather by email"),
         ];

@@ -7,6 +7,7 @@ use fixedbitset::FixedBitSet;
 use super::meaning::Cosines;
 use super::vocabulary::Vocabulary;
 use super::{Index, MAX_QUERY_BYTES, fit, query, spelling};
+use crate::embeddings::Cosine;
 use crate::view::text;
 
 /// A query that has been read, and waits only for its cosines.
@@ -60,10 +61,10 @@ impl Search<'_> {
         self.corrected.as_deref().unwrap_or(self.typed)
     }
 
-    /// `cosines[i]` is the cosine of tool `i` with [`Self::text`]. A tool that has none is ranked by words.
-    pub fn rank(&self, limit: usize, cosines: &[Option<f32>]) -> Found {
+    /// `cosines[i]` compares tool `i` with [`Self::text`]. A tool that has none is ranked by words.
+    pub fn rank(&self, limit: usize, cosines: &[Option<Cosine>]) -> Found {
         let vocabulary = Vocabulary::of(self.index, &self.reach);
-        let clauses = query::parse(vocabulary, self.text());
+        let clauses = query::parse_request(vocabulary, self.text());
         let mut hits = self.index.score(&clauses);
         hits.retain(|hit| self.reach.contains(hit.tool));
         // An automatic group's words are those of other tools. They raise a match and never make one.

@@ -1,6 +1,7 @@
 //! What is embedded for a tool, and how its cosine with the query joins its score by words.
 
 use super::Hit;
+use crate::embeddings::Cosine;
 use crate::view::facts::{ServerFacts, ToolFacts};
 use crate::view::text::{self, Piece};
 
@@ -36,9 +37,12 @@ fn spaced(name: &str) -> String {
 /// A query's cosines with the tools within reach. Each model has a range of its own, so a cosine counts
 /// only against the others.
 pub(super) struct Cosines<'a> {
-    by_tool: &'a [Option<f32>],
+    by_tool: &'a [Option<Cosine>],
+    /// These three are of the tools' [`lead`]s,
+    best: f32,
     mean: f32,
     deviation: f32,
+    /// and these two of their cosines with the query.
     least: f32,
     most: f32,
     complete: bool,
@@ -46,21 +50,17 @@ pub(super) struct Cosines<'a> {
 
 impl<'a> Cosines<'a> {
     /// Absent unless they tell some of the tools apart.
-    pub fn among(hits: &[Hit], by_tool: &'a [Option<f32>]) -> Option<Self> {
-        let known: Vec<f32> = hits.iter().filter_map(|hit| cosine(by_tool, hit)).collect();
-        let least = known.iter().copied().reduce(f32::min)?;
-        let most = known.iter().copied().reduce(f32::max)?;
-        let mean = known.iter().sum::<f32>() / known.len() as f32;
-        let deviation = (known.iter().map(|c| (c - mean).powi(2)).sum::<f32>() / known.len() as f32).sqrt();
+    pub fn among(hits: &[Hit], by_tool: &'a [Option<Cosine>]) -> Option<Self> {
+        let known: Vec<Cosine> = hits.iter().filter_map(|hit| cosine(by_tool, hit)).collect();
+        let least = known.iter().map(|cosine| cosine.query).reduce(f32::min)?;
+        let most = known.iter().map(|cosine| cosine.query).reduce(f32::max)?;
+        let (leads, count) = (known.iter().copied().map(lead), known.len() as f32);
+        let best = leads.clone().reduce(f32::max)?;
+        let mean = leads.clone().sum::<f32>() / count;
+        let deviation = (leads.map(|lead| (lead - mean).powi(2)).sum::<f32>() / count).sqrt();
         let complete = known.len() == hits.len();
-        (least < most && deviation.is_normal()).then_some(Self {
-            by_tool,
-            mean,
-            deviation,
-            least,
-            most,
-            complete,
-        })
+        let cosines = Self { by_tool, best, mean, deviation, least, most, complete };
+        (least < most && deviation.is_normal()).then_some(cosines)
     }
 
     /// How near the nearest tool is, from 0 for an unrelated text to 1 for the same text. Unknown while a
@@ -75,16 +75,22 @@ impl<'a> Cosines<'a> {
     pub fn fuse(&self, hits: &mut [Hit], coverage: f32) {
         let best = hits.iter().map(|hit| hit.score).fold(f32::MIN_POSITIVE, f32::max);
         let weight = LEAST_FOR_WORDS + MORE_FOR_ALL_WORDS * coverage;
-        let standard = |cosine: f32| (cosine - self.mean) / self.deviation;
+        let standard = |lead: f32| (lead - self.mean) / self.deviation;
         for hit in hits {
             let words = hit.score / best;
             // A tool with no vector is taken to be as near in meaning as it is in words.
-            let meaning = cosine(self.by_tool, hit).map_or(words * standard(self.most), standard);
+            let meaning = cosine(self.by_tool, hit).map(lead).map_or(words * standard(self.best), standard);
             hit.score = meaning + weight * words;
         }
     }
 }
 
-fn cosine(by_tool: &[Option<f32>], hit: &Hit) -> Option<f32> {
-    by_tool.get(hit.tool).copied().flatten().filter(|cosine| cosine.is_finite())
+fn cosine(by_tool: &[Option<Cosine>], hit: &Hit) -> Option<Cosine> {
+    by_tool.get(hit.tool).copied().flatten().filter(|cosine| lead(*cosine).is_finite())
+}
+
+/// How much nearer a tool is to the query than to the average tool. Without this, one word that brings a large
+/// server to mind, such as "tabs", fills the list with that server's tools.
+fn lead(cosine: Cosine) -> f32 {
+    cosine.query - cosine.average
 }

@@ -4,8 +4,8 @@
 //! of its name the query spells out. The last puts `create_issue` before `create_issue_link` for
 //! "create an issue".
 //!
-//! [`Index::search`] gives just that. `find_tools` uses [`Index::read`], which also corrects typos, weighs
-//! in the meaning of the query where there is a model, and says when nothing fits.
+//! [`Index::search`] gives just that. `find_tools` uses [`Index::read`], which also corrects typos, knows
+//! some synonyms, weighs in the meaning of the query where there is a model, and says when nothing fits.
 
 mod build;
 mod find;
@@ -28,6 +28,8 @@ use super::text;
 const MAX_QUERY_BYTES: usize = 4096;
 /// What a query gains by holding all of a tool's name.
 const NAME_BONUS: f32 = 1.0;
+/// What is left of the score of a tool that shares only a common verb with the query.
+const VERB_ALONE: f32 = 0.5;
 /// What a term counts for in a tool's groups, against the same term in its description.
 const GROUP_WEIGHT: f32 = 0.1;
 
@@ -84,8 +86,10 @@ struct Tally {
     covered: f32,
     /// The last clause that matched, counted from 1: a clause scores once for each tool.
     clause: u32,
-    /// The last clause that matched the tool's own words.
-    own_clause: u32,
+    /// Whether any clause matched the tool's own words.
+    own: bool,
+    /// Whether it matched more than common verbs.
+    has_subject: bool,
 }
 
 impl Index {
@@ -133,28 +137,31 @@ impl Index {
         let mut asked = 0.0;
         for (number, clause) in (1..).zip(clauses) {
             asked += clause.asked;
-            for &(term, likeness) in &clause.terms {
-                let weight = likeness * term.rarity.min(clause.rarity);
-                for posting in term.postings {
-                    let tally = &mut tallies[posting.tool as usize];
-                    if tally.clause != number {
-                        tally.clause = number;
-                        tally.score += weight * posting.strength;
-                        tally.matched += weight * if posting.own { 1.0 } else { GROUP_WEIGHT };
-                        tally.name_share += likeness * posting.name_share;
-                    }
-                    if posting.own && tally.own_clause != number {
-                        tally.own_clause = number;
-                        tally.covered += likeness * clause.asked;
-                    }
+            for (posting, likeness, rarity) in clause.matches() {
+                let tally = &mut tallies[posting.tool as usize];
+                if tally.clause == number {
+                    continue;
+                }
+                let weight = likeness * rarity.min(clause.rarity);
+                tally.clause = number;
+                tally.has_subject |= !clause.is_common_verb;
+                tally.score += weight * posting.strength;
+                tally.matched += weight * if posting.own { 1.0 } else { GROUP_WEIGHT };
+                tally.name_share += likeness * posting.name_share;
+                if posting.own {
+                    tally.own = true;
+                    tally.covered += likeness * clause.asked;
                 }
             }
         }
         let hit = |(tool, tally): (usize, Tally)| Hit {
             tool,
-            score: tally.score * tally.matched.sqrt() * (1.0 + NAME_BONUS * tally.name_share.min(1.0)),
+            score: tally.score
+                * tally.matched.sqrt()
+                * (1.0 + NAME_BONUS * tally.name_share.min(1.0))
+                * if tally.has_subject { 1.0 } else { VERB_ALONE },
             coverage: if asked > 0.0 { tally.covered / asked } else { 0.0 },
-            own: tally.own_clause > 0,
+            own: tally.own,
         };
         tallies.into_iter().enumerate().map(hit).collect()
     }

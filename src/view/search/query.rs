@@ -1,12 +1,19 @@
 //! Reads a query into clauses, each with the indexed terms that can satisfy it.
 
+use super::Posting;
 use super::vocabulary::{Known, Vocabulary};
+use crate::view::synonyms;
 use crate::view::text::{self, Piece};
 
 /// Later terms are ignored. A skill's longest description fits.
 const MAX_CLAUSES: usize = 128;
 /// The worth of a near match, such as `repo` for `repository`.
 const NEAR: f32 = 0.5;
+/// The worth of a synonym. Verbs have many, and looser ones.
+const SYNONYM: f32 = 0.75;
+const VERB_SYNONYM: f32 = 0.6;
+/// What a common verb weighs against another word as rare, since it says less about which tool is meant.
+const VERB_WEIGHT: f32 = 0.75;
 /// Shorter prefixes match by accident.
 const MIN_PREFIX_BYTES: usize = 4;
 const MAX_COMPLETIONS: usize = 8;
@@ -15,8 +22,12 @@ const MAX_HALF_BYTES: usize = 16;
 pub(super) struct Clause<'a> {
     /// As it was written, in lower case.
     pub word: String,
+    term: String,
     /// Terms with their likeness to what was written, best first.
     pub terms: Vec<(Known<'a>, f32)>,
+    /// The same for its synonyms, which match only what a tool is for, and never a passing mention.
+    pub synonyms: Vec<(Known<'a>, f32)>,
+    pub is_common_verb: bool,
     /// The most that a match can weigh.
     pub rarity: f32,
     /// Its weight in coverage. Zero for a second reading of text that another clause stands for.
@@ -70,13 +81,57 @@ pub(super) fn parse<'a>(vocabulary: Vocabulary<'a>, query: &str) -> Vec<Clause<'
     clauses
 }
 
+/// Reads a query as a request for a tool, whose author may have chosen other words for the same thing.
+pub(super) fn parse_request<'a>(vocabulary: Vocabulary<'a>, query: &str) -> Vec<Clause<'a>> {
+    let mut clauses = parse(vocabulary, query);
+    for clause in &mut clauses {
+        clause.is_common_verb = synonyms::is_common_verb(&clause.term);
+        let (likeness, weight) =
+            if clause.is_common_verb { (VERB_SYNONYM, VERB_WEIGHT) } else { (SYNONYM, 1.0) };
+        if clause.asked > 0.0 {
+            let known = synonyms::of(&clause.term).filter_map(|term| vocabulary.find(term));
+            clause.synonyms = known.map(|term| (term, likeness)).collect();
+            clause.synonyms.sort_by(|a, b| b.0.rarity.total_cmp(&a.0.rarity));
+        }
+        clause.terms.iter_mut().chain(&mut clause.synonyms).for_each(|(term, _)| term.rarity *= weight);
+        clause.rarity *= weight;
+        clause.asked *= weight;
+    }
+    clauses
+}
+
+impl Clause<'_> {
+    /// Each posting that satisfies the clause, with its term's likeness and rarity. A tool's best comes first.
+    pub fn matches(&self) -> impl Iterator<Item = (&Posting, f32, f32)> {
+        let lists: [(_, fn(&Posting) -> bool); 3] = [
+            (&self.terms, |posting| posting.own),
+            (&self.synonyms, |posting| posting.prominent),
+            (&self.terms, |posting| !posting.own),
+        ];
+        lists.into_iter().flat_map(|(terms, counts)| {
+            terms.iter().flat_map(move |(term, likeness)| {
+                let postings = term.postings.iter().filter(move |posting| counts(posting));
+                postings.map(move |posting| (posting, *likeness, term.rarity))
+            })
+        })
+    }
+}
+
 impl<'a> Vocabulary<'a> {
     fn clause(self, word: &str, text: &str, likeness: f32, counts: bool) -> Clause<'a> {
         let exact = self.find(text);
         let rarity = exact.map_or_else(|| self.greatest_rarity(), |known| known.rarity);
         let near = self.near(text).into_iter().map(|known| (known, likeness * NEAR));
         let terms = exact.map(|known| (known, likeness)).into_iter().chain(near).collect();
-        Clause { word: word.to_owned(), terms, rarity, asked: if counts { rarity } else { 0.0 } }
+        Clause {
+            word: word.to_owned(),
+            term: text.to_owned(),
+            terms,
+            synonyms: Vec::new(),
+            is_common_verb: false,
+            rarity,
+            asked: if counts { rarity } else { 0.0 },
+        }
     }
 
     /// Terms that begin with this one, or that it begins with: abbreviations, and forms that stemming misses.

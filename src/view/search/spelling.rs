@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use std::ops::RangeInclusive;
 
 use super::vocabulary::Vocabulary;
-use crate::view::text;
+use crate::view::{synonyms, text};
 
 /// Later unknown words are left as they are.
 const MAX_TRIED: usize = 8;
@@ -60,7 +60,8 @@ pub(super) fn correct(vocabulary: Vocabulary, query: &str) -> Option<String> {
         let word = typed.to_ascii_lowercase();
         let suspect = tried < MAX_TRIED
             && is_plain(&word)
-            && text::term(&word).is_some_and(|term| !vocabulary.has(&term));
+            && text::term(&word)
+                .is_some_and(|term| !vocabulary.has(&term) && synonyms::of(&term).next().is_none());
         tried += usize::from(suspect);
         // Tools that speak of a `screenshot` need not speak of `screenshots`.
         let singular = word.strip_suffix('s').filter(|rest| !rest.ends_with('s'));

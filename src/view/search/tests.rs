@@ -2,6 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::embeddings::Cosine;
 
 const TOOLS: [(&str, &str); 9] = [
     ("create_invoice", "Create an invoice for a customer."),
@@ -88,7 +89,12 @@ fn the_end_of_a_huge_query_is_ignored() {
 }
 
 fn find(query: &str, cosines: &[Option<f32>]) -> Found {
-    Index::build(&[], &tools(), &[]).read(query, |_| true).rank(5, cosines)
+    Index::build(&[], &tools(), &[]).read(query, |_| true).rank(5, &evenly_spread(cosines))
+}
+
+/// For tools that are all equally far from the average tool.
+fn evenly_spread(cosines: &[Option<f32>]) -> Vec<Option<Cosine>> {
+    cosines.iter().map(|cosine| cosine.map(|query| Cosine { query, average: 0.0 })).collect()
 }
 
 /// Every tool is unrelated to the query, but for these.
@@ -151,7 +157,36 @@ fn cosines_that_say_nothing_leave_the_ranking_to_words() {
     }
 }
 
-const TEXT: &str = "((get|Issue|issues|isue|repo|repository|repostiory|天气|[a-z]{1,5}|\\PC)[ _]?){0,6}";
+#[test]
+fn a_tool_that_is_near_to_everything_gives_way() {
+    let mut cosines = evenly_spread(&cosines(&[(4, Some(0.4))]));
+    cosines[6] = Some(Cosine { query: 0.5, average: 0.3 });
+    assert_eq!(Index::build(&[], &tools(), &[]).read("rain", |_| true).rank(5, &cosines).tools, [4, 6]);
+}
+
+#[test]
+fn a_synonym_finds_a_tool_but_comes_after_the_word_itself() {
+    let tools = [
+        tool("remove_folder", "Removes a folder."),
+        tool("delete_directory", "Deletes a directory."),
+        tool("ping", "Checks the line. It leaves each folder alone."),
+    ];
+    let index = Index::build(&[], &tools, &[]);
+    let find = |query| index.read(query, |_| true).rank(5, &[]);
+    assert_eq!(find("delete a directory").tools, [1, 0]);
+    assert_eq!(find("erase a folder").tools[..2], [0, 1]);
+    assert!(!find("erase a folder").weak);
+}
+
+#[test]
+fn a_missing_verb_is_no_weakness_but_a_passing_mention_is() {
+    assert!(!find("launch a forecast", &[]).weak);
+    let tools = [tool("watch", "Watches a page. It can send an email."), tool("ping", "")];
+    let found = Index::build(&[], &tools, &[]).read("send an email", |_| true).rank(5, &[]);
+    assert_eq!((found.weak, found.unknown), (true, vec!["email".to_owned()]));
+}
+
+const TEXT: &str = "((get|bug|Issue|issues|isue|repo|repository|repostiory|天气|[a-z]{1,5}|\\PC)[ _]?){0,6}";
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
@@ -185,7 +220,7 @@ proptest! {
         let answer = |tools: &[ToolFacts]| {
             // One automatic group, named after all of them.
             let group = vec![tools.iter().map(|tool| format!("{} ", tool.name)).collect(); tools.len()];
-            let mut found = Index::build(&[], tools, &group).read(&query, |tool| tool < shown).rank(12, &cosines);
+            let mut found = Index::build(&[], tools, &group).read(&query, |tool| tool < shown).rank(12, &evenly_spread(&cosines));
             found.tools.sort_unstable();
             found
         };

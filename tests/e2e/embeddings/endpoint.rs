@@ -11,7 +11,7 @@ use crate::support::*;
 pub const REFUSED: &str = "unspeakable";
 
 const TOPICS: [&[&str]; 4] = [
-    &["website", "browser", "navigate"],
+    &["homepage", "browser", "navigate"],
     &["disk", "file"],
     &["letter", "mail"],
     &["rain", "weather", "forecast"],

@@ -85,7 +85,7 @@ async fn a_configured_folder_answers_everyday_and_odd_queries() {
     for odd in ["xqzjkvw", "\u{0}\u{200b}", "文件 🙂", &"a!".repeat(5000)] {
         assert!(search(gateway.client(Modern), odd).await["tools"].is_array());
     }
-    assert_eq!(best(&gateway, "open a website").await, "desk__navigate");
+    assert_eq!(best(&gateway, BY_MEANING).await, "desk__navigate");
     assert_eq!(best(&gateway, "save text on disk").await, "desk__write_file");
     assert_lacks(&gateway.log(), FALLBACK);
 }
