@@ -102,6 +102,9 @@ async fn handle(
     {
         return Ok(reply);
     }
+    if !request.declared.inline_skills.is_empty() {
+        Box::pin(request.clone().resolve_inline_skills()).await?;
+    }
     let mut scope = request.scope()?;
     if scope.snapshot.is_outdated {
         drop(scope);

@@ -81,6 +81,8 @@ pub struct Gateway {
     publishing: Mutex<()>,
     /// Held while a listening stream's view is built.
     preparing_view: tokio::sync::Mutex<()>,
+    /// Held while a request's inline skills are resolved.
+    resolving_inline: tokio::sync::Mutex<()>,
     ready: AtomicBool,
     pub metrics: Metrics,
     pub audit: Option<Audit>,
@@ -165,6 +167,7 @@ impl Gateway {
             swapped: tokio::sync::watch::Sender::new(()),
             publishing: Mutex::default(),
             preparing_view: Default::default(),
+            resolving_inline: Default::default(),
             ready: AtomicBool::new(false),
             metrics,
             audit: audit.transpose()?,

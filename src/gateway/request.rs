@@ -196,6 +196,20 @@ impl Request {
         Scope::new(self.gateway, &self.caller, &self.declared)
     }
 
+    /// Builds a view that has inline skills, which may be long, apart from the threads that serve calls.
+    pub async fn resolve_inline_skills(self: Arc<Self>) -> Result<(), RpcError> {
+        if self.gateway.current().directory.has_view(&self.caller.grant, &self.declared) {
+            return Ok(());
+        }
+        // The work keeps its turn even if its request is cancelled.
+        let turn = self.gateway.resolving_inline.lock().await;
+        let resolve = move || {
+            let _turn = turn;
+            self.scope().map(drop)
+        };
+        tokio::task::spawn_blocking(resolve).await.unwrap_or(Ok(()))
+    }
+
     /// What it declares, and where its sender would change that.
     pub fn declaration(&self) -> (&Declaration, Carrier) {
         (&self.declared, if self.headers.is_some() { Carrier::Url } else { Carrier::CommandLine })

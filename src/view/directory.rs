@@ -166,11 +166,29 @@ impl Directory {
         search::texts_to_embed(&self.servers[facts.server], facts)
     }
 
+    /// Whether [`Self::view`] would answer from memory.
+    pub fn has_view(&self, grant: &Grant, declared: &Declaration) -> bool {
+        self.views.contains_key(&Key(grant.id, declared))
+    }
+
+    /// Resolves a caller's own skill against the tools that it is `allowed`. Against the whole catalog, the list
+    /// would show whether a name that the caller tried is that of a hidden tool.
+    pub(super) fn resolve_inline(&self, skill: &Skill, allowed: &View) -> Resolution {
+        let of_allowed = || {
+            let servers: FixedBitSet = allowed.tools.ones().map(|tool| self.tools[tool].server).collect();
+            let has_tool = |tool| allowed.tools.contains(tool);
+            Resolver::of_part(&self.servers, &self.tools, |server| servers.contains(server), has_tool)
+        };
+        let resolver =
+            if allowed.tools.is_full() { &self.resolver } else { allowed.resolver.get_or_init(of_allowed) };
+        self.resolve(resolver, skill, &skill.name)
+    }
+
     /// `name` is what the config would call it.
-    pub fn resolve(&self, skill: &Skill, name: &str) -> Resolution {
+    fn resolve(&self, resolver: &Resolver, skill: &Skill, name: &str) -> Resolution {
         let group = |name: &str| self.group(name).map(|group| group.tools.clone());
         let context = skills::Context { servers: &self.servers, tools: &self.tools, group: &group };
-        self.resolver.resolve(skill, self.mappings.get(name), &context)
+        resolver.resolve(skill, self.mappings.get(name), &context)
     }
 
     fn resolve_all(&self, library: &Library) -> Vec<SkillEntry> {
@@ -190,7 +208,12 @@ impl Directory {
         all.iter().flat_map(|(.., names)| names).for_each(|name| *uses.entry(name).or_default() += 1);
         let entries = all.iter().map(|(skill, remote, names)| {
             let name = names.iter().find(|name| uses[name] == 1).unwrap_or(&skill.name).clone();
-            SkillEntry { resolution: self.resolve(skill, &name), name, skill: skill.clone(), remote: *remote }
+            SkillEntry {
+                resolution: self.resolve(&self.resolver, skill, &name),
+                name,
+                skill: skill.clone(),
+                remote: *remote,
+            }
         });
         let mut entries: Vec<SkillEntry> = entries.collect();
         entries.sort_by(|a, b| a.name.cmp(&b.name));

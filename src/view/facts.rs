@@ -14,6 +14,8 @@ pub struct ToolFacts {
     pub description: String,
     /// The name and description of each top-level parameter.
     pub parameters: Vec<(String, String)>,
+    /// Whether its server says that it is not read-only.
+    pub writes: bool,
     /// Whether its server marks it as destructive. A missing hint does not count.
     pub is_destructive: bool,
 }
@@ -42,6 +44,7 @@ impl ToolFacts {
                 .flatten()
                 .map(|(name, schema)| (name.clone(), text(&schema["description"])))
                 .collect(),
+            writes: definition["annotations"]["readOnlyHint"] == false,
             is_destructive: definition["annotations"]["destructiveHint"] == true
                 && definition["annotations"]["readOnlyHint"] != true,
         }

@@ -8,7 +8,7 @@ use fixedbitset::FixedBitSet;
 use wildmatch::WildMatch;
 
 use super::permission::spellings;
-use super::skills::Skill;
+use super::skills::{Resolver, Skill};
 use super::{Declaration, Directory, Group, List};
 use crate::access::{Decision, Grant, Pattern, Thing, ThingKind};
 use crate::catalog::{BUILT_IN, Presentation, Resource};
@@ -37,6 +37,8 @@ pub struct View {
     pub(super) lists: [OnceLock<Bytes>; List::COUNT],
     pub(super) digests: OnceLock<[u64; 3]>,
     pub(super) servers: OnceLock<BTreeSet<usize>>,
+    /// For inline skills, in a view of all that is allowed.
+    pub(super) resolver: OnceLock<Resolver>,
     /// About how much memory it takes with its lists built.
     pub(super) size: usize,
 }
@@ -75,6 +77,7 @@ impl View {
             lists: Default::default(),
             digests: OnceLock::new(),
             servers: OnceLock::new(),
+            resolver: OnceLock::new(),
             size: 0,
         };
         view.measured(directory)
@@ -118,7 +121,7 @@ impl View {
                     skill.map_err(|why| RpcError::invalid_params(format!("In `toolcrib/skills`, {why}.")))?;
                 scope
                     .tools
-                    .extend(directory.resolve(&skill, &skill.name).tools.into_iter().map(|(tool, _)| tool));
+                    .extend(directory.resolve_inline(&skill, self).tools.into_iter().map(|(tool, _)| tool));
             }
             tools.intersect_with(&scope.tools);
             scopes.push(scope);
@@ -157,6 +160,7 @@ impl View {
             lists: Default::default(),
             digests: OnceLock::new(),
             servers: OnceLock::new(),
+            resolver: OnceLock::new(),
             size: 0,
         };
         let within = |allowed: &FixedBitSet, list: &[Resource]| -> FixedBitSet {

@@ -247,3 +247,16 @@ async fn a_skill_in_prose_gets_the_tools_that_it_describes_from_disk_or_inline()
         gateway.client(Modern).meta("toolcrib/skills", too_long).request("tools/list", json!({})).await;
     assert_has(refused.string_at("/error/message"), "`body` of an inline skill is limited to 65536 bytes");
 }
+
+#[tokio::test]
+async fn an_inline_skill_cannot_tell_a_hidden_tool_from_an_absent_one() {
+    let mut lists = Vec::new();
+    for tools in [&["get_report", "list_reports", "get_salary_report"][..], &["get_report", "list_reports"]] {
+        let mock = Mock::offering("desk", ModernJson, tools);
+        let config = key_table("alice", &["role"]) + "roles.role = { allow = ['*'], deny = ['*salary*'] }";
+        let gateway = Setup::new(&[&mock], &config).serve().await;
+        let probe = json!([{"name": "probe", "allowed-tools": "mcp__desk__get_salary_report"}]);
+        lists.push(gateway.client(Modern).key("alice").meta("toolcrib/skills", probe).tools().await);
+    }
+    assert!(lists[0] == lists[1] && !lists[0].is_empty(), "{lists:?}");
+}

@@ -10,13 +10,13 @@ use foldhash::fast::FixedState;
 use crate::view::text::{self, Piece};
 
 /// Words that can stand for one another. The first [`VERBS`] rows are what tools do.
-const SYNONYMS: [&str; 30] = [
+const SYNONYMS: [&str; 31] = [
     "delete remove drop destroy purge clear clean cleanup prune erase kill terminate uninstall reset del rm",
     "get read fetch retrieve view show inspect describe check load review examine pull see",
     "list enumerate browse show",
     "search find query lookup look filter locate discover",
-    "create add new post insert write make save store append send publish upsert generate put",
-    "update edit modify patch change set rename move replace apply",
+    "create add new post insert write make save store append send publish upsert generate put set",
+    "update edit modify patch change set rename move replace apply correct",
     "run execute exec evaluate call trigger query",
     "navigate go goto visit open browse",
     "type fill enter input",
@@ -41,6 +41,7 @@ const SYNONYMS: [&str; 30] = [
     "convert transform",
     "link url deeplink",
     "record row",
+    "transition close resolve reopen",
 ];
 /// Tools are named in English, and a tenth of skills are written in other languages. Each row adds to its first word.
 const TRANSLATIONS: [&str; 17] = [
@@ -63,15 +64,17 @@ const TRANSLATIONS: [&str; 17] = [
     "row 记录 registro",
 ];
 const VERBS: u32 = 13;
-// The bits of those rows.
+// The bits of some rows.
 const REMOVE: u32 = 1;
 const GET: u32 = 1 << 1;
 const LIST: u32 = 1 << 2;
 const SEARCH: u32 = 1 << 3;
+const CREATE: u32 = 1 << 4;
 const CHANGE: u32 = 1 << 5;
 const RUN: u32 = 1 << 6;
 const NAVIGATE: u32 = 1 << 7;
 const OPERATE: u32 = 0b111 << 8;
+const QUERY: u32 = 1 << 20;
 /// Servers go by these, but a skill that uses one seldom means a server.
 const EVERYDAY: &str = "analyze api app basic browser chat cloud code community containers context data database \
     desktop dev docs documentation download everything file files filesystem git hub learn legacy local map maps markdown memory \
@@ -101,6 +104,14 @@ impl Word {
 
     pub fn reads(self) -> bool {
         self.rows & (GET | LIST | SEARCH) != 0
+    }
+
+    pub fn is_a_query(self) -> bool {
+        self.rows & QUERY != 0
+    }
+
+    pub fn creates(self) -> bool {
+        self.rows & CREATE != 0
     }
 
     pub fn changes(self) -> bool {
@@ -151,6 +162,21 @@ pub fn scan(text: &str, mut each: impl FnMut(Word)) {
     text::scan(text, |piece, _| word(piece).into_iter().for_each(&mut each));
 }
 
+/// The same, less the harmful verbs that ask for nothing: "a clear summary", "recent changes", "who deleted it".
+pub fn scan_prose(text: &str, mut each: impl FnMut(Word)) {
+    const BEFORE_NOUNS: [&str; 11] =
+        ["a", "an", "the", "any", "all", "no", "recent", "latest", "status", "is", "be"];
+    let mut follows_a_determiner = false;
+    text::scan(text, |piece, _| {
+        let is_no_order = follows_a_determiner || piece.ends_with("ed");
+        word(piece)
+            .filter(|word| !(is_no_order && (word.removes() || word.changes())))
+            .into_iter()
+            .for_each(&mut each);
+        follows_a_determiner = BEFORE_NOUNS.contains(&piece);
+    });
+}
+
 /// The words of an identifier.
 pub fn split(name: &str) -> Vec<Word> {
     let mut words = Vec::new();
@@ -187,4 +213,29 @@ pub fn word(piece: &str) -> Option<Word> {
         cache.insert(piece.into(), word);
         word
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_bit_stands_for_its_row() {
+        let rows = [
+            (REMOVE, "delete"),
+            (GET, "get"),
+            (LIST, "list"),
+            (SEARCH, "search"),
+            (CREATE, "create"),
+            (CHANGE, "update"),
+            (RUN, "run"),
+            (NAVIGATE, "navigate"),
+            (OPERATE, "click"),
+            (QUERY, "sql"),
+        ];
+        for (bit, name) in rows {
+            assert_ne!(word(name).unwrap().rows & bit, 0, "{name}");
+        }
+        assert!(word("stop").unwrap().is_verb() && !word("ticket").unwrap().is_verb());
+    }
 }

@@ -11,8 +11,8 @@ const MAX_NAME_BYTES: usize = 200;
 /// How a name is set, from the least to the most like a tool that the skill needs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Setting {
-    /// After words such as "never" and "do not".
-    Refused,
+    /// Only in an outright ban, such as "never call".
+    Banned,
     /// Within a code sample.
     Sample,
     Sentence,
@@ -49,8 +49,8 @@ impl Identifiers {
         self.add_all(text, Setting::Sample, source);
     }
 
-    pub(super) fn add_refused(&mut self, text: &str, source: &Source) {
-        self.add_all(text, Setting::Refused, source);
+    pub(super) fn add_banned(&mut self, text: &str, source: &Source) {
+        self.add_all(text, Setting::Banned, source);
     }
 
     fn add_all(&mut self, text: &str, setting: Setting, source: &Source) {

@@ -7,6 +7,8 @@ mod products;
 mod refusal;
 mod sentences;
 
+use std::borrow::Cow;
+
 pub use identifiers::{Identifiers, Setting};
 pub use means::Means;
 pub use products::{Products, Usage, proper_nouns};
@@ -17,6 +19,8 @@ use super::{Source, clip};
 const MAX_DESCRIPTION_CHARS: usize = 2048;
 /// A body this short that names a page, as in "Follow steps.md", has its instructions there.
 const MAX_POINTER_BYTES: usize = 400;
+/// A skill of up to this many sentences has one job. In a longer one, "read-only" may be said of one step.
+const BRIEF: usize = 20;
 
 /// Another page in the skill's folder.
 pub struct Page {
@@ -32,6 +36,16 @@ pub struct Reading {
     pub products: Products,
     pub sentences: Sentences,
     pub means: Means,
+    /// Whether the skill says that it is read-only.
+    pub forbids_changes: bool,
+}
+
+/// What a line says of the list that follows it.
+#[derive(Clone, Copy)]
+enum List {
+    Plain,
+    Bans,
+    Servers,
 }
 
 impl Reading {
@@ -45,6 +59,7 @@ impl Reading {
             let zone = if only_points && page.is_named && number == 0 { Zone::Body } else { Zone::File };
             reading.add_text(&page.text, zone, &page.source);
         }
+        reading.forbids_changes &= reading.sentences.len() <= BRIEF || refusal::forbids_changes(description);
         reading.sentences.finish();
         reading.products.finish();
         reading
@@ -52,27 +67,77 @@ impl Reading {
 
     fn add_text(&mut self, text: &str, zone: Zone, source: &Source) {
         let mut in_block = false;
-        for line in text.lines().map(str::trim).filter(|line| !line.is_empty()) {
-            if zone != Zone::File {
-                self.means.add_line(line);
-            }
-            if let Some(language) = line.strip_prefix("```").or_else(|| line.strip_prefix("~~~")) {
+        let mut list = List::Plain;
+        let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty()).peekable();
+        while let Some(line) = lines.next() {
+            let mut line = Cow::from(line);
+            let fence = line.strip_prefix("```").or_else(|| line.strip_prefix("~~~"));
+            if let Some(language) = fence {
                 in_block = !in_block;
                 if in_block && zone == Zone::Body {
                     self.means.add_block(&language.trim_matches(['`', '~', ' ']).to_ascii_lowercase());
                 }
-            } else if in_block {
-                self.identifiers.add_sample(line, source);
-                self.products.add_sample(line, zone);
-                self.sentences.add(line, zone);
-            } else {
-                for sentence in line.split(['。', ';']).flat_map(|part| part.split(". ")) {
-                    let (wanted, refused) = refusal::split(sentence);
-                    self.identifiers.add_prose(&wanted, source);
-                    self.identifiers.add_refused(refused, source);
-                    self.add_sentence(&wanted, zone);
-                }
+                continue;
             }
+            // A paragraph may be wrapped in mid-sentence.
+            while !in_block
+                && line.ends_with(|c: char| c.is_ascii_lowercase() || c == ',')
+                && !line.starts_with('#')
+                && let Some(next) = lines.next_if(|next| {
+                    next.starts_with(|c: char| c.is_lowercase() || c == '`') && !next.starts_with("```")
+                })
+            {
+                line.to_mut().extend([" ", next]);
+            }
+            if zone != Zone::File {
+                self.means.add_line(&line);
+            }
+            if in_block {
+                self.identifiers.add_sample(&line, source);
+                self.products.add_sample(&line, zone);
+                self.sentences.add(&line, zone);
+            } else {
+                list = self.add_line(&line, list, zone, source);
+            }
+        }
+    }
+
+    /// `list` says what the items are of a list that is under way. Gives the same for the next line.
+    fn add_line(&mut self, line: &str, list: List, zone: Zone, source: &Source) -> List {
+        let item = line.strip_prefix(['-', '*', '+']).filter(|item| item.starts_with(' '));
+        match (item, list) {
+            (Some(item), List::Bans) => {
+                self.identifiers.add_banned(item, source);
+                return list;
+            }
+            (Some(item), List::Servers) => self.products.add_server(item, zone),
+            _ => {}
+        }
+        for sentence in line.split(['。', ';']).flat_map(|part| part.split(". ")) {
+            if zone != Zone::File {
+                self.forbids_changes |= self.sentences.len() < BRIEF && refusal::forbids_changes(sentence);
+            }
+            let (wanted, refused) =
+                if refusal::is_ban(sentence) { ("".into(), sentence) } else { refusal::split(sentence) };
+            self.identifiers.add_prose(&wanted, source);
+            match refusal::is_ban(&["not ", refused].concat()) {
+                true => self.identifiers.add_banned(refused, source),
+                false => self.identifiers.add_prose(refused, source),
+            }
+            if let Some((_, items)) = wanted.split_once(':').filter(|(lead, _)| introduces_servers(lead)) {
+                items
+                    .split([',', '&'])
+                    .flat_map(|item| item.split(" and "))
+                    .for_each(|item| self.products.add_server(item, zone));
+            }
+            self.add_sentence(&wanted, zone);
+        }
+        match item {
+            Some(_) => list,
+            None if !line.starts_with('#') && !line.trim_end_matches('*').ends_with(':') => List::Plain,
+            None if refusal::is_ban(line) => List::Bans,
+            None if introduces_servers(line) => List::Servers,
+            None => List::Plain,
         }
     }
 
@@ -85,12 +150,23 @@ impl Reading {
     }
 }
 
+/// As "Required MCP servers" does.
+fn introduces_servers(text: &str) -> bool {
+    let mut last = plain_words(text).rev();
+    let is = |word: Option<&str>, any: &[&str]| {
+        word.is_some_and(|word| any.iter().any(|other| other.eq_ignore_ascii_case(word)))
+    };
+    let word = last.next();
+    is(word, &["mcp", "mcps"])
+        || is(word, &["server", "servers", "integrations"]) && is(last.next(), &["mcp"])
+}
+
 /// Where a slice of a text starts in it.
 fn offset(text: &str, part: &str) -> usize {
     part.as_ptr().addr() - text.as_ptr().addr()
 }
 
 /// Runs of ASCII letters and digits, since products keep their Latin names in any language.
-fn plain_words(text: &str) -> impl Iterator<Item = &str> {
+fn plain_words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
     text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty())
 }

@@ -66,10 +66,7 @@ impl<'a> Phrase<'a> {
 
     /// As in "to fit as a Slack emoji" and "a quiz about Postgres".
     pub fn is_aside(&self, word: usize) -> bool {
-        matches!(
-            self.words[..word],
-            [.., "as", "a" | "an"] | [.., "about" | "like" | "than"] | [.., "such", "as"]
-        )
+        matches!(self.words[..word], [.., "a" | "an"] | [.., "about" | "like" | "than"] | [.., "such", "as"])
     }
 
     fn after(&self, word: usize) -> impl Iterator<Item = usize> {

@@ -100,6 +100,19 @@ impl Products {
         }
     }
 
+    /// Takes an item in a list of MCP servers, which starts with the server's name.
+    pub(super) fn add_server(&mut self, item: &str, zone: Zone) {
+        let lower = item.to_ascii_lowercase();
+        let phrase = Phrase::new(&lower);
+        let Some(first) = phrase.words.iter().position(|word| !is_mcp(word)) else { return };
+        let mut name = String::new();
+        for last in phrase.name_from(first).take(MAX_WORDS) {
+            name.push_str(phrase.words[last]);
+            let usage = self.usages.entry(hash(&name)).or_default();
+            bump(if zone == Zone::File { &mut usage.as_server_in_file } else { &mut usage.as_server });
+        }
+    }
+
     pub(super) fn add_sample(&mut self, line: &str, zone: Zone) {
         let lower = line.to_ascii_lowercase();
         if lower.contains("mcp") {

@@ -49,7 +49,7 @@ impl Sentences {
         }
         // Each sentence that is kept has a word, so its number fits.
         let number = self.zones.len() as u16;
-        vocabulary::scan(sentence, |word| {
+        vocabulary::scan_prose(sentence, |word| {
             if self.places.len() < MAX_WORDS {
                 self.places.extend(word.meanings().chain([word.stem]).map(|term| (term, number)));
             }

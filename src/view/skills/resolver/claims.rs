@@ -38,7 +38,7 @@ impl Claim<'_> {
                 && is_compound(self.tool)
                 && vocabulary::split(self.tool).iter().any(|word| word.is_verb())
         };
-        self.setting > Setting::Refused && !is_pattern(self.tool) && (self.alias.is_some() || is_plain())
+        self.setting > Setting::Banned && !is_pattern(self.tool) && (self.alias.is_some() || is_plain())
     }
 
     /// Reports a name that led to no tool. Most identifiers in a text, and the client's own tools, were never meant to.
@@ -47,7 +47,7 @@ impl Claim<'_> {
         let is_listed = *source == Source::Declared
             || setting == Setting::Listed && written.starts_with(char::is_lowercase);
         let why = match self.alias.and_then(|alias| claims.servers.get_key_value(alias)) {
-            _ if setting == Setting::Refused || source.is_file() && !self.is_certain => return,
+            _ if setting == Setting::Banned || source.is_file() && !self.is_certain => return,
             Some((alias, named)) if named.upstreams.is_empty() => {
                 format!("needs an upstream with the name or alias {alias:?}")
             }

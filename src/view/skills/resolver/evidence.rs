@@ -33,8 +33,10 @@ pub struct Evidence<'a> {
     stray_aliases: [HashSet<Term>; 2],
     /// Whether the skill names a server for which no upstream has even a like name.
     names_an_absent_server: bool,
-    /// Whether it names so many servers that it is likely about servers, and uses none.
-    lists_servers: bool,
+    /// A long skill that names this many is likely about servers, and uses none.
+    names_many_servers: bool,
+    /// The upstreams that answer to the skill's own name.
+    pub namesakes: Vec<usize>,
     /// The products that the servers chosen so far account for.
     taken: HashSet<Term>,
     is_any_chosen: bool,
@@ -60,7 +62,8 @@ impl<'a> Evidence<'a> {
             stray_aliases: [false, true].map(|in_file| strays(in_file).flatten().collect()),
             names_an_absent_server: strays(false)
                 .any(|mut terms| terms.all(|term| resolver.with_brand(term).is_empty())),
-            lists_servers: products.names().filter(is_a_server).count() >= MANY_SERVERS,
+            names_many_servers: products.names().filter(is_a_server).count() >= MANY_SERVERS,
+            namesakes: resolver.servers(&skill.name.replace(['*', '?'], "")),
             taken: HashSet::default(),
             is_any_chosen: false,
         }
@@ -91,6 +94,7 @@ impl<'a> Evidence<'a> {
         let brevity = BRIEF / (BRIEF + sentences);
         let lead = self.topics[server] / self.topics.iter().copied().fold(FAINT_TOPIC, f32::max);
         let as_command = |usage: Usage| flag(usage.as_command > 0);
+        let lists_servers = self.names_many_servers && brevity < 0.5;
         let clues = [
             (-4.2, 1.0),
             // It names the server's tools.
@@ -123,7 +127,7 @@ impl<'a> Evidence<'a> {
             (-1.9, vague * count(means.api_calls)),
             (-2.5, vague * brevity * flag(means.is_about_other_means)),
             (-3.7, vague * brevity * (1.0 - fit) * (mentioned - product(|usage| flag(usage.in_earnest)))),
-            (-3.0, flag(self.lists_servers) * (1.0 - names.min(1.0))),
+            (-3.0, flag(lists_servers) * (1.0 - names.min(1.0))),
             // It is for some other server.
             (-2.5, flag(self.names_an_absent_server)),
             (-2.1, (1.0 - mentioned.max(as_server)) * self.names.stray_share(server)),
@@ -134,17 +138,21 @@ impl<'a> Evidence<'a> {
         // Every tracker has a `list_issues`, so such names prove nothing where the skill may be for another one.
         if mentioned + as_server + as_everyday_server == 0.0
             && self.names.are_all_common(server)
-            && (self.names_an_absent_server
-                || self.is_set_elsewhere(server)
-                || brevity > 0.5 && self.names.are_shared(server))
+            && (self.is_set_elsewhere(server) && (names > 0.0 || brevity > 0.5)
+                || names > 0.0
+                    && (self.names_an_absent_server || brevity > 0.5 && self.names.are_shared(server)))
         {
             return f32::NEG_INFINITY;
         }
         // A sure name next to "MCP" is enough, unless the skill runs it as a command or only lists it.
-        let is_named = (as_server >= 0.9 || as_everyday_server == 1.0)
-            && product(as_command) == 0.0
-            && !self.lists_servers;
-        weigh(&clues).max(if is_named { f32::EPSILON } else { f32::NEG_INFINITY })
+        let is_named =
+            (as_server >= 0.9 || as_everyday_server == 1.0) && product(as_command) == 0.0 && !lists_servers;
+        // So is a skill's own name, where nothing shows another way to do its job.
+        let has_other_means =
+            means.commands + means.options + means.api_calls > 0 || means.is_about_other_means;
+        let is_its_namesake =
+            !has_other_means && self.namesakes.contains(&server) && !self.has_chosen_sibling(server);
+        weigh(&clues).max(if is_named || is_its_namesake { f32::EPSILON } else { f32::NEG_INFINITY })
     }
 
     /// Whether anything says that the skill is for another server than this one.
@@ -228,7 +236,8 @@ impl<'a> Evidence<'a> {
         let products = &self.skill.reading.products;
         let is_a_place = |word: &&String| products.usage(hash(word)).as_place;
         let is_unknown = |word: &String| {
-            self.resolver.with_brand(hash(word)).is_empty() && !self.resolver.topics.is_known(word)
+            self.resolver.with_brand(hash(word)).is_empty()
+                && (products.usage(hash(word)).in_name || !self.resolver.topics.is_known(word))
         };
         products.subjects().iter().filter(is_a_place).any(is_unknown) && self.is_foreign(server)
     }

@@ -2,7 +2,7 @@
 
 use super::profile::{Profile, Risk, ToolProfile};
 use crate::view::skills::Skill;
-use crate::view::skills::reading::{Sentences, Zone};
+use crate::view::skills::reading::{Reading, Sentences, Zone};
 use crate::view::skills::vocabulary::Word;
 
 /// Only this many of a server's tools, the best by their descriptions, are weighed in full.
@@ -45,7 +45,7 @@ pub fn fits(skill: &Skill, profile: &Profile) -> Vec<Fit> {
     let mut touched = Vec::new();
     for fit in &mut fits {
         fit.description /= best;
-        fit.read_name(&profile.tools[fit.place], sentences, &mut tallies, &mut touched);
+        fit.read_name(&profile.tools[fit.place], &skill.reading, &mut tallies, &mut touched);
     }
     fits
 }
@@ -71,11 +71,11 @@ impl Fit {
     fn read_name(
         &mut self,
         tool: &ToolProfile,
-        sentences: &Sentences,
+        reading: &Reading,
         tallies: &mut [Tally],
         touched: &mut Vec<usize>,
     ) {
-        let (mut has_verb, mut has_objects) = (false, true);
+        let sentences = &reading.sentences;
         for (number, &(word, share)) in (1..).zip(&tool.name) {
             let mut count = 0.0;
             for (sentence, likeness) in places(sentences, word) {
@@ -93,10 +93,6 @@ impl Fit {
                 }
             }
             self.anywhere += share * count / (count + 1.0);
-            match word.is_verb() {
-                true => has_verb |= count > 0.0,
-                false => has_objects &= count > 0.0,
-            }
         }
         let mut removes = false;
         for sentence in touched.drain(..) {
@@ -108,16 +104,29 @@ impl Fit {
             }
             removes |= tally.removes && tally.share >= SYNONYM - 0.01 && zone != Zone::File;
         }
+        let is_said = |word: Word| places(sentences, word).next().is_some();
+        let has_verb = || tool.verbs.iter().copied().any(is_said);
+        // `scale` is a verb of its own, and to speak of SQL is to run it.
+        let has_own_word = || {
+            let rarest =
+                tool.name.iter().filter(|(word, _)| !word.is_verb()).max_by(|a, b| a.1.total_cmp(&b.1));
+            tool.name.iter().all(|(word, _)| !word.is_verb() || word.runs())
+                && rarest.is_some_and(|(word, _)| is_said(*word))
+        };
+        // The tool that runs SQL is also the one that reads.
+        let queries = tool.name.iter().any(|(word, _)| word.is_a_query());
         self.is_called_for = match tool.risk {
             Risk::None => true,
-            Risk::Overwrites if has_verb => true,
-            // To speak of SQL is to run it, and `scale` is a verb of its own.
-            Risk::Overwrites => {
-                has_objects
-                    && tool.name.iter().any(|(word, _)| !word.is_verb())
-                    && tool.name.iter().all(|(word, _)| !word.is_verb() || word.runs())
+            _ if reading.forbids_changes && !queries => false,
+            Risk::Adds => true,
+            Risk::Overwrites => has_verb() || has_own_word(),
+            // A name such as `hdel` is in no sentence, so its description must fit.
+            Risk::Removes => {
+                removes
+                    || tool.name.iter().all(|(word, _)| !word.is_verb())
+                        && self.description > 0.8
+                        && has_verb()
             }
-            Risk::Removes => removes,
             Risk::Unsafe => false,
         };
     }

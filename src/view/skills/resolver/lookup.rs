@@ -51,8 +51,18 @@ pub struct Resolver {
 
 impl Resolver {
     pub fn new(servers: &[ServerFacts], tools: &[ToolFacts]) -> Self {
+        Self::of_part(servers, tools, |_| true, |_| true)
+    }
+
+    /// Resolves as if the catalog had only some of its servers and tools.
+    pub fn of_part(
+        servers: &[ServerFacts],
+        tools: &[ToolFacts],
+        has_server: impl Fn(usize) -> bool,
+        has_tool: impl Fn(usize) -> bool,
+    ) -> Self {
         let mut this = Self { tools_of: vec![Vec::new(); servers.len()], ..Self::default() };
-        for (index, tool) in tools.iter().enumerate() {
+        for (index, tool) in tools.iter().enumerate().filter(|(index, _)| has_tool(*index)) {
             let Some(server) = servers.get(tool.server) else { continue };
             this.tools_of[tool.server].push(index);
             this.by_name.add(&fold(&tool.name), index);
@@ -63,7 +73,9 @@ impl Resolver {
                 this.shown_text.extend([name, "\n"]);
             }
         }
+        let nameless = ServerFacts::default();
         for (index, server) in servers.iter().enumerate() {
+            let server = if has_server(index) { server } else { &nameless };
             for alias in [&server.name].into_iter().chain(&server.aliases).map(|name| alias_words(name)) {
                 for cut in 1..=alias.len() {
                     let table =

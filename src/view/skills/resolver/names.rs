@@ -88,7 +88,7 @@ impl<'a> Names<'a> {
             _ => 0.7,
         };
         let setting = match claim.setting {
-            Setting::Refused => 0.0,
+            Setting::Banned => 0.0,
             _ if claim.is_certain || claim.alias.is_some() && distinctness == 1.0 => 1.0,
             // The author's server has another name, so it may well be another server.
             _ if claim.alias.is_some() => 0.7,
@@ -119,9 +119,9 @@ impl<'a> Names<'a> {
             .any(|(&other, claims)| Some(claims) == own && other != server && !is_sibling(other))
     }
 
-    /// Whether the server has some of the names, and many another server would have them too.
+    /// Whether many another server would have each of the names that this one has.
     pub fn are_all_common(&self, server: usize) -> bool {
         let worths = self.open_claims(server).map(|claim| self.worth(claim, server));
-        worths.reduce(f32::max).is_some_and(|most| most < TELLING)
+        worths.fold(0.0, f32::max) < TELLING
     }
 }

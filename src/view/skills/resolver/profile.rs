@@ -26,6 +26,7 @@ pub struct Profile {
 pub struct ToolProfile {
     /// The words of its name, each with its share of the name. Rarer words have more.
     pub name: Vec<(Word, f32)>,
+    pub verbs: Vec<Word>,
     /// How much the server's other tools speak of what this one handles, from 0 to 1.
     pub centrality: f32,
     /// How many of the other tools' descriptions name it.
@@ -37,9 +38,11 @@ pub struct ToolProfile {
 pub enum Risk {
     #[default]
     None,
-    /// Its name says that it changes something, or its server marks it as destructive. Many mark every tool that writes.
+    /// It creates something, or its server says that it is not read-only.
+    Adds,
+    /// It changes something, or its server marks it as destructive. Many mark every tool that writes.
     Overwrites,
-    /// Its name says that it deletes something.
+    /// It deletes something.
     Removes,
     /// Its name says that it is unsafe.
     Unsafe,
@@ -68,10 +71,12 @@ impl Profile {
             let spread =
                 name.iter().filter(|word| !word.is_verb()).map(|word| in_texts.get(&word.stem).copied());
             let spread = spread.min().flatten().unwrap_or(tools.len());
+            let verbs = verbs(tools[place as usize], name);
             profile.tools.push(ToolProfile {
                 name: name.iter().map(|word| (*word, weight(word) / total)).collect(),
                 centrality: (spread as f32 / tools.len() as f32).sqrt(),
-                risk: risk(tools[place as usize], name),
+                risk: risk(tools[place as usize], &verbs),
+                verbs,
                 ..ToolProfile::default()
             });
         }
@@ -134,16 +139,28 @@ fn holders(lists: impl Iterator<Item = impl Iterator<Item = Term>>) -> HashMap<T
     counts
 }
 
-fn risk(tool: &ToolFacts, name: &[Word]) -> Risk {
-    let lower = tool.name.to_lowercase();
+/// The verbs of a tool's name. For a name such as `hdel`, the verb that opens its description.
+fn verbs(tool: &ToolFacts, name: &[Word]) -> Vec<Word> {
+    let mut verbs: Vec<Word> = name.iter().copied().filter(|word| word.is_verb()).collect();
+    if verbs.is_empty() {
+        let opening = tool.description.split_whitespace().next().unwrap_or_default();
+        verbs.extend(vocabulary::split(opening).first().filter(|word| word.is_verb()));
+    }
+    verbs
+}
+
+fn risk(tool: &ToolFacts, verbs: &[Word]) -> Risk {
+    let (lower, any) = (tool.name.to_lowercase(), |test: fn(Word) -> bool| verbs.iter().copied().any(test));
     if lower.contains("unsafe") || lower.contains("dangerous") {
         Risk::Unsafe
-    } else if name.iter().any(|word| word.removes()) {
+    } else if any(Word::removes) {
         Risk::Removes
-    } else if (tool.is_destructive || name.iter().any(|word| word.changes()))
-        && !name.iter().any(|word| word.reads() && !word.runs())
-    {
+    } else if any(|verb| verb.reads() && !verb.runs()) {
+        Risk::None
+    } else if tool.is_destructive || any(Word::changes) {
         Risk::Overwrites
+    } else if tool.writes || any(Word::creates) {
+        Risk::Adds
     } else {
         Risk::None
     }

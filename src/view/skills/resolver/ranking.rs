@@ -15,6 +15,7 @@ use crate::view::skills::vocabulary::Word;
 #[derive(Debug, Default)]
 pub struct Named {
     pub tools: BTreeSet<usize>,
+    pub banned: BTreeSet<usize>,
     /// The tools that only the skill's other files name, and with no server.
     pub in_files: BTreeMap<usize, Reason>,
     /// The words of each name that looks like a tool's and matches none.

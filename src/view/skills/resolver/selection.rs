@@ -103,13 +103,13 @@ impl<'a> Selection<'a> {
         for (at, tool) in ranked {
             let (server, is_as_certain) = (self.servers[at].0.server, self.servers[at].0.odds == odds);
             let place = self.resolver.tools_of[server].binary_search(&tool).unwrap_or_default();
-            let is_risky = || self.profile(server).tools[place].risk > Risk::None;
-            if !is_as_certain && !claim.is_certain || claim.setting == Setting::Refused && is_risky() {
-                continue;
-            }
             let named = &mut self.servers[at].1;
-            // A folder often holds a reference to all of a server's tools.
-            if claim.source.is_file() && !claim.is_certain {
+            if claim.setting == Setting::Banned {
+                named.banned.insert(place);
+            } else if !is_as_certain && !claim.is_certain {
+                continue;
+            } else if claim.source.is_file() && !claim.is_certain {
+                // A folder often holds a reference to all of a server's tools.
                 named.in_files.insert(place, reason.clone());
             } else {
                 named.tools.insert(place);
@@ -183,7 +183,9 @@ impl<'a> Selection<'a> {
         {
             let tools = &self.resolver.tools_of[choice.server];
             let mut ranked = ranking::rank(choice, self.profile(choice.server), named, at == 0);
-            ranked.retain(|(_, place)| !draft.tools.contains_key(&tools[*place]));
+            ranked.retain(|(_, place)| {
+                !draft.tools.contains_key(&tools[*place]) && !named.banned.contains(place)
+            });
             let names_none = named.tools.is_empty() && !choice.is_stand_in;
             let basis =
                 if names_none || choice.basis == Basis::Topic { &choice.basis } else { &Basis::Tools };

@@ -102,7 +102,7 @@ pub fn choose(resolver: &Resolver, tools: &[ToolFacts], skill: &Skill, claims: &
 /// The servers that `SKILL.md` or a sidecar file names together with one of their tools, or in a list.
 fn certain(tools: &[ToolFacts], claims: &Claims) -> IndexSet<usize> {
     let listed = claims.servers.values().filter(|named| !named.source.is_prose());
-    let names = claims.names.iter().filter(|claim| claim.is_certain && claim.setting > Setting::Refused);
+    let names = claims.names.iter().filter(|claim| claim.is_certain && claim.setting > Setting::Banned);
     let owners = names.filter(|claim| !claim.source.is_file()).flat_map(|claim| &claim.tools);
     listed.flat_map(|named| &named.upstreams).copied().chain(owners.map(|&tool| tools[tool].server)).collect()
 }
@@ -115,6 +115,7 @@ fn hinted(resolver: &Resolver, skill: &Skill, claims: &Claims, evidence: &Eviden
     for &server in aliases.chain(skill.reading.products.names()).flat_map(|name| resolver.with_brand(name)) {
         *hints.entry(server).or_default() += 2;
     }
+    evidence.namesakes.iter().for_each(|&server| *hints.entry(server).or_default() += 2);
     let topics = &evidence.topics;
     let mut by_topic: Vec<usize> = (0..topics.len()).filter(|&server| topics[server] > 0.0).collect();
     by_topic.sort_by(|&a, &b| topics[b].total_cmp(&topics[a]));

@@ -48,12 +48,29 @@ fn a_server_is_found_however_it_is_spoken_of() {
 }
 
 #[test]
+fn every_server_in_a_list_of_them_is_used() {
+    for body in [
+        "Needs these MCP servers: Zendo, manuals and Surfer.",
+        "## Required MCP servers\n- `tracker`\n- manuals: for docs\n- **Surfer**",
+    ] {
+        assert_eq!(servers(body), "manuals surfer tracker", "{body}");
+    }
+}
+
+#[test]
+fn a_skill_that_is_named_after_a_server_uses_it() {
+    let named = Skill::parse("memory", "---\ndescription: Keep what I say\n---\n").unwrap();
+    assert_eq!(catalog().view(&named), "memory__create_entities memory__search_nodes");
+}
+
+#[test]
 fn a_product_in_passing_is_no_server() {
     for body in [
         "Shrink a PNG to fit as a Zendo avatar.",
         "Do not use the Zendo MCP.",
         "Use the web instead of the Zendo MCP.",
         "Needs `codebase-memory-mcp`.",
+        "Make a Zendo avatar.",
         "Reduce the memory that it takes.",
         "Run the Zendo CLI.\n```sh\nzendo ticket list\n```",
     ] {
@@ -79,6 +96,20 @@ fn a_risky_tool_is_given_only_where_the_text_calls_for_it() {
         ("Use the Zendo MCP. Never delete a ticket.", "delete_ticket", false),
         ("Use the Zendo MCP. Do not call `mcp__tracker__zendo_delete_ticket`.", "delete_ticket", false),
         ("Use the Zendo MCP. Never call `zendo_delete_ticket` without asking.", "delete_ticket", true),
+        ("Use the Zendo MCP. `zendo_delete_ticket` must never be called.", "delete_ticket", false),
+        ("Use the Zendo MCP. You must never\ncall `zendo_add_comment`.", "add_comment", false),
+        (
+            "Use the Zendo MCP.\n## Forbidden tools\n- `zendo_search`\n- `zendo_delete_ticket`",
+            "delete_ticket",
+            false,
+        ),
+        ("Do not skip `mcp__tracker__zendo_delete_ticket`.", "delete_ticket", true),
+        ("Never call `mcp__tracker__zendo_delete_ticket` more than once.", "delete_ticket", true),
+        ("If you don't need a ticket, remove it with the Zendo MCP.", "delete_ticket", true),
+        ("Give a clear view of each ticket with the Zendo MCP.", "delete_ticket", false),
+        ("Find who deleted the ticket with the Zendo MCP.", "delete_ticket", false),
+        ("Edit a report on tickets with the Zendo MCP. Do not modify anything.", "update_ticket", false),
+        ("Read comments with the Zendo MCP. This is read-only.", "add_comment", false),
         ("Run code with the Surfer MCP.", "run_code_unsafe", false),
         ("Call `run_code_unsafe` of the Surfer MCP.", "run_code_unsafe", true),
     ] {
