@@ -12,7 +12,7 @@ const NEAR: f32 = 0.5;
 /// The worth of a synonym. Verbs have many, and looser ones.
 const SYNONYM: f32 = 0.75;
 const VERB_SYNONYM: f32 = 0.6;
-/// What a common verb weighs against another word as rare, since it says less about which tool is meant.
+/// What a common verb scores against another word as rare, since it says less about which tool is meant.
 const VERB_WEIGHT: f32 = 0.75;
 /// Shorter prefixes match by accident.
 const MIN_PREFIX_BYTES: usize = 4;
@@ -95,7 +95,6 @@ pub(super) fn parse_request<'a>(vocabulary: Vocabulary<'a>, query: &str) -> Vec<
         }
         clause.terms.iter_mut().chain(&mut clause.synonyms).for_each(|(term, _)| term.rarity *= weight);
         clause.rarity *= weight;
-        clause.asked *= weight;
     }
     clauses
 }
@@ -103,7 +102,8 @@ pub(super) fn parse_request<'a>(vocabulary: Vocabulary<'a>, query: &str) -> Vec<
 impl Clause<'_> {
     /// Each posting that satisfies the clause, with its term's likeness and rarity. A tool's best comes first.
     pub fn matches(&self) -> impl Iterator<Item = (&Posting, f32, f32)> {
-        let lists: [(_, fn(&Posting) -> bool); 3] = [
+        type Counts = fn(&Posting) -> bool;
+        let lists: [(_, Counts); 3] = [
             (&self.terms, |posting| posting.own),
             (&self.synonyms, |posting| posting.prominent),
             (&self.terms, |posting| !posting.own),
