@@ -7,42 +7,9 @@ use std::sync::LazyLock;
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
 
+use crate::view::synonyms::{SYNONYMS, VERBS};
 use crate::view::text::{self, Piece};
 
-/// Words that can stand for one another. The first [`VERBS`] rows are what tools do.
-const SYNONYMS: [&str; 31] = [
-    "delete remove drop destroy purge clear clean cleanup prune erase kill terminate uninstall reset del rm",
-    "get read fetch retrieve view show inspect describe check load review examine pull see",
-    "list enumerate browse show",
-    "search find query lookup look filter locate discover",
-    "create add new post insert write make save store append send publish upsert generate put set",
-    "update edit modify patch change set rename move replace apply correct",
-    "run execute exec evaluate call trigger query",
-    "navigate go goto visit open browse",
-    "type fill enter input",
-    "click tap press",
-    "take capture grab",
-    "start launch begin",
-    "stop end close",
-    "issue ticket bug",
-    "pr pull",
-    "pr request",
-    "repo repository",
-    "doc documentation reference",
-    "dir directory folder",
-    "db database",
-    "sql query",
-    "image picture screenshot snapshot",
-    "message reply",
-    "url page website site web webpage internet online",
-    "script code javascript",
-    "spreadsheet workbook worksheet sheet excel xlsx",
-    "remember memory recall",
-    "convert transform",
-    "link url deeplink",
-    "record row",
-    "transition close resolve reopen",
-];
 /// Tools are named in English, and a tenth of skills are written in other languages. Each row adds to its first word.
 const TRANSLATIONS: [&str; 17] = [
     "delete 删除 削除 삭제 eliminar borrar supprimer löschen excluir удалить",
@@ -63,8 +30,7 @@ const TRANSLATIONS: [&str; 17] = [
     "website 网页 页面 网站 ペー 페이 página",
     "row 记录 registro",
 ];
-const VERBS: u32 = 13;
-// The bits of some rows.
+// The bits of some rows of `SYNONYMS`.
 const REMOVE: u32 = 1;
 const GET: u32 = 1 << 1;
 const LIST: u32 = 1 << 2;
