@@ -27,10 +27,16 @@ pub struct Named {
 /// The log-odds and the place of each tool that may be given, best first. `is_main` says that no other server of
 /// the skill is more certain.
 pub fn rank(choice: &Choice, profile: &Profile, named: &Named, is_main: bool) -> Vec<(f32, usize)> {
+    // An author who lists tools means the list, so the text must speak of something that no listed tool does.
+    let is_missing = |fit: &Fit| {
+        let words = |place: usize| profile.tools[place].name.iter().map(|(word, _)| word.stem);
+        let is_done_by =
+            |&listed: &usize| words(fit.place).all(|word| words(listed).any(|other| other == word));
+        fit.in_a_sentence >= 0.6 && !named.tools.iter().any(is_done_by)
+    };
     let may_be_given = |fit: &&Fit| match named.in_files.contains_key(&fit.place) {
         true => fit.is_called_for || profile.tools[fit.place].risk < Risk::Removes,
-        // An author who lists tools means the list, so the text must speak of any other tool.
-        false => fit.is_called_for && !choice.is_stand_in && (!named.is_listed || fit.in_a_sentence >= 0.6),
+        false => fit.is_called_for && !choice.is_stand_in && (!named.is_listed || is_missing(fit)),
     };
     let most_anywhere = choice.fits.iter().map(|fit| fit.anywhere).fold(f32::EPSILON, f32::max);
     let odds = |fit: &Fit| {
