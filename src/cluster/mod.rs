@@ -2,9 +2,9 @@
 //!
 //! Redis only introduces them. So replicas that have met go on working together while it is down.
 
+mod frame;
 mod homes;
 mod members;
-mod parcel;
 mod replica;
 mod server;
 mod tls;
@@ -23,8 +23,8 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use frame::{Frames, pack};
 pub use homes::Home;
-pub use parcel::{Parcels, pack};
 pub use replica::{Lost, Replica};
 pub use server::Handler;
 

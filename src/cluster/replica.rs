@@ -15,7 +15,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::{CONNECTION_WINDOW, MAX_FRAME, PING_EVERY, PING_TIMEOUT, STREAM_WINDOW};
-use super::{Card, Cluster, HELLO, Parcels, ReplicaId, WORK, pack};
+use super::{Card, Cluster, Frames, HELLO, ReplicaId, WORK, pack};
 use crate::turns::Outgoing;
 use crate::wire::Rope;
 
@@ -54,8 +54,8 @@ pub enum Lost {
 
 impl Cluster {
     /// Sends work for the other's [`Handler`](super::Handler).
-    pub async fn send(&self, to: &Replica, headers: HeaderMap, parcel: Rope) -> Result<Parcels, Lost> {
-        self.send_at(to, WORK, headers, parcel).await
+    pub async fn send(&self, to: &Replica, headers: HeaderMap, frame: Rope) -> Result<Frames, Lost> {
+        self.send_at(to, WORK, headers, frame).await
     }
 
     /// The same, for a question with one answer, which is safe to repeat.
@@ -70,9 +70,9 @@ impl Cluster {
         question: &impl Serialize,
     ) -> Result<T, Lost> {
         let ask = async || {
-            let mut parcels =
+            let mut frames =
                 self.send_at(to, path, HeaderMap::new(), pack(question, Rope::default())).await?;
-            parcels.next().await.map(|(answer, _)| answer).map_err(|_| Lost::Interrupted)
+            frames.next().await.map(|(answer, _)| answer).map_err(|_| Lost::Interrupted)
         };
         let asking = async {
             match ask().await {
@@ -99,14 +99,14 @@ impl Cluster {
         to: &Replica,
         path: &'static str,
         headers: HeaderMap,
-        parcel: Rope,
-    ) -> Result<Parcels, Lost> {
-        let mut request = request(path, parcel);
+        frame: Rope,
+    ) -> Result<Frames, Lost> {
+        let mut request = request(path, frame);
         *request.headers_mut() = headers;
         for _ in 0..2 {
             match self.sender(to).await?.try_send_request(request).await {
                 Ok(response) if response.status().is_success() => {
-                    return Ok(Parcels::new(response.into_body()));
+                    return Ok(Frames::new(response.into_body()));
                 }
                 Ok(_) => break,
                 Err(mut error) => request = error.take_message().ok_or(Lost::Interrupted)?,
@@ -165,7 +165,7 @@ impl Cluster {
             .map_err(io::Error::other)?;
         tokio::spawn(connection);
         let hello = sender.send_request(request(HELLO, pack(&self.card(), Rope::default()))).await;
-        let (card, _): (Card, _) = Parcels::new(hello.map_err(io::Error::other)?.into_body()).next().await?;
+        let (card, _): (Card, _) = Frames::new(hello.map_err(io::Error::other)?.into_body()).next().await?;
         if card.id != to.id {
             return Err(io::Error::other("another replica has its address"));
         }
@@ -174,8 +174,8 @@ impl Cluster {
     }
 }
 
-fn request(path: &'static str, parcel: Rope) -> Request<Outgoing> {
-    let mut request = Request::new(parcel.into());
+fn request(path: &'static str, frame: Rope) -> Request<Outgoing> {
+    let mut request = Request::new(frame.into());
     (*request.method_mut(), *request.uri_mut()) = (http::Method::POST, Uri::from_static(path));
     request
 }

@@ -16,7 +16,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
-use super::{CLAIM, Card, Cluster, HELLO, Parcels, WORK, pack};
+use super::{CLAIM, Card, Cluster, Frames, HELLO, WORK, pack};
 use super::{CONNECTION_WINDOW, MAX_FRAME, MAX_HEADERS, PING_EVERY, PING_TIMEOUT, STREAM_WINDOW};
 use crate::generator::{Generator, Step};
 use crate::turns::Outgoing;
@@ -26,8 +26,8 @@ use crate::wire::Rope;
 const MAX_CONNECTIONS: usize = 1024;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Does another replica's work, and gives the parcels of its answer. Dropping them cancels the work.
-pub type Handler = Arc<dyn Fn(HeaderMap, Parcels) -> Generator<Rope, Rope> + Send + Sync>;
+/// Does another replica's work, and gives the frames of its answer. Dropping them cancels the work.
+pub type Handler = Arc<dyn Fn(HeaderMap, Frames) -> Generator<Rope, Rope> + Send + Sync>;
 
 #[derive(Default)]
 struct Body {
@@ -96,22 +96,22 @@ async fn connection(cluster: Arc<Cluster>, tcp: TcpStream, handler: Handler) -> 
 /// `None` if nothing was done.
 async fn respond(cluster: &Cluster, request: Request<Incoming>, handler: Handler) -> Option<Body> {
     let (head, body) = request.into_parts();
-    let mut parcels = Parcels::new(body);
+    let mut frames = Frames::new(body);
     let unsent = if head.uri == WORK {
-        // The headers go out with the first parcel, in one write.
-        let mut more = handler(head.headers, parcels);
+        // The headers go out with the first frame, in one write.
+        let mut more = handler(head.headers, frames);
         match more.next().await {
             Step::Item(unsent) => return Some(Body { unsent: unsent.into(), more: Some(more) }),
             Step::Done(last) => Some(last).filter(|last| !last.is_empty())?,
         }
     } else if head.uri == HELLO {
-        let (card, _): (Card, _) = parcels.next().await.ok()?;
+        let (card, _): (Card, _) = frames.next().await.ok()?;
         if card.id != cluster.id {
             cluster.meet(&card).note_call();
         }
         pack(&cluster.card(), Rope::default())
     } else if head.uri == CLAIM {
-        pack(&cluster.contest(parcels.next().await.ok()?.0), Rope::default())
+        pack(&cluster.contest(frames.next().await.ok()?.0), Rope::default())
     } else {
         return None;
     };
@@ -132,7 +132,7 @@ impl http_body::Body for Body {
             }
             let Some(more) = &mut self.more else { return Poll::Ready(None) };
             match ready!(more.poll_next(cx)) {
-                Step::Item(parcel) => self.unsent = parcel.into(),
+                Step::Item(frame) => self.unsent = frame.into(),
                 Step::Done(last) => (self.unsent, self.more) = (last.into(), None),
             }
         }

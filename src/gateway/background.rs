@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Gateway;
-use super::snapshot::Builder;
+use super::rebuild::Builder;
 use crate::catalog::Source;
 use crate::threads::yielding;
 use crate::upstream::{Backoff, Unsolicited};

@@ -26,6 +26,7 @@ mod meaning;
 mod parking;
 mod peers;
 mod quotas;
+mod rebuild;
 mod references;
 mod relay;
 mod reload;
@@ -159,7 +160,7 @@ impl Gateway {
             .traces
             .as_ref()
             .map(|settings| traces::Exporter::start(settings, &metrics.registry));
-        let mut builder = snapshot::Builder::default();
+        let mut builder = rebuild::Builder::default();
         let gateway = Box::leak(Box::new(Self {
             snapshot: ArcSwap::from_pointee(builder.build(policy.clone(), &metrics)),
             policy: ArcSwap::new(policy),

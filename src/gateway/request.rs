@@ -10,7 +10,7 @@ use super::peers::Peer;
 use super::{Admission, Gateway, Incoming, Reply, Snapshot, Via, agents, era, functions};
 use crate::access::Caller;
 use crate::budget::Hold;
-use crate::telemetry::{Outcome, Place};
+use crate::telemetry::{Outcome, TraceContext};
 use crate::upstream::a2a::Forward;
 use crate::upstream::{Mark, Principal, Queued};
 use crate::view::{Carrier, Declaration, Directory, View};
@@ -37,7 +37,7 @@ pub(super) struct Request {
     /// The [`Mark`] of the upstream's replica that has it, or zero.
     pub served_by: AtomicU32,
     /// Read through [`trace`](Self::trace).
-    pub place: OnceLock<Place>,
+    pub place: OnceLock<TraceContext>,
     /// Whether it waits for an MCP server, where [`Gateway::cut_off`] can find it.
     pub is_on_link: AtomicBool,
     /// The room that its result takes while it is read and translated.

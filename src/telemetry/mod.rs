@@ -16,5 +16,5 @@ pub use outcome::Outcome;
 pub use propagation::Carried;
 pub use recent::{Call, Recent};
 pub use span::Span;
-pub use trace::{Place, TraceId, TraceParent};
+pub use trace::{TraceContext, TraceId, TraceParent};
 pub use tracer::{Batch, Tracer};

@@ -24,12 +24,12 @@ pub struct TraceParent {
 
 /// Where a request is in its trace.
 #[derive(Debug, Clone, Copy)]
-pub struct Place {
+pub struct TraceContext {
     pub own: TraceParent,
     pub parent: Option<TraceParent>,
 }
 
-impl Place {
+impl TraceContext {
     /// Under the request's parent, or else at the root of a new trace.
     pub fn of(meta: Val<'_>, headers: Option<&HeaderMap>, tracer: Option<&Tracer>) -> Self {
         let parent = TraceParent::of(meta, headers);
@@ -43,7 +43,7 @@ impl Place {
 impl TraceId {
     /// For a message that never becomes a request.
     pub fn of(meta: Val<'_>, headers: Option<&HeaderMap>) -> Self {
-        Place::of(meta, headers, None).own.trace
+        TraceContext::of(meta, headers, None).own.trace
     }
 }
 

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 
 use super::{Circumstances, Entrance, Head, Order, Via};
-use crate::cluster::{Cluster, Home, Parcels, pack};
+use crate::cluster::{Cluster, Frames, Home, pack};
 use crate::gateway::audit::Sender;
 use crate::gateway::exchange::Out;
 use crate::gateway::{Answer, Gateway, Incoming, Reply};
@@ -27,14 +27,14 @@ impl Gateway {
         };
         let cluster = Cluster::new(redis, self.sealer.clone(), workers, Box::new(moved))?;
         let (cluster, gateway) = (self.cluster.get_or_init(|| cluster), self);
-        let handler = move |headers, parcels| Generator::new(|out| obey(gateway, headers, parcels, out));
+        let handler = move |headers, frames| Generator::new(|out| obey(gateway, headers, frames, out));
         cluster.join(settings, Arc::new(handler)).await
     }
 }
 
-/// Returns the last parcel, which is empty if the order could not be read.
-async fn obey(gateway: &'static Gateway, headers: HeaderMap, mut parcels: Parcels, out: Out) -> Rope {
-    let (circumstances, message) = match parcels.next().await {
+/// Returns the last frame, which is empty if the order could not be read.
+async fn obey(gateway: &'static Gateway, headers: HeaderMap, mut frames: Frames, out: Out) -> Rope {
+    let (circumstances, message) = match frames.next().await {
         Ok((Order::Run(circumstances), message)) => (circumstances, message),
         Ok((Order::Link(caller, uri), _)) => {
             return pack(&gateway.links.giver(&caller, &uri), Rope::default());

@@ -298,9 +298,9 @@ impl<'a> Errand<'a> {
         }));
         let mut headers = self.headers.clone();
         [CONTENT_LENGTH, HOST].into_iter().for_each(|own| drop(headers.remove(own)));
-        let mut parcels = self.cluster.send(replica, headers, pack(&order, rope(&self.message))).await?;
+        let mut frames = self.cluster.send(replica, headers, pack(&order, rope(&self.message))).await?;
         loop {
-            match parcels
+            match frames
                 .next_within(self.held.filter(|_| out.is_some()))
                 .await
                 .map_err(|_| Lost::Interrupted)?

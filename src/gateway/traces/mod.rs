@@ -11,14 +11,16 @@ use super::dispatch::Record;
 use super::job::Work;
 use super::request::Request;
 use crate::config::Endpoint;
-use crate::telemetry::{Carried, Place, TraceParent, Tracer};
+use crate::telemetry::{Carried, TraceContext, TraceParent, Tracer};
 use crate::upstream::{self, Session};
 use crate::wire::Message;
 
 impl Request {
     /// Settled on first use, and then the same for spans, logs and the audit line.
-    pub fn trace(&self) -> Place {
-        *self.place.get_or_init(|| Place::of(self.message.meta(), self.headers.as_ref(), self.tracer()))
+    pub fn trace(&self) -> TraceContext {
+        *self
+            .place
+            .get_or_init(|| TraceContext::of(self.message.meta(), self.headers.as_ref(), self.tracer()))
     }
 
     fn tracer(&self) -> Option<&Tracer> {

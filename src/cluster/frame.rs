@@ -12,18 +12,18 @@ use crate::budget::{Hold, SHARED_WAIT};
 use crate::wire::Rope;
 
 pub fn pack(head: &impl Serialize, message: Rope) -> Rope {
-    let (head, mut parcel) = (serde_json::to_vec(head).unwrap_or_default(), Rope::new());
-    parcel.raw((head.len() as u32).to_be_bytes()).raw((message.len() as u32).to_be_bytes());
-    parcel.raw(head).append(message);
-    parcel
+    let (head, mut frame) = (serde_json::to_vec(head).unwrap_or_default(), Rope::new());
+    frame.raw((head.len() as u32).to_be_bytes()).raw((message.len() as u32).to_be_bytes());
+    frame.raw(head).append(message);
+    frame
 }
 
-pub struct Parcels {
+pub struct Frames {
     body: Incoming,
     unread: Bytes,
 }
 
-impl Parcels {
+impl Frames {
     pub(super) fn new(body: Incoming) -> Self {
         Self { body, unread: Bytes::new() }
     }
