@@ -17,7 +17,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 pub use admission::Offer;
-pub use listing::{Listing, read_pages};
+pub use listing::Listing;
 pub use names::{BUILT_IN, Name, full as full_name};
 pub use restriction::{Miss, Restriction, is_typo};
 pub use schema::{each_dangling, pointer as schema_pointer, rebase as rebase_schema};

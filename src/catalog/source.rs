@@ -3,23 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, oneshot};
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::listing::Listing;
-use crate::generator::{Generator, Step};
-use crate::upstream::{Backoff, Error, ErrorKind, Route, Session, Upstream};
-use crate::wire::Fields;
+use crate::upstream::{Backoff, Error, Upstream};
 
 /// A server that calls its lists stale at once is still not asked more often than this.
 const SHORTEST_FRESHNESS: Duration = Duration::from_secs(30);
 /// The longest pause between readings that notices ask for and that find nothing new.
 const LONGEST_FLOOR: Duration = Duration::from_secs(5);
-const ACKNOWLEDGEMENT_WAIT: Duration = Duration::from_millis(250);
 
 pub struct Source {
     pub upstream: Arc<Upstream>,
@@ -55,8 +50,6 @@ impl Status {
     }
 }
 
-type Subscription = (Arc<Session>, AbortOnDropHandle<()>);
-
 impl Source {
     /// Until it has read its own, it offers what the one that it `replaces` did, as far as its settings allow.
     pub fn new(upstream: Upstream, replaces: Option<&Self>) -> Self {
@@ -70,7 +63,7 @@ impl Source {
         let (mut status, outages) = (self.status.lock().clone(), self.upstream.outages());
         if let Some(last) = outages.iter().max_by_key(|outage| outage.probed) {
             status.last_error = status.last_error.max(Some((last.probed, last.cause.clone())));
-            if outages.len() == self.upstream.replica_count() {
+            if outages.len() == self.upstream.node_count() {
                 status.error.get_or_insert_with(|| last.cause.clone());
             }
         }
@@ -85,12 +78,10 @@ impl Source {
     async fn keep_listing(&self, changed: &Notify) {
         let mut retries = Backoff::up_to(Duration::from_secs(if self.upstream.is_child() { 30 } else { 5 }));
         let mut floor = Backoff::up_to(LONGEST_FLOOR);
-        let mut subscription = None;
         loop {
-            let listing = match Box::pin(self.read(&mut subscription)).await {
+            let listing = match Listing::read(&self.upstream, self.status().own_listing()).await {
                 Ok(listing) => listing,
                 Err(error) => {
-                    subscription = None;
                     self.failed(&error, changed);
                     drop(timeout(retries.fail(), self.upstream.recovered().notified()).await);
                     continue;
@@ -109,30 +100,6 @@ impl Source {
                 floor.reset();
             }
             sleep_until(read_at + floor.fail().min(fresh_for)).await;
-        }
-    }
-
-    async fn read(&self, subscription: &mut Option<Subscription>) -> Result<Listing, Error> {
-        let (mut retried, mut route) = (false, Route::default());
-        loop {
-            let session = self.upstream.catalog_session(route).await?;
-            if !subscription.as_ref().is_some_and(|(subscribed, _)| Arc::ptr_eq(subscribed, &session)) {
-                *subscription = subscribe(&self.upstream, &session).await;
-            }
-            // This reading covers every notice so far.
-            self.upstream.stale().notified().now_or_never();
-            match Listing::read(&self.upstream, &session, self.status().own_listing()).await {
-                Err(error) if error.kind == ErrorKind::SessionLost && !retried => retried = true,
-                Err(error) if self.upstream.lists_elsewhere(&session, &error, &mut route) => {}
-                Err(error) => {
-                    self.upstream.doubt(&session, &error);
-                    return Err(error);
-                }
-                Ok(listing) => {
-                    self.upstream.trust(&session);
-                    return Ok(listing);
-                }
-            }
         }
     }
 
@@ -170,44 +137,4 @@ impl Source {
             tracing::warn!(upstream = &**self.upstream.name(), reason = error.detail, "upstream is down");
         }
     }
-}
-
-/// Asks a modern server for notices of change. The link itself acts on them.
-async fn subscribe(upstream: &Arc<Upstream>, session: &Arc<Session>) -> Option<Subscription> {
-    let announced = |list: &&str| session.profile.capabilities().get(list).get("listChanged").is_true();
-    let lists: Vec<&str> = ["tools", "prompts", "resources"].into_iter().filter(announced).collect();
-    if !session.is_modern() || lists.is_empty() {
-        return None;
-    }
-    let (first, acknowledged) = oneshot::channel::<()>();
-    let (upstream, listener) = (upstream.clone(), session.clone());
-    let task = tokio::spawn(async move {
-        let (mut first, mut backoff) = (Some(first), Backoff::up_to(Duration::from_secs(60)));
-        while !listener.link.is_lost() {
-            let (session, lists, since) = (listener.clone(), lists.clone(), Instant::now());
-            let mut notices = Generator::new(|signals| async move {
-                let filter = |filter: &mut Fields<'_>| {
-                    lists.iter().for_each(|list| _ = filter.key(&format!("{list}ListChanged")).raw("true"))
-                };
-                session.listen(&filter, &signals).await
-            });
-            let mut was_open = false;
-            while let Step::Item(_) = notices.next().await {
-                // A change may have fallen between two subscriptions.
-                if !std::mem::replace(&mut was_open, true) && first.take().is_none() {
-                    upstream.stale().notify_one();
-                }
-            }
-            first = None;
-            if was_open {
-                upstream.stale().notify_one();
-            }
-            if since.elapsed() > LONGEST_FLOOR {
-                backoff.reset();
-            }
-            sleep(backoff.fail()).await;
-        }
-    });
-    drop(timeout(ACKNOWLEDGEMENT_WAIT, acknowledged).await);
-    Some((session.clone(), AbortOnDropHandle::new(task)))
 }

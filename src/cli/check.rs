@@ -39,8 +39,8 @@ pub fn run(args: Args) -> Outcome {
         keys(&snapshot, &mut found);
         restrictions(&snapshot, &mut found);
         for source in snapshot.policy.sources.iter().filter(|source| source.status().is_up()) {
-            let (name, dead) = (source.upstream.name(), source.upstream.dead_replicas().await);
-            let faults = dead.iter().map(|of| format!("upstream {name}: URL {} {}", of.replica, of.cause));
+            let (name, dead) = (source.upstream.name(), source.upstream.dead_nodes().await);
+            let faults = dead.iter().map(|of| format!("upstream {name}: URL {} {}", of.node, of.cause));
             found.faults.extend(faults);
         }
         match crate::embeddings::check(&snapshot.policy.config.search).await {

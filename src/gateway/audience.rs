@@ -6,7 +6,7 @@ use dashmap::DashMap;
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
 
-use crate::upstream::{Mark, Question, Signal, Unsolicited, Workspace};
+use crate::upstream::{NodeId, Question, Signal, Unsolicited, Workspace};
 use crate::wire::Message;
 
 #[derive(Default)]
@@ -16,14 +16,17 @@ pub(super) struct Stray {
     pub upstream: Arc<str>,
     pub session: Option<u128>,
     pub workspace: Workspace,
-    pub mark: Option<Mark>,
+    pub mark: Option<NodeId>,
     pub notice: Option<Message>,
     /// The first stream that can answer takes them. If none does, dropping them declines them.
     pub questions: Mutex<Vec<Question>>,
 }
 
 impl Audience {
-    pub fn offer(&self, Unsolicited { upstream, caller, session, workspace, mark, signal }: Unsolicited) {
+    pub fn offer(
+        &self,
+        Unsolicited { upstream, caller, session, workspace, node: mark, signal }: Unsolicited,
+    ) {
         let (notice, questions) = match signal {
             Signal::Notice(notice) => (Some(notice), Vec::new()),
             Signal::Questions(questions) => (None, questions),

@@ -12,7 +12,6 @@ use super::request::Request;
 use super::{Gateway, Incoming, Reply};
 use crate::telemetry::audit::{Audit, Entry};
 use crate::telemetry::{Outcome, TraceId};
-use crate::upstream::credentials::Clients;
 use crate::view::built_in::BuiltIn;
 use crate::wire::Method;
 use crate::wire::json::{Val, quote};
@@ -124,7 +123,7 @@ pub(super) fn ended(audit: &Audit, record: &Record<'_>, took: Duration) {
 
 fn shares_login(request: &Request, upstream: &str) -> bool {
     let policy = &request.gateway.current().policy;
-    policy.source(upstream).and_then(|source| source.upstream.clients()).is_some_and(Clients::shares_login)
+    policy.source(upstream).is_some_and(|source| source.upstream.shares_login())
 }
 
 /// The name and arguments of the tool that was meant, also through `call_tool`.

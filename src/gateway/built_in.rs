@@ -6,11 +6,12 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::dispatch::Record;
-use super::job::{self, Failure, Round};
+use super::job::{self, Failure};
 use super::request::{Request, Scope};
 use super::route::{Call, Missing, Routed, unlisted};
 use super::{Reply, checks, find, references, resources, skills};
 use crate::generator::Step;
+use crate::upstream::Round;
 use crate::view::built_in::BuiltIn;
 use crate::view::{Lookup, SkillEntry, leaves_folder};
 use crate::wire::json::Val;

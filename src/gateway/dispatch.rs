@@ -60,7 +60,7 @@ pub(super) async fn answer(request: Arc<Request>, out: Out) -> Reply {
         tokio::select! {
             biased;
             reply = handle(&request, method, &out, &mut record) => reply.unwrap_or_else(|error| request.error(&error)),
-            error = request.gateway.cut_off(&request) => Reply { outcome: Outcome::Failed, ..request.error(&error) },
+            error = request.gateway.cut_off() => Reply { outcome: Outcome::Failed, ..request.error(&error) },
             () = cancelled => match request.streams {
                 true => Reply::empty(StatusCode::OK, Outcome::Cancelled),
                 // A client that takes only JSON is owed some.

@@ -306,7 +306,7 @@ impl Drop for Answer {
 async fn stuck_unsent(request: Weak<Request>) {
     loop {
         tokio::time::sleep(UNSENT_GRACE).await;
-        if request.upgrade().is_some_and(|request| request.queued.is_unsent()) {
+        if request.upgrade().is_some_and(|request| request.call_state.is_unsent()) {
             return;
         }
     }

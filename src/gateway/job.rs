@@ -3,7 +3,6 @@
 //! A job knows nothing of the client's connection, so it can be parked and go on under a later request.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -14,10 +13,10 @@ use super::route::Call;
 use super::{lost_state, tasks, traces, workspaces};
 use crate::access::Permits;
 use crate::generator::{Emitter, Generator};
-use crate::upstream::{self, Backoff, ErrorKind, Mark, Question, Route, Session, Signal};
+use crate::upstream::{self, Accepts, Backoff, ErrorKind, Question, Reply, Round, Signal};
 use crate::wire::json::{Json, Val};
-use crate::wire::meta::{self, LogLevel};
-use crate::wire::{Fields, Message, Method, Rope, RpcError, code};
+use crate::wire::meta;
+use crate::wire::{Message, Method, Rope, RpcError, code};
 
 const MAX_ROUNDS: usize = 100;
 const MAX_QUESTIONS_AT_ONCE: usize = 256;
@@ -27,15 +26,6 @@ pub(super) type Job = Generator<Signal, Result<Message, Failure>>;
 pub(super) enum Failure {
     Upstream(upstream::Error),
     Rpc(RpcError),
-}
-
-/// What a modern upstream gets on a retry, as JSON.
-#[derive(Default)]
-pub(super) struct Round {
-    pub state: Option<Bytes>,
-    pub responses: Option<Bytes>,
-    /// The upstream's replica that gave the state.
-    pub mark: Option<Mark>,
 }
 
 pub(super) struct Work {
@@ -60,27 +50,49 @@ impl Work {
         let requester = workspaces::of_call(request, upstream, &self.signals).await?;
         let _in_flight = request.gateway.metrics.start_call();
         let mut pause = Backoff::up_to(Duration::from_secs(5));
-        let (mut may_reopen, mut stalled_since) = (true, None);
-        let mut route = Route::new(round.mark, self.call.needs);
+        let mut stalled_since = None;
+        let arguments = self.call.arguments(request);
+        let mirrored = self.call.tool.iter().flat_map(|tool| &tool.offer.header_params);
+        let param_headers: Vec<_> =
+            mirrored.filter_map(|param| Some((param.header.clone(), param.value(arguments)?))).collect();
+        let is_clients_own = self.call.method == request.message.method();
+        let own = |value| if is_clients_own { value } else { Val::missing() };
         for _ in 0..MAX_ROUNDS {
-            let session = upstream.session(request.principal(), &requester, &mut route).await?;
-            let mark = self.call.needs.or(session.link.mark());
-            mark.inspect(|mark| request.served_by.store(mark.get(), Ordering::Relaxed));
-            let reply = match self.send_call(&session, &round).await {
-                Err(error) if error.kind == ErrorKind::SessionLost && std::mem::take(&mut may_reopen) => {
-                    continue;
-                }
-
-                Err(error) if route.fails_over(&session.link, &error) => continue,
-                reply => reply?,
+            let call = upstream::Call {
+                method: self.call.method,
+                subject: &self.call.subject,
+                arguments: own(arguments),
+                params: own(request.params()),
+                meta: request.message.meta(),
+                principal: request.principal(),
+                requester: &requester,
+                accepts: Accepts {
+                    capabilities: request.capabilities().0,
+                    log_level: request.log_level(),
+                    default_logs: !request.modern,
+                    task: tasks::legacy_request(self),
+                    tasks_extension: request.modern && request.capabilities().has_tasks(),
+                    progress_token: self.progress_token,
+                },
+                round: &round,
+                needs: self.call.needs,
+                param_headers: &param_headers,
+                needs_task: self.call.tool.as_ref().is_some_and(|tool| tool.offer.needs_task),
+                timeout: upstream.config().timeout,
+                signals: &self.signals,
+                held: &request.held,
+                state: &request.call_state,
+                observer: traces::is_traced(request).then_some(self),
+                native: request.forward().map(|forward| forward as _),
             };
-            route = Route::new(mark, self.call.needs);
+            let Reply { message: reply, node, session } = upstream.call(&call).await?;
             let (result, kind) = (reply.result(), reply.result().get("resultType"));
             if let Some(error) = reply.error() {
                 if error.code != code::URL_ELICITATION_REQUIRED || !request.modern {
                     return Err(error.into());
                 }
                 Box::pin(self.visit_pages(error)).await?;
+                round.node = node;
             } else if kind.is("input_required") && !request.modern {
                 let responses = Box::pin(self.ask_all(result.get("inputRequests"))).await?;
                 // A round with no question is a busy server's way to say "later".
@@ -97,128 +109,20 @@ impl Work {
                     None => {}
                 }
                 round = Round {
-                    mark,
+                    node,
                     responses,
                     state: Some(result.get("requestState")).filter(|state| state.is_set()).map(Val::bytes),
                 };
-            } else if tasks::must_drive(self, &session, result) {
-                let reply = Box::pin(tasks::drive(self, &session, result)).await?;
-                return Ok(lost_state::mention(request, &self.call, &session, reply));
             } else {
-                return Ok(lost_state::mention(request, &self.call, &session, reply));
+                let Some(session) = session else { return Ok(reply) };
+                let reply = match tasks::must_drive(self, &call, &*session, result) {
+                    true => Box::pin(tasks::drive(self, &call, &session, result)).await?,
+                    false => reply,
+                };
+                return Ok(lost_state::mention(request, &self.call, &*session, reply));
             }
         }
         Err(upstream::Error::invalid(format!("it asked for more than {MAX_ROUNDS} rounds of input")).into())
-    }
-
-    async fn send_call(&self, session: &Session, round: &Round) -> Result<Message, upstream::Error> {
-        let (call, params) = (&self.call, self.request.params());
-        if let Some(level) = self.request.log_level() {
-            Box::pin(session.want_logs(level)).await;
-        }
-        let write = |out: &mut Fields<'_>| {
-            let mut own = ["_meta", "requestState", "inputResponses", "task", "arguments", "ref"];
-            match call.method {
-                Method::Complete => {
-                    let key = if params.get("ref").get("type").is("ref/prompt") { "name" } else { "uri" };
-                    out.key("ref").fields(|reference| {
-                        reference.copy(params.get("ref"), &["name", "uri"]);
-                        reference.key(key).string(&call.subject);
-                    });
-                }
-                method => {
-                    own[5] = method.subject_key().unwrap_or("uri");
-                    out.key(own[5]).string(&call.subject);
-                }
-            }
-            if call.method == self.request.message.method() {
-                out.optional("arguments", call.arguments(&self.request));
-                out.copy(params, &own);
-            }
-            if !session.is_modern() {
-                return tasks::write_legacy_request(self, session, out);
-            }
-            for (key, value) in [("requestState", &round.state), ("inputResponses", &round.responses)] {
-                value.iter().for_each(|value| _ = out.key(key).shared(value));
-            }
-        };
-        let mirrored =
-            call.tool.iter().filter(|_| session.is_modern()).flat_map(|tool| &tool.offer.header_params);
-        let headers: Vec<_> = mirrored
-            .filter_map(|param| Some((param.header.clone(), param.value(call.arguments(&self.request))?)))
-            .collect();
-        let subject = call.method.subject_key().map(|_| &*call.subject);
-        self.send(
-            session,
-            upstream::Request { subject, headers: &headers, ..upstream::Request::new(call.method, &write) },
-        )
-        .await
-    }
-
-    /// Sends a request on the client's behalf.
-    pub async fn send(
-        &self,
-        session: &Session,
-        base: upstream::Request<'_>,
-    ) -> Result<Message, upstream::Error> {
-        let (request, config) = (&self.request, self.call.server.upstream.config());
-        // A login may have been stored since the session was found.
-        self.call.server.upstream.admit(request.principal())?;
-        let capabilities = |out: &mut Fields<'_>| {
-            let declared = request.capabilities().0;
-            out.copy(declared, &["roots", "extensions", "tasks"]);
-            if config.roots {
-                out.optional("roots", declared.get("roots"));
-            }
-            // The gateway runs a task itself for a client that cannot.
-            let (extensions, has_tasks) = (declared.get("extensions"), session.profile.has_tasks());
-            if has_tasks || extensions.is_object() {
-                out.key("extensions").fields(|out| {
-                    out.copy(extensions, &[meta::TASKS_EXTENSION]);
-                    if has_tasks || self.client_has_tasks() {
-                        out.key(meta::TASKS_EXTENSION).raw("{}");
-                    }
-                });
-            }
-        };
-        // A legacy client that sets no level expects the server's usual messages.
-        let usual = || {
-            (!request.modern && session.is_modern() && session.profile.has("logging"))
-                .then_some(LogLevel::INFO)
-        };
-        // A modern server never sends a message that does not say whose it is.
-        let declares = |key| !session.is_modern() && request.capabilities().0.get(key).is_set();
-        let asker = upstream::Asker {
-            caller: request.caller.id.clone(),
-            client: request.client_session(),
-            elicits: declares("elicitation"),
-            samples: declares("sampling"),
-            has_roots: declares("roots"),
-        };
-        let full = upstream::Request {
-            meta: request.message.meta(),
-            capabilities: Some(&capabilities),
-            log_level: request.log_level().or_else(usual),
-            progress_token: self.progress_token,
-            asker: Some(&asker),
-            signals: Some(&self.signals),
-            held: Some(&request.held),
-            queued: Some(&request.queued),
-            forward: request.forward(),
-            timeout: config.timeout,
-            ..base
-        };
-        request.is_on_link.store(config.agent.is_none(), Ordering::Relaxed);
-        let reply = match traces::is_traced(request) {
-            true => Box::pin(traces::send(self, session, &full)).await,
-            false => session.link.request(&full).await,
-        };
-        request.is_on_link.store(false, Ordering::Relaxed);
-        reply
-    }
-
-    pub fn client_has_tasks(&self) -> bool {
-        self.request.modern && self.request.capabilities().has_tasks()
     }
 
     /// Puts a modern upstream's `inputRequests` to the client, and returns the `inputResponses` if there are any.

@@ -1,10 +1,8 @@
 //! The work in progress: its bounds under overload, and the wait for its end when the gateway stops.
 
-use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::task::Poll;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -111,16 +109,12 @@ impl Gateway {
                 "server.drain_timeout is over, so requests are cut off"
             );
             self.load.overdue.cancel();
-            self.every_upstream().iter().for_each(|upstream| upstream.wake_requests());
             drop(timeout(LAST_ERRORS, finished).await);
         }
     }
 
     /// Returns when a drain is out of time. Poll it after the request's own work.
-    pub(super) async fn cut_off(&self, request: &Request) -> RpcError {
-        // To wait on the token takes a lock. The usual call is spared that, since the drain wakes it on its link.
-        let is_spared = || request.is_on_link.load(Ordering::Relaxed) && !self.is_draining();
-        poll_fn(|_| if is_spared() { Poll::Pending } else { Poll::Ready(()) }).await;
+    pub(super) async fn cut_off(&self) -> RpcError {
         self.load.overdue.cancelled().await;
         RpcError::internal(format!(
             "The gateway stopped before this request ended (server.drain_timeout). \

@@ -9,18 +9,16 @@ use crate::wire::json::Edits;
 use crate::wire::{Message, Method, Rope};
 
 /// `reply` comes from `session`.
-pub(super) fn mention(request: &Request, call: &Call, session: &Session, reply: Message) -> Message {
+pub(super) fn mention(request: &Request, call: &Call, session: &dyn Session, reply: Message) -> Message {
     let (gateway, caller, upstream) = (request.gateway, &request.caller.id, &call.server.upstream);
-    if !session.link.has_session()
-        || call.method != Method::CallTool
-        || !reply.result().get("content").is_array()
-    {
+    let Some(record) = session.record() else { return reply };
+    if call.method != Method::CallTool || !reply.result().get("content").is_array() {
         return reply;
     }
     if gateway.cluster.get().is_some_and(|cluster| cluster.take_lost_home(caller)) {
         gateway.continuity.lose_home(caller);
     }
-    let Some(loss) = gateway.continuity.serve(caller, request.client_session(), &session.link) else {
+    let Some(loss) = gateway.continuity.serve(caller, request.client_session(), record) else {
         return reply;
     };
     tracing::warn!(

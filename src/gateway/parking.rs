@@ -13,14 +13,14 @@ use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use super::Reply;
-use super::job::{Job, Round, check_question};
+use super::job::{Job, check_question};
 use super::relay::{Listener, write_params};
 use super::request::Request;
 use super::route::Call;
 use crate::cluster::ReplicaId;
 use crate::store::{Purpose, unix_time};
 use crate::telemetry::Outcome;
-use crate::upstream::{Mark, Question};
+use crate::upstream::{NodeId, Question, Round};
 use crate::wire::json::Val;
 use crate::wire::{RpcError, code};
 
@@ -65,7 +65,7 @@ struct State {
     paid_for: (String, usize),
     /// The upstream's replica that gave its state.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    mark: Option<Mark>,
+    mark: Option<NodeId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     upstream: Option<Box<RawValue>>,
     /// The one that has the parked call, or knows whether the state has been used.
@@ -160,7 +160,7 @@ pub(super) fn resume(request: &Request, call: &Call) -> Result<Resumed, RpcError
     let state = open(request, call).ok_or_else(invalid)?;
     let parking = &request.gateway.parking;
     if !state.parked {
-        round.mark = state.mark;
+        round.node = state.mark;
         round.state = state.upstream.map(|state| state.get().to_owned().into());
         let (arguments, retries) = &state.paid_for;
         let paid = state.replica == this_replica(request)

@@ -1,6 +1,5 @@
 //! A message that has been admitted: its era, its session, and how to answer it in that era.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use http::{HeaderMap, StatusCode};
@@ -12,7 +11,7 @@ use crate::access::Caller;
 use crate::budget::Hold;
 use crate::telemetry::{Outcome, TraceContext};
 use crate::upstream::a2a::Forward;
-use crate::upstream::{Mark, Principal, Queued};
+use crate::upstream::{CallState, NodeId, Principal};
 use crate::view::{Carrier, Declaration, Directory, View};
 use crate::wire::json::Val;
 use crate::wire::meta::{self, LogLevel};
@@ -34,15 +33,11 @@ pub(super) struct Request {
     pub streams: bool,
     pub via: Via,
     pub road: Road,
-    /// The [`Mark`] of the upstream's replica that has it, or zero.
-    pub served_by: AtomicU32,
     /// Read through [`trace`](Self::trace).
     pub place: OnceLock<TraceContext>,
-    /// Whether it waits for an MCP server, where [`Gateway::cut_off`] can find it.
-    pub is_on_link: AtomicBool,
     /// The room that its result takes while it is read and translated.
     pub held: Hold,
-    pub queued: Queued,
+    pub call_state: CallState,
     /// Absent for what takes no place: an endless stream, a notification or an answer.
     pub _admission: Option<Admission>,
 }
@@ -133,7 +128,7 @@ impl Request {
     ) -> Self {
         Self {
             held: gateway.environment.budget.hold(&caller.id),
-            queued: Queued::default(),
+            call_state: CallState::default(),
             gateway,
             caller,
             address,
@@ -144,8 +139,6 @@ impl Request {
             headers,
             streams,
             via,
-            served_by: AtomicU32::new(0),
-            is_on_link: AtomicBool::new(false),
             _admission,
             road,
             place: OnceLock::new(),
@@ -157,7 +150,7 @@ impl Request {
         let (gateway, caller, message) = (self.gateway, self.caller.clone(), self.message.clone());
         Self {
             held: gateway.environment.budget.hold(&caller.id),
-            queued: Queued::default(),
+            call_state: CallState::default(),
             gateway,
             caller,
             message,
@@ -166,15 +159,13 @@ impl Request {
             headers: None,
             _admission: None,
             road: Road::Mcp,
-            served_by: AtomicU32::new(0),
             place: self.trace().into(),
-            is_on_link: AtomicBool::new(false),
             ..*self
         }
     }
 
-    pub fn mark(&self) -> Option<Mark> {
-        Mark::new(self.served_by.load(Ordering::Relaxed))
+    pub fn mark(&self) -> Option<NodeId> {
+        self.call_state.node()
     }
 
     pub fn forward(&self) -> Option<&Forward> {

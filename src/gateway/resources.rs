@@ -11,10 +11,9 @@ use serde_json::json;
 use super::request::{Request, Scope};
 use super::route::{Call, Routed};
 use super::{Reply, dispatch, references, replicas, skills};
-use crate::catalog::{Catalog, read_pages, write_with};
-use crate::upstream::Session;
+use crate::catalog::{Catalog, write_with};
 use crate::view::{List, leaves_folder};
-use crate::wire::json::{Edits, Json, Val, quote};
+use crate::wire::json::{Edits, Val, quote};
 use crate::wire::{Message, Method, Rope, RpcError, code};
 
 const LINK_BYTES: u64 = 64 << 20;
@@ -135,17 +134,15 @@ pub(super) async fn list(request: &Request, scope: Scope) -> Result<Reply, RpcEr
     let (directory, catalog) = (scope.directory(), &scope.directory().catalog);
     let mut extra = Vec::new();
     // What a stored login lists belongs to that account.
-    let is_hidden = |server: &usize| {
-        let clients = catalog.servers[*server].upstream.clients();
-        clients.is_some_and(|clients| clients.hides_resources_from(request.principal()))
-    };
+    let is_hidden =
+        |server: &usize| catalog.servers[*server].upstream.hides_resources_from(request.principal());
     let (hidden, shown): (Vec<usize>, Vec<usize>) =
         scope.view.servers(directory).iter().copied().partition(is_hidden);
     for server in shown {
         let upstream = &catalog.servers[server].upstream;
         let session = upstream.private_session(&request.caller.id, &request.requester(upstream));
-        let Some(session) = session.filter(|session| session.resource_changes() > 0) else { continue };
-        for definition in own_resources(&session).await.iter() {
+        let Some(session) = session else { continue };
+        for definition in session.own_resources().await.iter() {
             let Some(uri) =
                 definition.root().get("uri").as_str().filter(|uri| catalog.resource(server, uri).is_none())
             else {
@@ -177,16 +174,6 @@ pub(super) async fn list(request: &Request, scope: Scope) -> Result<Reply, RpcEr
     }
     let entries = [listed].into_iter().chain(extra).filter(|entry| !entry.is_empty());
     Ok(request.cacheable(|result| result.key("resources").array(entries, |out, entry| _ = out.append(entry))))
-}
-
-async fn own_resources(session: &Session) -> Arc<[Json]> {
-    let (mut known, changes) = (session.resources.lock().await, session.resource_changes());
-    if known.0 != changes
-        && let Ok(pages) = read_pages(session, Method::ListResources, "resources").await
-    {
-        *known = (changes, pages.items.into());
-    }
-    known.1.clone()
 }
 
 /// Notes the URIs in a reply, and rewrites those that would lead elsewhere.

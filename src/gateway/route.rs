@@ -12,7 +12,7 @@ use super::{Reply, built_in, resources};
 use crate::access::Conditions;
 use crate::catalog::{Name, Server, Tool};
 use crate::telemetry::Outcome;
-use crate::upstream::{self, Mark, Profile};
+use crate::upstream::{self, NodeId, Profile};
 use crate::view::{Lookup, unknown};
 use crate::wire::json::{Json, Val};
 use crate::wire::{Message, Method, Revision, RpcError};
@@ -41,7 +41,7 @@ pub(super) struct Call {
     /// Its arguments, where stored results have been put into them.
     pub expanded: Option<Arc<Json>>,
     /// The upstream's replica that holds its task.
-    pub needs: Option<Mark>,
+    pub needs: Option<NodeId>,
 }
 
 impl Call {

@@ -15,7 +15,7 @@ use super::job::{Failure, Work};
 use super::request::{Request, Scope};
 use super::route::{Call, Routed};
 use crate::store::{Purpose, Sealer};
-use crate::upstream::{self, ErrorKind, Mark, Session};
+use crate::upstream::{self, ErrorKind, NodeId, Round, Session};
 use crate::view::Declaration;
 use crate::wire::json::{Edits, Val, quote};
 use crate::wire::{self, Fields, Message, Method, Rope, RpcError, meta};
@@ -23,7 +23,6 @@ use crate::wire::{self, Fields, Message, Method, Rope, RpcError, meta};
 /// What a server may ask for as the time between polls.
 const POLL_RANGE: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(30));
 const USUAL_POLL: Duration = Duration::from_millis(500);
-const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Seals the task ids of one upstream for one caller.
 #[derive(Clone, Copy)]
@@ -31,12 +30,12 @@ pub(super) struct Ids<'a> {
     pub sealer: &'a Sealer,
     pub caller: &'a str,
     pub upstream: &'a str,
-    pub mark: Option<Mark>,
+    pub mark: Option<NodeId>,
 }
 
 /// The upstream, its own id, and its replica that holds the task.
 #[derive(Serialize, Deserialize)]
-struct Sealed<T>(T, T, #[serde(default, skip_serializing_if = "Option::is_none")] Option<Mark>);
+struct Sealed<T>(T, T, #[serde(default, skip_serializing_if = "Option::is_none")] Option<NodeId>);
 
 impl<'a> Ids<'a> {
     pub fn of(request: &'a Request, call: &'a Call) -> Self {
@@ -118,31 +117,38 @@ pub(super) fn is_task(call: &Call, result: Val<'_>) -> bool {
     }
 }
 
-/// Asks a legacy upstream for a task, if the client does or the tool can run no other way.
-pub(super) fn write_legacy_request(work: &Work, session: &Session, params: &mut Fields<'_>) {
-    let Some(tool) = &work.call.tool else { return };
-    if client_wants_legacy_task(work) && session.profile.has_tasks() {
-        params.optional("task", work.request.params().get("task"));
-    } else if tool.offer.needs_task {
-        params.key("task").raw("{}");
-    }
+/// The client's `task` parameter, if it asks for a legacy task and can be given one.
+pub(super) fn legacy_request(work: &Work) -> Val<'_> {
+    if work.request.modern || work.call.wrapped { Val::missing() } else { work.request.params().get("task") }
 }
 
-pub(super) fn must_drive(work: &Work, session: &Session, result: Val<'_>) -> bool {
-    let client_takes_it =
-        if session.is_modern() { work.client_has_tasks() } else { client_wants_legacy_task(work) };
+pub(super) fn must_drive(
+    work: &Work,
+    sent: &upstream::Call<'_>,
+    session: &dyn Session,
+    result: Val<'_>,
+) -> bool {
+    let is_modern = session.profile().revision.is_modern();
+    let client_takes_it = if is_modern { sent.accepts.tasks_extension } else { sent.accepts.task.is_set() };
     work.call.method == Method::CallTool && is_task(&work.call, result) && !client_takes_it
 }
 
 /// Follows a task to its result. Dropping the future cancels the task.
-pub(super) async fn drive(work: &Work, session: &Arc<Session>, created: Val<'_>) -> Result<Message, Failure> {
+pub(super) async fn drive(
+    work: &Work,
+    sent: &upstream::Call<'_>,
+    session: &Arc<dyn Session>,
+    created: Val<'_>,
+) -> Result<Message, Failure> {
     let id = legacy_task_id(created).or_else(|| created.get("taskId").as_string());
     let id = id.ok_or_else(|| upstream::Error::invalid("its task has no id"))?;
     let mut unfinished = Unfinished { session, id: Some(&id) };
-    let reply = match session.is_modern() {
-        true => poll(work, session, &id).await,
+    let (arguments, params) = (Val::missing(), Val::missing());
+    let call = &upstream::Call { subject: &id, arguments, params, param_headers: &[], ..*sent };
+    let reply = match session.profile().revision.is_modern() {
+        true => poll(work, call, &**session).await,
         // This one request waits for the end, and carries the task's questions meanwhile.
-        false => about(work, session, Method::TaskResult, &id, None).await,
+        false => about(call, &**session, Method::TaskResult, None).await,
     };
     if reply.is_ok() {
         unfinished.id = None;
@@ -150,13 +156,13 @@ pub(super) async fn drive(work: &Work, session: &Arc<Session>, created: Val<'_>)
     reply
 }
 
-async fn poll(work: &Work, session: &Session, id: &str) -> Result<Message, Failure> {
+async fn poll(work: &Work, call: &upstream::Call<'_>, session: &dyn Session) -> Result<Message, Failure> {
     let timeout = work.call.server.upstream.config().timeout;
     let (mut answered, mut last_seen, mut changed_at) = (HashSet::new(), Bytes::new(), Instant::now());
     loop {
-        let reply = match about(work, session, Method::GetTask, id, None).await {
+        let reply = match about(call, session, Method::GetTask, None).await {
             // The task goes on whatever became of one poll.
-            Err(Failure::Upstream(_)) if changed_at.elapsed() < timeout && !session.link.is_lost() => {
+            Err(Failure::Upstream(_)) if changed_at.elapsed() < timeout && !session.is_lost() => {
                 tokio::time::sleep(USUAL_POLL).await;
                 continue;
             }
@@ -187,7 +193,7 @@ async fn poll(work: &Work, session: &Session, id: &str) -> Result<Message, Failu
         .map_err(RpcError::from)?;
         if let Some(responses) = work.ask_all(open.root()).await? {
             answered.extend(open.root().members().filter_map(|member| member.key().as_string()));
-            about(work, session, Method::UpdateTask, id, Some(&responses)).await?;
+            about(call, session, Method::UpdateTask, Some(responses)).await?;
             last_seen = Bytes::new();
         }
         if last_seen != task.raw() {
@@ -203,25 +209,15 @@ async fn poll(work: &Work, session: &Session, id: &str) -> Result<Message, Failu
 }
 
 async fn about(
-    work: &Work,
-    session: &Session,
+    call: &upstream::Call<'_>,
+    session: &dyn Session,
     method: Method,
-    id: &str,
-    responses: Option<&Bytes>,
+    responses: Option<Bytes>,
 ) -> Result<Message, Failure> {
-    let params = |params: &mut Fields<'_>| {
-        params.key("taskId").string(id);
-        responses.iter().for_each(|responses| _ = params.key("inputResponses").shared(responses));
-    };
-    let reply = work
-        .send(session, upstream::Request { subject: Some(id), ..upstream::Request::new(method, &params) })
-        .await;
+    let round = &Round { responses, ..Round::default() };
+    let reply = session.call(&upstream::Call { method, round, ..*call }).await;
     // Whatever became of this request, the task itself has started.
     Ok(reply.map_err(|error| upstream::Error::new(ErrorKind::Interrupted, error.detail))?.into_result()?)
-}
-
-fn client_wants_legacy_task(work: &Work) -> bool {
-    !work.request.modern && !work.call.wrapped && work.request.params().get("task").is_set()
 }
 
 fn legacy_task_id(result: Val<'_>) -> Option<String> {
@@ -230,21 +226,12 @@ fn legacy_task_id(result: Val<'_>) -> Option<String> {
 }
 
 struct Unfinished<'a> {
-    session: &'a Arc<Session>,
+    session: &'a Arc<dyn Session>,
     id: Option<&'a str>,
 }
 
 impl Drop for Unfinished<'_> {
     fn drop(&mut self) {
-        let Some(id) = self.id.map(str::to_owned) else { return };
-        let session = self.session.clone();
-        self.session.link.spawn(async move {
-            let params = |params: &mut Fields<'_>| _ = params.key("taskId").string(&id);
-            let request = upstream::Request {
-                subject: Some(&id),
-                ..upstream::Request::new(Method::CancelTask, &params)
-            };
-            drop(session.link.request(&request.within(CANCEL_TIMEOUT)).await);
-        });
+        self.id.inspect(|&id| self.session.clone().cancel_task(id.to_owned()));
     }
 }

@@ -17,7 +17,7 @@ use crate::access::Grant;
 use crate::catalog::Server;
 use crate::generator::{Generator, Step};
 use crate::store::Fact;
-use crate::upstream::{Backoff, Profile, Route, Signal};
+use crate::upstream::{Backoff, Profile, Signal, Subscription, Topic};
 use crate::wire::{self, Message, Method, RpcError, code, meta};
 
 pub(super) const MAX_SUBSCRIPTIONS: usize = 1000;
@@ -163,20 +163,16 @@ impl Watch {
             let (call, request, client, since) =
                 (self.call.clone(), self.request.clone(), self.client.clone(), Instant::now());
             let mut notices = Generator::new(|signals| async move {
-                let mut route = Route::new(None, call.needs);
-                let client = request.gateway.workspaces.requester(&client, &call.server.upstream);
-                loop {
-                    let session =
-                        call.server.upstream.session(request.principal(), &client, &mut route).await?;
-                    let filter = |filter: &mut wire::Fields<'_>| _ = filter.key(key).json(&[&*call.subject]);
-                    let ended = match call.method {
-                        Method::Subscribe => session.watch(&call.subject, &signals).await,
-                        _ => session.listen(&filter, &signals).await,
-                    };
-                    if !ended.as_ref().is_err_and(|error| route.fails_over(&session.link, error)) {
-                        return ended;
-                    }
-                }
+                let upstream = &call.server.upstream;
+                let topic = match call.method {
+                    Method::Subscribe => Topic::Resource(&call.subject),
+                    _ => Topic::Task(&call.subject),
+                };
+                let requester = &request.gateway.workspaces.requester(&client, upstream);
+                let (principal, needs) = (request.principal(), call.needs);
+                upstream
+                    .subscribe(&Subscription { topic, principal, requester, needs, signals: &signals })
+                    .await
             });
             let ended = loop {
                 match notices.next().await {

@@ -5,22 +5,33 @@
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::time::{sleep, timeout};
 
-use super::{Answer, Link, Owner, Request};
+use crate::wire::RpcError;
 use crate::wire::json::Json;
-use crate::wire::{Method, RpcError, code};
 
 const MAX_ROOTS_BYTES: usize = 16 << 10;
-/// How long a new session waits for the server to ask for roots: if it has never done so at the start of a session,
-/// and if it has.
-const ASKS_WITHIN: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(5)];
-/// A server does not say when it has taken its roots in, and a file server first checks each on disk.
-const TAKES_EFFECT: Duration = Duration::from_millis(300);
+
+/// Whose session it is.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Owner {
+    /// Only lists are read on it.
+    Catalog,
+    Everyone,
+    Caller {
+        caller: Arc<str>,
+        /// The client's session, where the upstream is isolated by session.
+        session: Option<u128>,
+        workspace: Workspace,
+    },
+}
+
+impl Owner {
+    pub fn caller(&self) -> Option<&Arc<str>> {
+        if let Self::Caller { caller, .. } = self { Some(caller) } else { None }
+    }
+}
 
 /// Which of a caller's clients a request comes from, as far as one upstream tells them apart.
 #[derive(Debug, Clone, Default)]
@@ -40,7 +51,7 @@ pub struct Workspace {
 #[derive(Debug)]
 pub struct Roots {
     uris: Vec<String>,
-    answer: Bytes,
+    pub(super) answer: Bytes,
 }
 
 impl Roots {
@@ -71,29 +82,5 @@ impl Eq for Roots {}
 impl Hash for Roots {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.uris.hash(state);
-    }
-}
-
-impl Link {
-    /// The answer to `roots/list`, unless this link serves many workspaces and must ask the client of a call.
-    pub(super) fn own_roots(&self) -> Option<Answer> {
-        if self.router.lock().is_unused() {
-            self.shared.asks_for_roots.store(true, Ordering::Relaxed);
-        }
-        let Owner::Caller { workspace, .. } = &self.owner else { return None };
-        let none = || RpcError::new(code::METHOD_NOT_FOUND, "The client has no roots.");
-        (!self.is_bare()).then(|| workspace.roots.as_ref().map(|roots| roots.answer.clone()).ok_or_else(none))
-    }
-
-    /// Returns once a new session has its roots, so that its first call does not overtake them.
-    pub(super) async fn await_roots(self: &Arc<Self>) {
-        if !matches!(&self.owner, Owner::Caller { workspace, .. } if workspace.roots.is_some()) {
-            return;
-        }
-        let patience = ASKS_WITHIN[usize::from(self.shared.asks_for_roots.load(Ordering::Relaxed))];
-        if timeout(patience, self.gave_roots.notified()).await.is_ok() {
-            drop(self.request(&Request::new(Method::Ping, &|_| {}).within(ASKS_WITHIN[0])).await);
-            sleep(TAKES_EFFECT).await;
-        }
     }
 }

@@ -40,9 +40,9 @@ fn upstream((source, server): (&Arc<Source>, &Server)) -> Value {
     let status = source.status();
     let listing = server.listing.as_deref();
     let outages = source.upstream.outages().into_iter().map(|outage| {
-        let place = match source.upstream.replica_count() {
+        let place = match source.upstream.node_count() {
             1 => String::new(),
-            all => format!(" for replica {} of {all}", outage.replica),
+            all => format!(" for replica {} of {all}", outage.node),
         };
         format!("The breaker is open{place}: it {}", outage.cause)
     });

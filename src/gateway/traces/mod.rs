@@ -12,7 +12,7 @@ use super::job::Work;
 use super::request::Request;
 use crate::config::Endpoint;
 use crate::telemetry::{Carried, TraceContext, TraceParent, Tracer};
-use crate::upstream::{self, Session};
+use crate::upstream::{self, Attempt, Observer};
 use crate::wire::Message;
 
 impl Request {
@@ -37,7 +37,7 @@ pub(super) fn ended(record: &Record<'_>) {
     record.request.recorder().inspect(|tracer| spans::served(tracer, record));
 }
 
-/// Whether what goes upstream for this request must go through [`send`].
+/// Whether what goes upstream for this request needs an [`Observer`].
 pub(super) fn is_traced(request: &Request) -> bool {
     let (meta, headers) = (request.message.meta(), request.headers.as_ref());
     request.tracer().is_some()
@@ -45,33 +45,31 @@ pub(super) fn is_traced(request: &Request) -> bool {
         || Carried::has_baggage(meta, headers)
 }
 
-pub(super) async fn send(
-    work: &Work,
-    session: &Session,
-    plain: &upstream::Request<'_>,
-) -> Result<Message, upstream::Error> {
-    let mut sent = work.request.recorder().map(|tracer| spans::Sent {
-        tracer,
-        work,
-        session,
-        request: plain,
-        own: work.request.trace().own.child(),
-        started: Instant::now(),
-        outcome: None,
-    });
-    let mut carried = Carried::of(plain.meta, work.request.headers.as_ref());
-    // With no span of the gateway's between them, the caller's own stays the upstream's parent.
-    let parent = sent.as_ref().map(|sent| sent.own.to_string()).or(carried.parent);
-    carried.parent = parent.or_else(|| work.request.tracer().map(|_| work.request.trace().own.to_string()));
-    // Instrumentation adds baggage to every request, in a header or in `_meta`, and it often names users and tenants.
-    let endpoint = &work.call.server.upstream.config().endpoint;
-    carried.baggage.take_if(|_| !matches!(endpoint, Endpoint::Http(http) if http.credentials.passes_baggage));
-    let meta = carried.meta(plain.meta);
-    let headers: Vec<_> = plain.headers.iter().cloned().chain(carried.headers()).collect();
-    let outcome =
-        session.link.request(&upstream::Request { meta: meta.root(), headers: &headers, ..*plain }).await;
-    if let Some(sent) = &mut sent {
-        sent.outcome = Some(outcome.as_ref().cloned().map_err(|error| error.kind));
+impl Observer for Work {
+    fn start<'a>(&'a self, attempt: Attempt<'a>) -> upstream::Span<'a> {
+        let (request, given) = (&self.request, self.request.message.meta());
+        let sent = request.recorder().map(|tracer| spans::Sent {
+            tracer,
+            work: self,
+            attempt,
+            own: request.trace().own.child(),
+            started: Instant::now(),
+            outcome: None,
+        });
+        let mut carried = Carried::of(given, request.headers.as_ref());
+        // With no span of the gateway's between them, the caller's own stays the upstream's parent.
+        let parent = sent.as_ref().map(|sent| sent.own.to_string()).or(carried.parent);
+        carried.parent = parent.or_else(|| request.tracer().map(|_| request.trace().own.to_string()));
+        // Instrumentation adds baggage to every request, in a header or in `_meta`, and it often names users and tenants.
+        let endpoint = &self.call.server.upstream.config().endpoint;
+        carried
+            .baggage
+            .take_if(|_| !matches!(endpoint, Endpoint::Http(http) if http.credentials.passes_baggage));
+        let end = move |outcome: &Result<Message, upstream::Error>| {
+            if let Some(mut sent) = sent {
+                sent.outcome = Some(outcome.as_ref().cloned().map_err(|error| error.kind));
+            }
+        };
+        upstream::Span { meta: carried.meta(given), headers: carried.headers().collect(), end: Box::new(end) }
     }
-    outcome
 }

@@ -7,7 +7,7 @@ use crate::gateway::dispatch::Record;
 use crate::gateway::job::Work;
 use crate::gateway::request::Road;
 use crate::telemetry::{Outcome, Span, TraceParent, Tracer};
-use crate::upstream::{self, ErrorKind, Session};
+use crate::upstream::{Attempt, ErrorKind};
 use crate::view::built_in::BuiltIn;
 use crate::wire::json::Val;
 use crate::wire::{Message, Method, Revision};
@@ -65,8 +65,7 @@ pub(super) fn served(tracer: &Tracer, record: &Record<'_>) {
 pub(super) struct Sent<'a> {
     pub tracer: &'a Tracer,
     pub work: &'a Work,
-    pub session: &'a Session,
-    pub request: &'a upstream::Request<'a>,
+    pub attempt: Attempt<'a>,
     pub own: TraceParent,
     pub started: Instant,
     pub outcome: Option<Result<Message, ErrorKind>>,
@@ -76,17 +75,17 @@ impl Drop for Sent<'_> {
     fn drop(&mut self) {
         let mut span = Span::client(self.own, self.work.request.trace().own, self.started);
         let upstream = &self.work.call.server.upstream;
-        let (method, config) = (self.request.method, upstream.config());
+        let method = self.attempt.method;
         let subject = (method == self.work.call.method).then_some(&*self.work.call.subject);
         describe(&mut span, method, subject, true);
         describe_transport(&mut span, !upstream.is_child());
         span.text("toolcrib.upstream", &**upstream.name());
-        if let Some(url) = self.session.link.url() {
+        if let Some(url) = self.attempt.url {
             span.optional("server.address", url.host_str().map(|host| host.trim_matches(['[', ']'])));
             url.port_or_known_default().inspect(|&port| span.number("server.port", port.into()));
         }
-        if config.agent.is_none() {
-            span.text("mcp.protocol.version", self.session.profile.revision.as_str());
+        if let Some(version) = self.attempt.mcp_version {
+            span.text("mcp.protocol.version", version);
             self.outcome.iter().flatten().for_each(|reply| describe_id(&mut span, reply.id()));
         }
         match &self.outcome {

@@ -4,11 +4,11 @@ use std::borrow::Cow;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
+use super::ids::Ids;
 use super::task::Task;
-use super::{Ids, result};
 use crate::wire::a2a::{Part, State};
 use crate::wire::json::{Val, read_mended};
-use crate::wire::{Fields, Rope, meta};
+use crate::wire::{self, Fields, Rope, meta};
 
 struct Block<'a> {
     body: Body<'a>,
@@ -37,7 +37,7 @@ pub(super) fn of_task(task: &Task, ids: Ids<'_>, is_error: bool) -> Rope {
         let id = shown.as_deref().map(|id| format!(" task_id: {id}")).unwrap_or_default();
         blocks.push(Block::note(format!("{}{id}", task.lost.as_deref().unwrap_or(advice(task.state)))));
     }
-    result(|result| {
+    wire::response("0", |result| {
         result.key("content").array(&blocks, |out, block| _ = out.fields(|out| block.write(out)));
         result.key("structuredContent").fields(|out| {
             out.key("task_id").json(&shown);
@@ -57,7 +57,7 @@ pub(super) fn of_task(task: &Task, ids: Ids<'_>, is_error: bool) -> Rope {
 }
 
 pub(super) fn of_error(text: &str) -> Rope {
-    result(|result| {
+    wire::response("0", |result| {
         let block = Block::note(text.to_owned());
         result.key("content").array([block], |out, block| _ = out.fields(|out| block.write(out)));
         result.key("isError").raw("true");

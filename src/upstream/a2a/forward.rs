@@ -4,8 +4,9 @@ use std::sync::{Arc, OnceLock};
 
 use http::HeaderMap;
 
-use super::{Ids, Line, own_message, within};
-use crate::upstream::{Error, Link, Request, Signal};
+use super::client::{AgentClient, own_message, within};
+use super::ids::Ids;
+use crate::upstream::{Call, Error, Signal};
 use crate::wire::a2a::{
     self, CONTEXT_KEYS, EXTENSION_HEADERS, Operation, REFERENCE_KEYS, TASK_KEYS, VERSION_HEADER, Version,
 };
@@ -55,18 +56,17 @@ impl Forward {
     /// Returns the agent's last reply. Each result of a stream has been emitted by then, the last one too.
     pub(super) async fn run(
         &self,
-        link: &Link,
-        mut line: Line,
+        client: &AgentClient,
         ids: Ids<'_>,
-        request: &Request<'_>,
+        call: &Call<'_>,
     ) -> Result<Message, Error> {
-        line.headers.extend(self.headers.clone());
+        let client = client.clone().with_headers(self.headers.clone());
         let prepared = self.operation.ok_or_else(|| self.not_offered()).and_then(|(operation, version)| {
             let agrees =
                 self.named_version.as_ref().is_none_or(|named| Version::parse(named) == Some(version));
-            let interface = line.card.interfaces().find(|interface| agrees && interface.version == version);
+            let interface = client.card.interfaces().find(|interface| agrees && interface.version == version);
             let interface = interface.ok_or_else(|| {
-                let spoken: Vec<_> = line.card.versions().map(Version::as_str).collect();
+                let spoken: Vec<_> = client.card.versions().map(Version::as_str).collect();
                 let why = format!(
                     "This agent speaks A2A {}. The method and A2A-Version must match.",
                     spoken.join(" and ")
@@ -83,18 +83,16 @@ impl Forward {
             }
         };
         let posting = async {
-            let response = line.post(interface, operation, body).await?;
+            let response = client.post(interface, operation, body).await?;
             self.returned.get_or_init(|| extensions(&response.headers));
-            line.replies(response).await
+            client.replies(response).await
         };
-        let mut replies = within(request, posting).await?;
-        let mut reply = within(request, replies.first()).await?;
-        link.hide_secrets(&mut reply);
-        while let Some(signals) = request.signals.filter(|_| operation.streams() && reply.error().is_none()) {
-            signals.emit(Signal::Notice(reply.clone())).await;
-            let Some(next) = within(request, replies.next()).await? else { break };
-            reply = next;
-            link.hide_secrets(&mut reply);
+        let mut replies = within(call.timeout, posting).await?;
+        let mut reply = client.redact(within(call.timeout, replies.first()).await?);
+        while operation.streams() && reply.error().is_none() {
+            call.signals.emit(Signal::Notice(reply.clone())).await;
+            let Some(next) = within(call.timeout, replies.next()).await? else { break };
+            reply = client.redact(next);
         }
         replies.finish();
         Ok(reply)

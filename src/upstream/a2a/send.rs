@@ -1,6 +1,5 @@
 //! Sends a message and follows its task until it ends, needs the caller, or outlasts the call's time.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -9,9 +8,9 @@ use serde_json::json;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use super::client::{AgentClient, Replies, own_message, within};
 use super::task::{Failure, Task};
-use super::{Line, Replies, own_message, within};
-use crate::upstream::{Error, ErrorKind, Link, Question, Request, Signal};
+use crate::upstream::{Call, Error, ErrorKind, Question, Signal};
 use crate::wire::a2a::{self, Operation, State, Version};
 use crate::wire::json::Json;
 use crate::wire::{self, Fields, Message, Method, code, meta};
@@ -27,9 +26,10 @@ const FORGOTTEN: &str = "The agent no longer knows the task, as after a restart.
 
 /// Dropping it before it has finished cancels the task.
 struct Conversation<'a> {
-    link: &'a Arc<Link>,
-    line: &'a Line,
-    request: &'a Request<'a>,
+    client: &'a AgentClient,
+    call: &'a Call<'a>,
+    /// How long one turn may take.
+    wait: Duration,
     task: Task,
     /// A message whose first reply is still to come. That reply alone names a new task.
     opening: Option<BoxFuture<'static, Result<(Message, Replies), Error>>>,
@@ -40,14 +40,14 @@ struct Conversation<'a> {
 
 /// `message` is a JSON string. `task` is the one that it belongs to, or else an empty one.
 pub(super) async fn converse(
-    link: &Arc<Link>,
-    line: &Line,
-    request: &Request<'_>,
+    client: &AgentClient,
+    call: &Call<'_>,
+    wait: Duration,
     task: Task,
     mut message: Bytes,
 ) -> Result<Task, Failure> {
     let mut conversation =
-        Conversation { link, line, request, task, opening: None, updates: 0, trouble: None };
+        Conversation { client, call, wait, task, opening: None, updates: 0, trouble: None };
     for asked in 0.. {
         conversation.turn(message).await?;
         if conversation.task.state != State::InputRequired || asked == MAX_QUESTIONS {
@@ -61,16 +61,15 @@ pub(super) async fn converse(
 
 impl Conversation<'_> {
     async fn turn(&mut self, text: Bytes) -> Result<(), Failure> {
-        let (agent, timeout) = (self.line.shared.config.agent, self.request.timeout);
-        let deadline = Instant::now() + agent.map_or(timeout, |agent| agent.wait.min(timeout));
+        let deadline = Instant::now() + self.wait.min(self.call.timeout);
         let opening = self.open(text);
-        let opened = within(self.request, self.opening.insert(opening)).await;
+        let opened = within(self.call.timeout, self.opening.insert(opening)).await;
         if !matches!(opened, Err(Error { kind: ErrorKind::TimedOut, .. })) {
             self.opening = None;
         }
         let taken = match opened {
             Ok((first, replies)) => {
-                self.task.take(&first, self.line.limit()).map(|is_news| (is_news, replies))
+                self.task.take(&first, self.client.limit()).map(|is_news| (is_news, replies))
             }
             Err(error) => Err(error.into()),
         };
@@ -85,7 +84,7 @@ impl Conversation<'_> {
 
     /// The task may be healthy, so it is left running and its caller gets the id.
     fn give_up(&mut self, trouble: Failure) {
-        let upstream = &*self.line.shared.name;
+        let upstream = &*self.client.context.name;
         // An agent's own words may quote the message, so they stay out of the log.
         let (reason, why) = match &trouble {
             Failure::Upstream(error) => (&*error.detail, format!("Upstream \"{upstream}\" {error}.")),
@@ -104,9 +103,9 @@ impl Conversation<'_> {
             earlier = std::mem::take(&mut self.task).id;
         }
         self.task.resume();
-        let (line, task) = (self.line.clone(), self.task.id.clone());
+        let (client, task) = (self.client.clone(), self.task.id.clone());
         Box::pin(async move {
-            let (version, streams) = (line.card.preferred.version, line.card.streams());
+            let (version, streams) = (client.card.preferred.version, client.card.streams());
             let params = |params: &mut Fields<'_>| {
                 params.key("message").fields(|message| {
                     if version == Version::V0_3 {
@@ -127,7 +126,7 @@ impl Conversation<'_> {
                 }
             };
             let mut replies =
-                line.ask(if streams { Operation::Stream } else { Operation::Send }, params).await?;
+                client.ask(if streams { Operation::Stream } else { Operation::Send }, params).await?;
             Ok((replies.first().await?, replies))
         })
     }
@@ -147,7 +146,7 @@ impl Conversation<'_> {
                     sleep(pause).await;
                     pause = (pause * 2).min(SLOWEST_POLL);
                     let id = self.task.id.as_deref().ok_or_else(|| Error::invalid("its task has no id"))?;
-                    (self.line.about(Operation::Get, id).await, true)
+                    (self.client.about(Operation::Get, id).await, true)
                 }
             };
             let may_pass = match reply.as_ref().map(Message::error) {
@@ -164,12 +163,12 @@ impl Conversation<'_> {
                 }
                 Ok(Some(error)) => error.code == code::INTERNAL,
                 Err(error) => {
-                    self.link.breaker().note(error);
+                    self.client.breaker().note(error);
                     !matches!(error.kind, ErrorKind::Invalid | ErrorKind::TooLarge)
                 }
             };
             let taken =
-                reply.map_err(Failure::from).and_then(|reply| self.task.take(&reply, self.line.limit()));
+                reply.map_err(Failure::from).and_then(|reply| self.task.take(&reply, self.client.limit()));
             (is_news, self.trouble) = (matches!(taken, Ok(true)), taken.err());
             if self.trouble.is_some() && !may_pass {
                 return Ok(());
@@ -180,23 +179,21 @@ impl Conversation<'_> {
     }
 
     async fn report(&mut self) -> Result<(), Error> {
-        let Some((token, signals)) = self.request.progress_token.zip(self.request.signals) else {
-            return Ok(());
-        };
+        let Some(token) = self.call.accepts.progress_token else { return Ok(()) };
         self.updates += 1;
-        let said = self.link.hide_secrets_in(&a2a::text_of(self.task.message()));
+        let said = self.client.text_of(self.task.message());
         let notice = wire::notification(Method::Progress.as_str(), |params| {
             params.key(meta::PROGRESS_TOKEN).number(token);
             params.key("progress").number(self.updates);
             params.key("message").string(if said.is_empty() { self.task.state.as_str() } else { &said });
         });
-        signals.emit(Signal::Notice(own_message(notice)?)).await;
+        self.call.signals.emit(Signal::Notice(own_message(notice)?)).await;
         Ok(())
     }
 
     /// The user's answer, as a JSON string. There is none if the client cannot ask, or the user does not say.
     async fn ask(&mut self) -> Option<Bytes> {
-        let said = self.link.hide_secrets_in(&a2a::text_of(self.task.message()));
+        let said = self.client.text_of(self.task.message());
         let asked = Some(said).filter(|text| !text.is_empty());
         let params = json!({
             "message": asked.as_deref().unwrap_or("The agent needs more to go on."),
@@ -208,8 +205,8 @@ impl Conversation<'_> {
         });
         let (params, (answer, answered)) = (Json::parse(params.to_string().into()).ok()?, oneshot::channel());
         let question = Question { key: "answer".to_owned(), method: Method::Elicit, params, answer };
-        self.request.signals?.emit(Signal::Questions(vec![question])).await;
-        let reply = Json::parse(timeout(self.request.timeout, answered).await.ok()?.ok()?.ok()?).ok()?;
+        self.call.signals.emit(Signal::Questions(vec![question])).await;
+        let reply = Json::parse(timeout(self.call.timeout, answered).await.ok()?.ok()?.ok()?).ok()?;
         let answer = reply.root().get("content").get("answer");
         (reply.root().get("action").is("accept") && answer.is_string()).then(|| answer.bytes())
     }
@@ -221,16 +218,16 @@ impl Drop for Conversation<'_> {
         if task.state.has_ended() || (task.id.is_none() && opening.is_none()) {
             return;
         }
-        let line = self.line.clone();
+        let client = self.client.clone();
         let cancel = async move {
             let opened = match opening.filter(|_| task.id.is_none()) {
                 Some(opening) => Some(opening.await.ok()?),
                 None => None,
             };
-            opened.iter().for_each(|(first, _)| drop(task.take(first, line.limit())));
+            opened.iter().for_each(|(first, _)| drop(task.take(first, client.limit())));
             let id = task.id.as_ref().filter(|_| !task.state.has_ended())?;
-            line.about(Operation::Cancel, id).await.ok()
+            client.about(Operation::Cancel, id).await.ok()
         };
-        self.link.spawn(async move { drop(timeout(CANCEL_WITHIN, cancel).await) });
+        self.client.context.spawn(async move { drop(timeout(CANCEL_WITHIN, cancel).await) });
     }
 }

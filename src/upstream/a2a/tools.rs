@@ -1,21 +1,24 @@
 //! An agent's three tools.
 
 use std::fmt::Write;
-use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::card::Card;
+use super::client::{AgentClient, within};
+use super::ids::Ids;
 use super::task::{Failure, Task};
-use super::{Card, Ids, Line, content, send, within};
-use crate::upstream::{Error, Link, Request};
+use super::{content, send};
+use crate::upstream::{Call, Error};
 use crate::wire::Rope;
 use crate::wire::a2a::{Operation, State, is_given};
-use crate::wire::json::{Json, Val};
+use crate::wire::json::Val;
 
 /// The description takes no more skills once it is this long.
 const MAX_DESCRIPTION_BYTES: usize = 8192;
 
-pub(super) fn definitions(card: &Card) -> Value {
+pub(super) fn definitions(card: &Card) -> [Value; 3] {
     let name = format!("{:.100}", card.root().get("name").as_text().unwrap_or("A2A".into()));
     let text = |description: &str| json!({ "type": "string", "description": description });
     let about_task = json!({
@@ -23,8 +26,8 @@ pub(super) fn definitions(card: &Card) -> Value {
         "properties": { "task_id": text("As an earlier result gave it.") },
         "required": ["task_id"],
     });
-    json!([
-        {
+    [
+        json!({
             "name": Operation::Send.tool(),
             "description": describe(&name, card.root()),
             "inputSchema": {
@@ -36,20 +39,20 @@ pub(super) fn definitions(card: &Card) -> Value {
                 },
                 "required": ["message"],
             },
-        },
-        {
+        }),
+        json!({
             "name": Operation::Get.tool(),
             "description": format!("Get the state and results of a task of the agent {name}."),
             "inputSchema": about_task,
             "annotations": { "readOnlyHint": true },
-        },
-        {
+        }),
+        json!({
             "name": Operation::Cancel.tool(),
             "description": format!("Cancel a task of the agent {name}."),
             "inputSchema": about_task,
             "annotations": { "idempotentHint": true },
-        },
-    ])
+        }),
+    ]
 }
 
 /// Search and skill matching read this too.
@@ -76,18 +79,16 @@ fn describe(name: &str, card: Val<'_>) -> String {
 }
 
 pub(super) async fn call(
-    link: &Arc<Link>,
-    line: &Line,
+    client: &AgentClient,
     ids: Ids<'_>,
-    request: &Request<'_>,
+    call: &Call<'_>,
+    wait: Duration,
 ) -> Result<Rope, Error> {
-    let params = Json::parse(Rope::object(request.params).into_bytes()).map_err(Error::invalid)?;
-    let (name, arguments) = (params.root().get("name"), params.root().get("arguments"));
     let operation =
-        [Operation::Get, Operation::Cancel].into_iter().find(|operation| name.is(operation.tool()));
+        [Operation::Get, Operation::Cancel].into_iter().find(|operation| call.subject == operation.tool());
     let outcome = match operation {
-        Some(operation) => read_task(line, operation, ids, arguments.get("task_id"), request).await,
-        None => send(link, line, ids, arguments, request).await,
+        Some(operation) => read_task(client, operation, ids, call.arguments.get("task_id"), call).await,
+        None => send(client, ids, call, wait).await,
     };
     match outcome {
         Ok(task) => {
@@ -99,45 +100,39 @@ pub(super) async fn call(
     }
 }
 
-async fn send(
-    link: &Arc<Link>,
-    line: &Line,
-    ids: Ids<'_>,
-    arguments: Val<'_>,
-    request: &Request<'_>,
-) -> Result<Task, Failure> {
-    let [message, task_id, context_id] = ["message", "task_id", "context_id"].map(|key| arguments.get(key));
+async fn send(client: &AgentClient, ids: Ids<'_>, call: &Call<'_>, wait: Duration) -> Result<Task, Failure> {
+    let [message, task_id, context_id] =
+        ["message", "task_id", "context_id"].map(|key| call.arguments.get(key));
     if !message.is_string() {
         return Err(Failure::Refused("`message` must be a string: what to ask the agent.".to_owned()));
     }
     let mut task = Task::default();
     if is_given(task_id) {
-        task = read_task(line, Operation::Get, ids, task_id, request).await.map_err(
-            |failure| match failure {
+        task =
+            read_task(client, Operation::Get, ids, task_id, call).await.map_err(|failure| match failure {
                 Failure::Upstream(error) => error.before_sending().into(),
                 refused => refused,
-            },
-        )?;
+            })?;
     } else if is_given(context_id) {
         task.context = Some(ids.own_context(context_id)?);
     }
-    send::converse(link, line, request, task, message.bytes()).await
+    send::converse(client, call, wait, task, message.bytes()).await
 }
 
 async fn read_task(
-    line: &Line,
+    client: &AgentClient,
     operation: Operation,
     ids: Ids<'_>,
     shown: Val<'_>,
-    request: &Request<'_>,
+    call: &Call<'_>,
 ) -> Result<Task, Failure> {
     if !is_given(shown) {
         return Err(Failure::Refused(
             "`task_id` is missing. Give the one that the send tool returned.".to_owned(),
         ));
     }
-    let reply = within(request, line.about(operation, &ids.own_task(shown)?)).await?;
+    let reply = within(call.timeout, client.about(operation, &ids.own_task(shown)?)).await?;
     let mut task = Task::default();
-    task.take(&reply, line.limit())?;
+    task.take(&reply, client.limit())?;
     Ok(task)
 }

@@ -17,13 +17,13 @@ mod stored;
 use std::sync::Arc;
 
 use http::header::AUTHORIZATION;
+use tokio_util::task::TaskTracker;
 
 pub(super) use bearer::Bearer;
 pub use discovery::metadata_paths;
 pub use login::Attempt;
 pub use personal::{Acting, Clients, Persona, Principal};
 
-use super::Environment;
 use super::http::Client;
 use crate::config::{HttpEndpoint, OAuth, OAuthGrant};
 use crate::store::Logins;
@@ -74,13 +74,13 @@ impl Context {
 }
 
 /// The client for the gateway's own requests.
-fn own_client(context: &Arc<Context>, environment: &Environment) -> Result<Client, String> {
+fn own_client(context: &Arc<Context>, tasks: &TaskTracker) -> Result<Client, String> {
     let source = match context.oauth.list_with {
         _ if context.endpoint.headers.contains_key(AUTHORIZATION) => None,
         OAuthGrant::Login => Some(Source::Login),
         _ => Some(Source::ClientCredentials),
     };
     let client = context.client()?;
-    let bearer = source.map(|source| Bearer::new(context.clone(), source, environment.tasks.clone()));
+    let bearer = source.map(|source| Bearer::new(context.clone(), source, tasks.clone()));
     Ok(client.derive(client.headers(), bearer))
 }

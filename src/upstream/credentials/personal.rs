@@ -16,8 +16,9 @@ use tokio_util::task::TaskTracker;
 use super::bearer::{Bearer, Source};
 use super::{Context, grant, own_client};
 use crate::config::{Credentials, HttpEndpoint};
+use crate::store::Logins;
+use crate::upstream::Error;
 use crate::upstream::http::Client;
-use crate::upstream::{Environment, Error};
 
 /// Two tokens of one person that differ in anything but these may grant different things, so they share no exchanged token.
 const PER_TOKEN_CLAIMS: [&str; 10] =
@@ -67,15 +68,20 @@ pub struct Clients {
 }
 
 impl Clients {
-    pub fn new(name: &str, endpoint: &HttpEndpoint, environment: &Environment) -> Result<Self, String> {
-        let context = Arc::new(Context::new(name, endpoint, environment.logins.clone())?);
-        let own = Arc::new(own_client(&context, environment)?);
+    pub fn new(
+        name: &str,
+        endpoint: &HttpEndpoint,
+        logins: &Logins,
+        tasks: &TaskTracker,
+    ) -> Result<Self, String> {
+        let context = Arc::new(Context::new(name, endpoint, logins.clone())?);
+        let own = Arc::new(own_client(&context, tasks)?);
         Ok(Self {
             callers_get_login: inherited_bearer(&own, &endpoint.credentials)
                 .is_some_and(|own| own.is_login()),
             own,
             context,
-            tasks: environment.tasks.clone(),
+            tasks: tasks.clone(),
             personal: DashMap::default(),
             latest: DashMap::default(),
         })

@@ -16,7 +16,7 @@ const SECRET: &str = "secret";
 
 /// Longest first, so that a whole value goes before its parts.
 #[derive(Clone, Default)]
-pub(in crate::upstream) struct Secrets(Vec<String>);
+pub struct Secrets(Vec<String>);
 
 impl Secrets {
     /// Every setting, for text that goes to the log.

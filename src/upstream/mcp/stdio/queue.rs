@@ -7,6 +7,7 @@ use std::task::{Poll, Waker};
 use futures_util::{Stream, stream};
 use parking_lot::Mutex;
 
+use crate::upstream::call::SendQueue;
 use crate::upstream::{Error, ErrorKind};
 use crate::wire::Rope;
 
@@ -14,10 +15,10 @@ use crate::wire::Rope;
 const MAX_OTHERS: usize = 4096;
 
 #[derive(Clone, Default)]
-pub struct Queue(Arc<Mutex<State>>);
+pub struct Queue(pub Arc<Mutex<State>>);
 
 #[derive(Default)]
-struct State {
+pub struct State {
     /// A request comes with its id.
     waiting: VecDeque<(Option<u64>, Rope)>,
     others: usize,
@@ -25,20 +26,9 @@ struct State {
     is_closed: bool,
 }
 
-/// Where a call's request waits, if it has been queued.
-#[derive(Default)]
-pub struct Queued(Mutex<Option<(Queue, u64)>>);
-
-impl Queued {
-    pub(in crate::upstream) fn note(&self, queue: &Queue, request: u64) {
-        *self.0.lock() = Some((queue.clone(), request));
-    }
-
-    pub fn is_unsent(&self) -> bool {
-        let is_waiting = |(queue, request): &(Queue, u64)| {
-            queue.0.lock().waiting.iter().any(|(id, _)| *id == Some(*request))
-        };
-        self.0.lock().as_ref().is_some_and(is_waiting)
+impl SendQueue for Mutex<State> {
+    fn holds(&self, request: u64) -> bool {
+        self.lock().waiting.iter().any(|(id, _)| *id == Some(request))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The circuit breaker of one replica.
+//! The circuit breaker of one node.
 //!
 //! Faults of requests only raise a suspicion, since one tool or one caller can cause any number of them. The breaker
 //! opens when a probe fails too, and nothing else was answered meanwhile.
@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::Error;
+use crate::upstream::error::Error;
 
 const CLOSED: u8 = 0;
 /// Closed, with a probe on its way.
@@ -18,7 +18,7 @@ const SUSPECT: u8 = 1;
 const OPEN: u8 = 2;
 
 #[derive(Default)]
-pub(super) struct Breaker {
+pub struct Breaker {
     state: AtomicU8,
     /// Since the last probe.
     faults: AtomicUsize,
@@ -47,7 +47,7 @@ impl Breaker {
         outcome.inspect(|_| self.answered()).inspect_err(|error| self.note(error))
     }
 
-    /// For a healthy replica this writes nothing.
+    /// For a healthy node this writes nothing.
     pub fn answered(&self) {
         if self.state.load(Relaxed) == SUSPECT {
             self.shift(SUSPECT, CLOSED);

@@ -8,7 +8,7 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::process::Command;
 
 use crate::config::{Endpoint, StdioEndpoint};
-use crate::upstream::{Owner, Shared};
+use crate::upstream::mcp::{Owner, Shared};
 
 const CALLER_DIR: &str = "${caller_dir}";
 

@@ -214,10 +214,6 @@ impl Router {
         self.mailboxes.values().any(|mailbox| mailbox.watches.as_deref() == Some(uri))
     }
 
-    pub fn wake_all(&mut self) {
-        self.mailboxes.values_mut().filter_map(|mailbox| mailbox.waker.take()).for_each(Waker::wake);
-    }
-
     /// Fails every running request, and all later ones.
     pub fn end(&mut self, error: Error) {
         for mailbox in self.mailboxes.values_mut() {

@@ -113,7 +113,7 @@ impl Channel {
     pub fn end_session(&self, link: &Link) {
         if self.has_session() && !self.has_ended.swap(true, Ordering::Relaxed) {
             let (channel, headers) = (self.clone(), self.headers(link.revision.get().copied()));
-            link.spawn(async move {
+            link.shared.spawn(async move {
                 let request =
                     channel.client.send(http::Method::DELETE, channel.target(), headers, Rope::default());
                 drop(tokio::time::timeout(SEND_TIMEOUT, request).await);

@@ -5,7 +5,7 @@ mod queue;
 pub mod reaper;
 
 pub use command::is_installed;
-pub use queue::{Queue, Queued};
+pub use queue::Queue;
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
@@ -50,7 +50,7 @@ pub(super) fn open(
     let link = Link::new(shared.clone(), owner, 0, Transport::Stdio(messages.clone()));
     let supervisor =
         supervise(shared, Arc::downgrade(&link), Intake::new(&link), link.closed.clone(), child, messages);
-    link.spawn(async move {
+    link.shared.spawn(async move {
         supervisor.await;
         drop(permit);
     });

@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 
-use super::{Key, Slot, Upstream};
-use crate::upstream::{Error, Loss, Owner, Requester};
+use super::{Key, Pool, Slot};
+use crate::upstream::mcp::{Error, Loss, Owner};
 
 /// A session that was used this recently may hold state that its client counts on.
 const IN_USE_FOR: Duration = Duration::from_secs(300);
@@ -16,12 +16,7 @@ const IN_USE_FOR: Duration = Duration::from_secs(300);
 const EXIT_WAIT: Duration = Duration::from_secs(5);
 const BRIEF_WAIT: Duration = Duration::from_millis(100);
 
-impl Upstream {
-    /// Notes that a client has left its session, which then gives way to the same caller's next one.
-    pub fn note_left(&self, caller: &Arc<str>, client: &Requester) {
-        self.private_session(caller, client).inspect(|session| session.link.router.lock().is_left = true);
-    }
-
+impl Pool {
     /// Takes a place under the cap, ending another session if one can be spared.
     pub(super) async fn make_room(&self, newcomer: &Owner) -> Result<OwnedSemaphorePermit, Error> {
         if let Ok(permit) = self.room.clone().try_acquire_owned() {
@@ -39,10 +34,10 @@ impl Upstream {
             spared.and_then(|key| self.slots.remove_if(key, |_, slot| slot.idle_since().is_some()))
         {
             slot.ends(Loss::Evicted);
-            let (upstream, caller) = (&**self.name(), owner.caller().map(|caller| &**caller));
+            let (upstream, caller) = (&*self.shared.name, owner.caller().map(|caller| &**caller));
             tracing::warn!(upstream, caller, "a session was ended to make room (max_sessions)");
         }
-        let cap = self.config().max_sessions;
+        let cap = self.shared.config.max_sessions;
         let is_one_leaving = spared.is_some() || open.len() < cap;
         let waiting =
             timeout(if is_one_leaving { EXIT_WAIT } else { BRIEF_WAIT }, self.room.clone().acquire_owned());

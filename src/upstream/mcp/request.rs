@@ -5,14 +5,15 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::HeaderMap;
 use tokio::time::Instant;
 
 use super::link::Transport;
 use super::router::{Delivery, Mailbox};
-use super::{Asker, Error, ErrorKind, Link, Queued, Signal, a2a};
+use super::{Asker, Error, ErrorKind, Link, Signal};
 use crate::budget::Hold;
 use crate::generator::Emitter;
+use crate::upstream::call::{CallState, Headers};
 use crate::wire::json::Val;
 use crate::wire::meta::{self, LogLevel};
 use crate::wire::{self, Fields, Message, Method, Revision, Rope};
@@ -29,7 +30,7 @@ pub struct Request<'a> {
     pub params: Write<'a>,
     /// The name, URI or task id, for `Mcp-Name`.
     pub subject: Option<&'a str>,
-    pub headers: &'a [(HeaderName, HeaderValue)],
+    pub headers: [&'a Headers; 2],
     /// The client's `_meta`. What belongs to its own hop is left out.
     pub meta: Val<'a>,
     /// Writes the capabilities for a modern server. Absent: the gateway's own.
@@ -42,9 +43,7 @@ pub struct Request<'a> {
     /// Counts the reply towards its caller's share of the buffered bytes.
     pub held: Option<&'a Hold>,
     /// Is told where the request waits to be written to a child.
-    pub queued: Option<&'a Queued>,
-    /// An A2A client's request, which goes to an agent in place of the call.
-    pub forward: Option<&'a a2a::Forward>,
+    pub state: Option<&'a CallState>,
     /// The longest silence.
     pub timeout: Duration,
 }
@@ -55,7 +54,7 @@ impl<'a> Request<'a> {
             method,
             params,
             subject: None,
-            headers: &[],
+            headers: [&[], &[]],
             meta: Val::missing(),
             capabilities: None,
             log_level: None,
@@ -63,8 +62,7 @@ impl<'a> Request<'a> {
             asker: None,
             signals: None,
             held: None,
-            queued: None,
-            forward: None,
+            state: None,
             timeout: FOREVER,
         }
     }
@@ -79,18 +77,16 @@ impl<'a> Request<'a> {
     }
 
     pub(super) fn add_headers(&self, headers: &mut HeaderMap) {
-        self.headers.iter().for_each(|(name, value)| drop(headers.insert(name, value.clone())));
+        self.headers
+            .into_iter()
+            .flatten()
+            .for_each(|(name, value)| drop(headers.insert(name, value.clone())));
     }
 }
 
 impl Link {
     /// Runs a request. Dropping the future cancels it upstream.
     pub async fn request(self: &Arc<Self>, request: &Request<'_>) -> Result<Message, Error> {
-        if let Transport::A2a(agent) = &self.transport {
-            return Box::pin(agent.answer(self, request))
-                .await
-                .inspect_err(|error| self.breaker().note(error));
-        }
         let id = self.shared.next_id();
         let mut mailbox = Mailbox::default();
         (mailbox.asker, mailbox.progress_token) = (request.asker.cloned(), request.progress_token);
@@ -105,13 +101,12 @@ impl Link {
             match &self.transport {
                 Transport::Streamable(channel) => channel.exchange(self, id, request, modern, body).await,
                 Transport::Stdio(queue) => {
-                    request.queued.inspect(|queued| queued.note(queue, id));
+                    request.state.inspect(|state| state.set_queued(queue.0.clone(), id));
                     queue.push(Some(id), body).map(|()| None)
                 }
                 Transport::OldSse(channel) => {
                     Box::pin(channel.send(self, body, Some(request))).await.map(|()| None)
                 }
-                Transport::A2a(_) => Ok(None),
             }
         });
         let timeout = request.timeout.min(FOREVER);

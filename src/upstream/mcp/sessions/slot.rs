@@ -6,9 +6,9 @@ use std::time::Duration;
 use arc_swap::ArcSwapOption;
 use tokio::time::Instant;
 
-use super::{Choice, Key, Upstream};
+use super::{Choice, Key, Pool};
 use crate::upstream::http::Client;
-use crate::upstream::{Backoff, Error, ErrorKind, Loss, Owner, Session};
+use crate::upstream::mcp::{Backoff, Error, ErrorKind, Loss, Owner, Session};
 
 /// A session that ends sooner than this counts as a failure.
 const SETTLED: Duration = Duration::from_secs(10);
@@ -40,7 +40,7 @@ impl Default for Attempts {
     }
 }
 
-impl Upstream {
+impl Pool {
     /// Opens the session of `key`, or the `common` one if there is no key.
     pub(super) fn start(
         self: &Arc<Self>,
@@ -94,7 +94,7 @@ impl Upstream {
         for (tried, &replica) in choice.replicas.iter().enumerate() {
             // A silent replica gets no more than a probe's time while there is another to try.
             let has_fallback = choice.has_fallback || tried + 1 < choice.replicas.len();
-            let limit = has_fallback.then_some(self.config().breaker.probe_timeout);
+            let limit = has_fallback.then_some(choice.patience);
             opened = self.open(slot, owner, is_main, permit.clone(), replica, limit).await;
             if opened.is_ok() {
                 break;
@@ -115,7 +115,7 @@ impl Upstream {
                 (attempts.not_before, attempts.error) =
                     (Instant::now() + attempts.backoff.fail(), (!wants_login).then(|| error.clone()));
                 if !is_main {
-                    self.stale().notify_one();
+                    self.shared.stale.notify_one();
                 }
                 Err(error)
             }

@@ -1,7 +1,6 @@
 //! A link that has shaken hands, with what the two eras do differently on it: log levels and subscriptions.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::sync::{Mutex, OwnedSemaphorePermit};
@@ -39,11 +38,6 @@ impl Session {
 
     pub fn is_modern(&self) -> bool {
         self.profile.revision.is_modern()
-    }
-
-    /// Zero while the session's resources are those that it started with.
-    pub fn resource_changes(&self) -> u64 {
-        self.link.resource_changes.load(Ordering::Relaxed)
     }
 
     /// Makes a legacy server send messages of this level and above.
@@ -113,7 +107,7 @@ struct Unsubscribe<'a> {
 impl Drop for Unsubscribe<'_> {
     fn drop(&mut self) {
         let (session, uri) = (self.session.clone(), self.uri.to_owned());
-        self.session.link.spawn(async move {
+        self.session.link.shared.spawn(async move {
             let watched = || session.link.router.lock().is_watching(&uri);
             if session.link.is_lost() || watched() {
                 return;

@@ -6,71 +6,10 @@ use std::time::Duration;
 
 use super::{Error, ErrorKind, Link, Request};
 use crate::wire::json::{Json, Val};
-use crate::wire::{self, Message, Method, Revision, code, meta};
+use crate::wire::{self, Message, Method, Profile, Revision, code, meta};
 
 /// A legacy server may ignore the probe, so after this long `initialize` is sent beside it.
 const PROBE_ALONE: Duration = Duration::from_secs(1);
-
-/// What a server says of itself.
-#[derive(Debug, Clone)]
-pub struct Profile {
-    pub revision: Revision,
-    result: Json,
-}
-
-impl Profile {
-    pub fn capabilities(&self) -> Val<'_> {
-        self.result.root().get("capabilities")
-    }
-
-    pub fn has(&self, capability: &str) -> bool {
-        self.capabilities().get(capability).is_set()
-    }
-
-    pub fn extension(&self, name: &str) -> Val<'_> {
-        self.capabilities().get("extensions").get(name)
-    }
-
-    pub fn has_subscriptions(&self) -> bool {
-        self.capabilities().get("resources").get("subscribe").is_true()
-    }
-
-    /// Whether it can run a tool as a task, in the form of its own era.
-    pub fn has_tasks(&self) -> bool {
-        match self.revision.is_modern() {
-            true => self.extension(meta::TASKS_EXTENSION).is_set(),
-            false => self.capabilities().get("tasks").get("requests").get("tools").get("call").is_set(),
-        }
-    }
-
-    pub fn instructions(&self) -> Option<String> {
-        self.result
-            .root()
-            .get("instructions")
-            .as_text()
-            .map(String::from)
-            .filter(|text| !text.trim().is_empty())
-    }
-
-    pub fn server_name(&self) -> Option<String> {
-        let root = self.result.root();
-        [root.get("serverInfo"), root.get("_meta").get(meta::SERVER_INFO)]
-            .iter()
-            .find_map(|info| info.get("name").as_string())
-    }
-
-    fn new(revision: Revision, reply: &Message) -> Result<Self, Error> {
-        let result = Json::parse(reply.result().raw().to_vec().into()).map_err(Error::invalid)?;
-        Ok(Self { revision, result })
-    }
-}
-
-impl PartialEq for Profile {
-    fn eq(&self, other: &Self) -> bool {
-        (self.revision, self.capabilities().raw(), self.instructions())
-            == (other.revision, other.capabilities().raw(), other.instructions())
-    }
-}
 
 /// Shakes hands in the `known` revision, or in whichever the server takes.
 pub(super) async fn shake(link: &Arc<Link>, known: Option<Revision>) -> Result<Profile, Error> {
@@ -130,7 +69,7 @@ async fn discover(link: &Arc<Link>) -> Result<Profile, Error> {
     }
     let reply = accepted(link, reply)?;
     match has_modern(reply.result().get("supportedVersions")) {
-        true => Profile::new(Revision::MODERN, &reply),
+        true => profile(Revision::MODERN, &reply),
         false => Err(Error::invalid(format!("it does not support revision {}", Revision::MODERN))),
     }
 }
@@ -144,11 +83,16 @@ async fn initialize(link: &Arc<Link>, revision: Revision) -> Result<Profile, Err
     let reply = accepted(link, link.request(&Request::new(Method::Initialize, &params)).await?)?;
     let chosen = reply.result().get("protocolVersion").as_str().unwrap_or_default();
     match Revision::parse(chosen.as_bytes()) {
-        Some(revision) => Profile::new(revision.min(Revision::LAST_LEGACY), &reply),
+        Some(revision) => profile(revision.min(Revision::LAST_LEGACY), &reply),
         // The first SDKs still name a draft of the first revision.
-        None if chosen == "2024-10-07" => Profile::new(Revision::V2024_11_05, &reply),
+        None if chosen == "2024-10-07" => profile(Revision::V2024_11_05, &reply),
         None => Err(Error::invalid(format!("it chose the unknown revision {chosen:.32}"))),
     }
+}
+
+fn profile(revision: Revision, reply: &Message) -> Result<Profile, Error> {
+    let result = Json::parse(reply.result().raw().to_vec().into()).map_err(Error::invalid)?;
+    Ok(Profile::new(revision, result))
 }
 
 fn accepted(link: &Link, reply: Message) -> Result<Message, Error> {
@@ -156,7 +100,10 @@ fn accepted(link: &Link, reply: Message) -> Result<Message, Error> {
         let supported = String::from_utf8_lossy(error.data().get("supported").raw());
         let detail = match error.code {
             code::UNSUPPORTED_VERSION => format!("supports only the revisions {supported:.200}"),
-            _ => format!("refused the handshake: {:.200}", link.redact(error.clone()).to_string()),
+            _ => format!(
+                "refused the handshake: {:.200}",
+                link.shared.redactor.error(error.clone()).to_string()
+            ),
         };
         Error::new(ErrorKind::Invalid, detail)
     })

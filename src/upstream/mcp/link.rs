@@ -9,11 +9,12 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::continuity::Life;
 use super::liveness::Liveness;
 use super::questions::Questions;
 use super::router::{Delivery, Router, Tie};
-use super::{Error, Owner, Shared, Signal, Unsolicited, a2a, old_sse, stdio, streamable};
+use super::{Error, Owner, Shared, Signal, Unsolicited, old_sse, secrets, stdio, streamable};
+use crate::upstream::SessionRecord;
+use crate::upstream::health::{Breaker, NodeId};
 use crate::wire::json::{Json, Val};
 use crate::wire::{Kind, Message, Method, Remains, Revision, Rope, meta};
 
@@ -37,7 +38,7 @@ pub struct Link {
     pub(super) resource_changes: AtomicU64,
     pub(super) questions: Questions,
     pub(super) liveness: Liveness,
-    pub(super) life: Arc<Life>,
+    pub(super) life: Arc<SessionRecord>,
     /// Raised when the server has been sent roots.
     pub(super) gave_roots: Notify,
 }
@@ -46,19 +47,18 @@ pub(super) enum Transport {
     Streamable(Box<streamable::Channel>),
     OldSse(old_sse::Channel),
     Stdio(stdio::Queue),
-    A2a(Arc<a2a::Agent>),
 }
 
 impl Link {
     pub(super) fn new(shared: Arc<Shared>, owner: Owner, replica: usize, transport: Transport) -> Arc<Self> {
         let link = Arc::new(Self {
             router: Mutex::new(Router::new(shared.environment.budget)),
+            life: SessionRecord::begin(&shared.name, &owner),
             shared,
             owner,
             replica,
             transport,
             liveness: Liveness::default(),
-            life: Life::begin(),
             gave_roots: Notify::new(),
             revision: OnceLock::new(),
             lost: AtomicBool::new(false),
@@ -70,10 +70,28 @@ impl Link {
         link
     }
 
-    /// That of its replica. Absent for a child.
-    pub fn url(&self) -> Option<&url::Url> {
-        let crate::config::Endpoint::Http(endpoint) = &self.shared.config.endpoint else { return None };
-        std::iter::once(&endpoint.url).chain(&endpoint.replicas).nth(self.replica)
+    /// Its node, where no session brings the next request to the same one.
+    pub fn node_id(&self) -> Option<NodeId> {
+        let nodes = &self.shared.nodes;
+        nodes[self.replica].id.filter(|_| nodes.len() > 1 && self.is_bare())
+    }
+
+    /// Whether it is to an HTTP server that has given it no session.
+    pub fn is_bare(&self) -> bool {
+        self.streamable().is_some_and(|channel| !channel.has_session())
+    }
+
+    pub fn breaker(&self) -> &Breaker {
+        &self.shared.nodes[self.replica].breaker
+    }
+
+    pub fn hide_secrets(&self, message: &mut Message) {
+        let client = match &self.transport {
+            Transport::Streamable(channel) => Some(&*channel.client),
+            Transport::OldSse(channel) => Some(&*channel.client),
+            Transport::Stdio(_) => None,
+        };
+        self.shared.redactor.message(client, message, secrets::report);
     }
 
     /// Sends a message whose reply, if it has one, arrives by [`receive`](Self::receive).
@@ -82,22 +100,13 @@ impl Link {
             Transport::Streamable(channel) => channel.send(self, message).await,
             Transport::OldSse(channel) => channel.send(self, message, None).await,
             Transport::Stdio(queue) => queue.push(None, message),
-            // A2A has no notifications.
-            Transport::A2a(_) => Ok(()),
         }
     }
 
     /// Sends a message in the background, where a failure has nobody to tell.
     pub fn send_later(self: &Arc<Self>, message: Rope) {
         let link = self.clone();
-        self.spawn(async move { drop(tokio::time::timeout(SEND_TIMEOUT, link.send(message)).await) });
-    }
-
-    /// Runs work that a drop has left over. There is none to do once the runtime has gone.
-    pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            self.shared.environment.tasks.spawn_on(work, &runtime);
-        }
+        self.shared.spawn(async move { drop(tokio::time::timeout(SEND_TIMEOUT, link.send(message)).await) });
     }
 
     /// Fails the one request that a bad message answers. Other noise is harmless.
@@ -212,7 +221,7 @@ impl Link {
                 caller,
                 session,
                 workspace,
-                mark: self.mark(),
+                node: self.node_id(),
                 signal,
             }));
         }

@@ -1,0 +1,121 @@
+//! Lists, calls and probes one agent.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use arc_swap::ArcSwapOption;
+
+use super::card::Card;
+use super::client::{AgentClient, own_message, within};
+use super::forward::Forward;
+use super::ids::Ids;
+use super::tools;
+use crate::config;
+use crate::upstream::backend::{Backend, Lists, Pending, Reply};
+use crate::upstream::call::{Call, Headers};
+use crate::upstream::context::Context;
+use crate::upstream::error::{Error, ErrorKind};
+use crate::upstream::health::Failover;
+use crate::wire::a2a::Operation;
+use crate::wire::json::Json;
+use crate::wire::{Message, Method, Profile, RpcError, code};
+
+const NO_TASK: &str = "00000000-0000-4000-8000-000000000000";
+const CARD_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct Agent {
+    context: Arc<Context>,
+    settings: config::Agent,
+    /// The last good one.
+    card: ArcSwapOption<Card>,
+    /// Whether the last attempt to read the card failed, so that the agent may have moved.
+    is_card_stale: AtomicBool,
+}
+
+impl Agent {
+    pub(in crate::upstream) fn new(context: Arc<Context>, settings: config::Agent) -> Self {
+        Self { context, settings, card: ArcSwapOption::empty(), is_card_stale: AtomicBool::new(false) }
+    }
+
+    pub fn card(&self) -> Option<Arc<Card>> {
+        self.card.load_full()
+    }
+
+    /// All callers share the card, so it is read with the gateway's own credentials.
+    async fn read_card(&self, limit: Duration) -> Result<Arc<Card>, Error> {
+        let card = within(limit, Card::fetch(&*self.context.client(0, None)?)).await.map(Arc::new);
+        self.is_card_stale.store(card.is_err(), Ordering::Relaxed);
+        card.inspect(|card| self.card.store(Some(card.clone())))
+            .inspect_err(|error| self.context.nodes[0].breaker.note(error))
+    }
+
+    async fn answer(&self, client: AgentClient, call: &Call<'_>, traced: &Headers) -> Result<Message, Error> {
+        let client = client.with_headers(traced.iter().cloned().collect());
+        let caller = self.context.caller(call.principal);
+        let ids = Ids::new(&self.context.environment.sealer, &caller, &self.context.name);
+        let reply = match call.native.and_then(|native| native.downcast_ref::<Forward>()) {
+            _ if call.method != Method::CallTool => {
+                own_message(RpcError::new(code::METHOD_NOT_FOUND, "Method not found.").response(b"0"))?
+            }
+            Some(forward) => forward.run(&client, ids, call).await?,
+            None => client.redact(own_message(tools::call(&client, ids, call, self.settings.wait).await?)?),
+        };
+        call.held.settle(reply.json().text().len());
+        Ok(reply)
+    }
+}
+
+impl Backend for Agent {
+    fn list<'a>(&'a self, _: &'a mut Failover<'_>, _: bool) -> Pending<'a, Lists> {
+        Box::pin(async {
+            let card = self.read_card(CARD_TIMEOUT).await?;
+            let tools = tools::definitions(&card).map(|tool| Json::parse(tool.to_string().into()));
+            let profile = Arc::new(Profile::of_tools(card.root().get("name")));
+            Ok(Lists::of_tools(profile, tools.into_iter().flatten().collect()))
+        })
+    }
+
+    fn call<'a>(&'a self, failover: &'a mut Failover<'_>, call: &'a Call<'a>) -> Pending<'a, Reply> {
+        Box::pin(async {
+            let (node, http) = self.context.connect(failover, call.principal)?;
+            let card = match self.card().filter(|_| !self.is_card_stale.load(Ordering::Relaxed)) {
+                Some(card) => Ok(card),
+                None => self.read_card(CARD_TIMEOUT).await.map_err(Error::before_sending),
+            };
+            // Reading the card may have been the first to find a login.
+            let card = self.context.admit(call.principal).and(card)?;
+            // A message that is on its way may outlast its call, so it has a hold of its own.
+            let held = Arc::new(self.context.environment.budget.hold(call.principal.id));
+            let client = AgentClient::new(&self.context, node, http, card, Some(held));
+            let node = &self.context.nodes[node];
+            let span = call.span(node.url.as_ref(), None);
+            let outcome = self.answer(client, call, span.as_ref().map_or(&[], |span| &span.headers)).await;
+            span.into_iter().for_each(|span| (span.end)(&outcome));
+            let message = outcome.inspect_err(|error| node.breaker.note(error))?;
+            Ok(Reply { message, node: None, session: None })
+        })
+    }
+
+    /// Asks for a task that does not exist. The card alone is no sign of life, since another server may hold it.
+    fn probe(&self, node: usize, limit: Duration) -> Pending<'_, ()> {
+        Box::pin(async move {
+            if let Some(card) = self.card() {
+                let client =
+                    AgentClient::new(&self.context, node, self.context.client(node, None)?, card, None);
+                let asked = within(limit, client.about(Operation::Get, NO_TASK)).await;
+                asked.map(drop).or_else(|error| match error.kind {
+                    ErrorKind::Unavailable | ErrorKind::TimedOut if error.is_fault => Err(error),
+                    ErrorKind::Status(status) if matches!(status.as_u16(), 502..=504) => Err(error),
+                    // A live agent may well crash on such a request.
+                    _ => Ok(()),
+                })?;
+            }
+            self.read_card(limit).await.map(drop)
+        })
+    }
+
+    fn transport_name(&self) -> &'static str {
+        "A2A"
+    }
+}

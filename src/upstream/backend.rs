@@ -1,0 +1,132 @@
+//! What a kind of upstream does: list, call and probe.
+//!
+//! To add a kind, implement [`Backend`] in a folder of its own, and name it in `Upstream::new`. A backend makes one
+//! attempt on one node, which it gets from the [`Failover`], and tells that node's breaker how the attempt went.
+//! Retries and the schedule of probes are not its concern. Whatever it speaks upstream, it answers in MCP's shapes.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+
+use super::call::{Call, Subscription};
+use super::continuity::SessionRecord;
+use super::error::Error;
+use super::health::{Failover, NodeId};
+use super::workspace::Requester;
+use crate::config;
+use crate::wire::json::Json;
+use crate::wire::meta::LogLevel;
+use crate::wire::{Message, Profile};
+
+/// Dropping it cancels the work upstream.
+pub type Pending<'a, T> = BoxFuture<'a, Result<T, Error>>;
+
+pub trait Backend: Any + Send + Sync {
+    /// Fails if the tools cannot be read. `had_tools` says whether the last listing had any.
+    fn list<'a>(&'a self, failover: &'a mut Failover<'_>, had_tools: bool) -> Pending<'a, Lists>;
+
+    fn call<'a>(&'a self, failover: &'a mut Failover<'_>, call: &'a Call<'a>) -> Pending<'a, Reply>;
+
+    /// Asks a node for a sign of life, with the gateway's own credentials.
+    fn probe(&self, node: usize, limit: Duration) -> Pending<'_, ()>;
+
+    /// What an operator is told that the upstream speaks.
+    fn transport_name(&self) -> &'static str;
+
+    /// Emits an acknowledgement and then updates. Returns the upstream's refusal, if it makes one.
+    fn subscribe<'a>(&'a self, _: &'a mut Failover<'_>, _: &'a Subscription<'a>) -> Pending<'a, Message> {
+        Box::pin(async { Err(Error::unavailable("sends no updates")) })
+    }
+
+    /// Absent for a kind that keeps nothing between requests.
+    fn sessions(&self) -> Option<&dyn Sessions> {
+        None
+    }
+}
+
+/// All that an upstream offers. A list other than the tools may fail alone.
+pub struct Lists {
+    pub profile: Arc<Profile>,
+    pub tools: Vec<Json>,
+    /// How long the upstream says that its tools stay fresh.
+    pub fresh_for: Option<Duration>,
+    pub prompts: Result<Vec<Json>, Error>,
+    pub resources: Result<Vec<Json>, Error>,
+    pub templates: Result<Vec<Json>, Error>,
+    pub skills: Result<Vec<Json>, Error>,
+}
+
+pub struct Reply {
+    /// A result or a JSON-RPC error. A result may ask for input, or be a task.
+    pub message: Message,
+    /// The node that the next round should go to.
+    pub node: Option<NodeId>,
+    /// The session that served the call, if the upstream's kind has sessions.
+    pub session: Option<Arc<dyn Session>>,
+}
+
+/// The sessions and processes of one upstream.
+pub trait Sessions {
+    fn count(&self) -> usize;
+
+    /// Whether the upstream may remember a caller between requests.
+    fn keeps_state(&self) -> bool;
+
+    /// Whether the upstream must have a client's roots before a request.
+    fn remembers_roots(&self) -> bool;
+
+    /// The session of this client of this caller, if it is open and serves no other caller.
+    fn open_session(&self, caller: &Arc<str>, client: &Requester) -> Option<Arc<dyn Session>>;
+
+    /// The same, if the catalog is not read on it either.
+    fn private_session(&self, caller: &Arc<str>, client: &Requester) -> Option<Arc<dyn Session>>;
+
+    /// Notes that a client has left its session, which then gives way to the same caller's next one.
+    fn note_left(&self, caller: &Arc<str>, client: &Requester);
+
+    /// Ends what belongs to a client session alone.
+    fn end_client_session(&self, caller: &Arc<str>, client: u128);
+
+    /// Ends a caller's sessions, each as soon as no call holds it.
+    fn end_sessions_of(&self, caller: &str);
+
+    /// Hears that a node's breaker has opened or closed.
+    fn note_health(&self, node: usize, is_up: bool);
+
+    /// Ends sessions that have been idle for too long, and children that have hung.
+    fn sweep(&self, config: &config::Upstream);
+
+    /// Ends every session. The environment's tasks finish when the children have gone.
+    fn close(&self);
+}
+
+/// One open session or process.
+pub trait Session: Send + Sync {
+    fn profile(&self) -> &Profile;
+
+    fn is_lost(&self) -> bool;
+
+    /// Absent if the server keeps no state in it.
+    fn record(&self) -> Option<&Arc<SessionRecord>>;
+
+    /// Sends a call on this session and no other, as a request about a task must be.
+    fn call<'a>(&'a self, call: &'a Call<'a>) -> Pending<'a, Message>;
+
+    /// Cancels a task in the background.
+    fn cancel_task(self: Arc<Self>, id: String);
+
+    /// Makes the server send log messages of this level and above, if it keeps a level for the session.
+    fn want_logs(&self, level: LogLevel) -> BoxFuture<'_, ()>;
+
+    /// The resources that the server lists in this session. Empty until it says that they have changed.
+    fn own_resources(&self) -> BoxFuture<'_, Arc<[Json]>>;
+}
+
+impl Lists {
+    pub fn of_tools(profile: Arc<Profile>, tools: Vec<Json>) -> Self {
+        let [prompts, resources, templates, skills] = [const { Ok(Vec::new()) }; 4];
+        Self { profile, tools, fresh_for: None, prompts, resources, templates, skills }
+    }
+}

@@ -1,0 +1,132 @@
+//! What a backend of any kind is given: its settings, its nodes and its credentials.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use tokio::sync::{Notify, mpsc};
+use tokio_util::task::TaskTracker;
+
+use super::credentials::{Clients, Principal};
+use super::error::Error;
+use super::health::{Failover, Node};
+use super::http::Client;
+use super::secrets::Redactor;
+use super::signal::Unsolicited;
+use crate::budget::Budget;
+use crate::config::{self, Endpoint};
+use crate::store::Sealer;
+
+/// What all upstreams have in common.
+#[derive(Clone)]
+pub struct Environment {
+    pub max_message_size: usize,
+    pub budget: &'static Budget,
+    /// Where the folders behind `${caller_dir}` go.
+    pub callers_dir: PathBuf,
+    pub logins: crate::store::Logins,
+    /// Set when no second caller can exist, so the catalog can use that caller's sessions.
+    pub sole_caller: Option<Arc<str>>,
+    pub sealer: Arc<Sealer>,
+    pub unsolicited: mpsc::Sender<Unsolicited>,
+    /// Counts the requests that found no free session.
+    pub too_many_sessions: prometheus::IntCounter,
+    /// Work that must end before the gateway does, such as stopping children.
+    pub tasks: TaskTracker,
+}
+
+/// One upstream's state. It outlasts a reload that leaves the upstream's connection as it was.
+pub struct Context {
+    pub name: Arc<str>,
+    /// Only the settings behind [`config::Upstream::connection`] are sure to be current.
+    pub config: config::Upstream,
+    pub environment: Environment,
+    pub nodes: Box<[Node]>,
+    /// Absent for a child, which is sent no credentials.
+    pub clients: Option<Clients>,
+    /// Whether each caller has credentials of its own, and so shares nothing.
+    pub is_personal: bool,
+    pub redactor: Redactor,
+    /// Raised when its lists may be out of date.
+    pub stale: Notify,
+    /// Raised when a breaker closes.
+    pub recovered: Notify,
+    ids: AtomicU64,
+}
+
+impl Context {
+    pub fn new(name: &str, config: config::Upstream, environment: Environment) -> Result<Self, String> {
+        let http = if let Endpoint::Http(http) = &config.endpoint { Some(http) } else { None };
+        let clients = http.map(|http| Clients::new(name, http, &environment.logins, &environment.tasks));
+        Ok(Self {
+            name: name.into(),
+            clients: clients.transpose()?,
+            nodes: Node::all(&config.endpoint)?,
+            is_personal: http.is_some_and(|http| http.credentials.are_personal()),
+            redactor: Redactor::new(config.endpoint.clone()),
+            stale: Notify::new(),
+            recovered: Notify::new(),
+            ids: AtomicU64::new(1),
+            config,
+            environment,
+        })
+    }
+
+    pub fn is_child(&self) -> bool {
+        matches!(self.config.endpoint, Endpoint::Stdio(_))
+    }
+
+    pub fn next_id(&self) -> u64 {
+        self.ids.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// The clients, if each caller has its own.
+    pub fn personal_clients(&self) -> Option<&Clients> {
+        self.clients.as_ref().filter(|_| self.is_personal)
+    }
+
+    /// The name under which a caller owns sessions and tasks.
+    pub fn caller(&self, caller: Principal<'_>) -> Arc<str> {
+        self.personal_clients().map_or_else(|| caller.id.clone(), |clients| clients.caller(caller))
+    }
+
+    /// Refuses a caller who may not act with the stored login.
+    pub fn admit(&self, caller: Principal<'_>) -> Result<(), Error> {
+        self.clients.as_ref().map_or(Ok(()), |clients| clients.admit(caller))
+    }
+
+    /// For a backend that has no sessions: chooses a node, and gives a client for it with the caller's credentials.
+    pub fn connect(
+        &self,
+        failover: &mut Failover<'_>,
+        caller: Principal<'_>,
+    ) -> Result<(usize, Arc<Client>), Error> {
+        self.admit(caller)?;
+        let own = self.personal_clients().map(|clients| clients.acting_for(caller)).transpose()?;
+        let node = failover.pick()?;
+        Ok((node, self.client(node, own.as_ref().map(|own| &own.client))?))
+    }
+
+    /// A client for `node` with the credentials of `caller`, or else with the gateway's own.
+    pub fn client(&self, node: usize, caller: Option<&Arc<Client>>) -> Result<Arc<Client>, Error> {
+        let client = caller.or(self.clients.as_ref().map(|clients| &clients.own));
+        Ok(self.nodes[node].reach(client.ok_or_else(|| Error::unavailable("has no URL"))?))
+    }
+
+    /// Runs work that a drop has left over. There is none to do once the runtime has gone.
+    pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            self.environment.tasks.spawn_on(work, &runtime);
+        }
+    }
+
+    /// Closes the breaker of a node that has shown that it works. Says whether the breaker was open.
+    pub fn restore(&self, node: usize) -> bool {
+        let was_open = self.nodes[node].breaker.close();
+        if was_open {
+            tracing::info!(upstream = &*self.name, replica = node + 1, "breaker closed");
+            self.recovered.notify_one();
+        }
+        was_open
+    }
+}

@@ -1,0 +1,134 @@
+//! Takes one request through an upstream's nodes, until one answers or none is left.
+
+use futures_util::future::BoxFuture;
+use smallvec::SmallVec;
+
+use super::nodes::{Node, NodeId};
+use crate::config::{self, MAX_REPLICAS};
+use crate::upstream::error::{Error, ErrorKind};
+
+/// Places among an upstream's nodes, in the order in which to try them.
+pub type Candidates = SmallVec<[usize; 4]>;
+
+pub struct Failover<'a> {
+    nodes: &'a [Node],
+    pub settings: &'a config::Breaker,
+    /// The node that the request goes to if that one is usable.
+    prefers: Option<NodeId>,
+    /// The only node that can serve the request.
+    needs: Option<NodeId>,
+    /// A bit for each node that has failed the request.
+    failed: u32,
+    /// Where the current attempt went. An attempt that fails before it has a node is not repeated.
+    current: Option<(usize, Retry)>,
+    may_reopen: bool,
+}
+
+const _: () = assert!(MAX_REPLICAS <= u32::BITS as usize);
+
+/// Which failures send a request on to another node.
+#[derive(Clone, Copy)]
+pub enum Retry {
+    /// A fault after which the request cannot have run.
+    IfUnsent,
+    /// Any fault, since the request is safe to repeat.
+    OnFault,
+    /// Any error, since the request itself has not been sent yet.
+    Always,
+}
+
+impl<'a> Failover<'a> {
+    pub fn new(
+        nodes: &'a [Node],
+        settings: &'a config::Breaker,
+        prefers: Option<NodeId>,
+        needs: Option<NodeId>,
+    ) -> Self {
+        // A node that has left the config may have handed its work on.
+        let needs = needs.filter(|_| nodes.iter().any(|node| node.id == needs));
+        Self { nodes, settings, prefers, needs, failed: 0, current: None, may_reopen: false }
+    }
+
+    /// Also repeats the request once if its session turns out to have ended.
+    pub fn reopening(self) -> Self {
+        Self { may_reopen: true, ..self }
+    }
+
+    pub async fn run<T>(
+        mut self,
+        attempt: impl for<'f> Fn(&'f mut Self) -> BoxFuture<'f, Result<T, Error>>,
+    ) -> Result<T, Error> {
+        loop {
+            match attempt(&mut self).await {
+                Err(error) if self.reopens(&error) => self.may_reopen = false,
+                Err(error) if self.moves_on(&error) => {
+                    self.failed |= self.current.map_or(0, |(at, _)| 1 << at)
+                }
+                outcome => return outcome,
+            }
+            self.current = None;
+        }
+    }
+
+    /// Chooses the node for an attempt that needs no session.
+    pub fn pick(&mut self) -> Result<usize, Error> {
+        let node = self.candidates()?[0];
+        self.sends_to(node, Retry::IfUnsent);
+        Ok(node)
+    }
+
+    /// Notes where the current attempt goes.
+    pub fn sends_to(&mut self, node: usize, retry: Retry) {
+        self.current = Some((node, retry));
+    }
+
+    /// The usable nodes, starting from the preferred one or else from any. Fails if there is none.
+    pub fn candidates(&self) -> Result<Candidates, Error> {
+        let mut usable: Candidates = self.usable().collect();
+        if usable.is_empty() {
+            let cause = self.untried().find_map(|at| self.nodes[at].breaker.cause());
+            let cause = cause.map_or_else(|| "has failed".to_owned(), |(_, cause)| cause);
+            let wait = self.settings.probe_interval.as_secs_f64().ceil() as u64;
+            return Err(Error::new(ErrorKind::Tripped(wait), format!("is down: it {cause}")));
+        }
+        let preferred = usable.iter().position(|&at| self.nodes[at].id == self.prefers);
+        // By chance, since taking turns would have every thread write one counter.
+        let first = preferred.unwrap_or_else(|| fastrand::usize(..usable.len()));
+        usable.rotate_left(first);
+        Ok(usable)
+    }
+
+    /// Whether the request may stay with a session that is open on `node`.
+    pub fn allows(&self, node: usize) -> bool {
+        self.failed & (1 << node) == 0 && !self.nodes[node].breaker.is_open()
+    }
+
+    /// Whether there will be another attempt if the current one ends in `error`.
+    pub fn will_retry(&self, error: &Error) -> bool {
+        self.reopens(error) || self.moves_on(error)
+    }
+
+    fn reopens(&self, error: &Error) -> bool {
+        self.may_reopen && self.current.is_some() && error.kind == ErrorKind::SessionLost
+    }
+
+    fn moves_on(&self, error: &Error) -> bool {
+        let Some((current, retry)) = self.current else { return false };
+        let may_repeat = match retry {
+            Retry::IfUnsent => error.is_fault && !error.may_have_run(),
+            Retry::OnFault => error.is_fault,
+            Retry::Always => true,
+        };
+        may_repeat && self.usable().any(|at| at != current)
+    }
+
+    /// The nodes that are left for the request, whatever their health.
+    fn untried(&self) -> impl Iterator<Item = usize> {
+        let can_serve = |at: usize| self.needs.is_none() || self.nodes[at].id == self.needs;
+        (0..self.nodes.len()).filter(move |&at| self.failed & (1 << at) == 0 && can_serve(at))
+    }
+
+    fn usable(&self) -> impl Iterator<Item = usize> {
+        self.untried().filter(|&at| !self.nodes[at].breaker.is_open())
+    }
+}

@@ -1,0 +1,157 @@
+//! Writes a call as a request in the era that a session speaks.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+
+use super::Asker;
+use super::lists::read_pages;
+use super::request::Request;
+use super::session::Session;
+use crate::upstream::backend::{self, Pending};
+use crate::upstream::{Call, Error, SessionRecord};
+use crate::wire::json::Json;
+use crate::wire::meta::{self, LogLevel};
+use crate::wire::{Fields, Message, Method, Profile};
+
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub async fn send(session: &Session, call: &Call<'_>) -> Result<Message, Error> {
+    let (link, accepts, modern) = (&session.link, &call.accepts, session.is_modern());
+    if let Some(level) = accepts.log_level {
+        Box::pin(session.want_logs(level)).await;
+    }
+    // The handshake may have been the first to find a login, or one may have been stored since.
+    link.shared.admit(call.principal)?;
+    let usual_logs =
+        || (accepts.default_logs && modern && session.profile.has("logging")).then_some(LogLevel::INFO);
+    // A modern server never sends a message that does not say whose it is.
+    let declares = |key| !modern && accepts.capabilities.get(key).is_set();
+    let asker = Asker {
+        caller: call.principal.id.clone(),
+        client: call.requester.session,
+        elicits: declares("elicitation"),
+        samples: declares("sampling"),
+        has_roots: declares("roots"),
+    };
+    let span =
+        call.span(link.shared.nodes[link.replica].url.as_ref(), Some(session.profile.revision.as_str()));
+    let request = Request {
+        method: call.method,
+        params: &|out| write_params(session, call, out),
+        subject: call.method.subject_key().map(|_| call.subject),
+        headers: [
+            if modern { call.param_headers } else { &[] },
+            span.as_ref().map_or(&[], |span| &span.headers),
+        ],
+        meta: span.as_ref().map_or(call.meta, |span| span.meta.root()),
+        capabilities: Some(&|out| write_capabilities(session, call, out)),
+        log_level: accepts.log_level.or_else(usual_logs),
+        progress_token: accepts.progress_token,
+        asker: Some(&asker),
+        signals: Some(call.signals),
+        held: Some(call.held),
+        state: Some(call.state),
+        timeout: call.timeout,
+    };
+    let outcome = link.request(&request).await;
+    span.into_iter().for_each(|span| (span.end)(&outcome));
+    outcome
+}
+
+fn write_params(session: &Session, call: &Call<'_>, out: &mut Fields<'_>) {
+    let subject_key = match call.method {
+        Method::Complete => {
+            let given = call.params.get("ref");
+            out.key("ref").fields(|reference| {
+                reference.copy(given, &["name", "uri"]);
+                let key = if given.get("type").is("ref/prompt") { "name" } else { "uri" };
+                reference.key(key).string(call.subject);
+            });
+            "ref"
+        }
+        method => {
+            let key = method.subject_key().unwrap_or("uri");
+            out.key(key).string(call.subject);
+            key
+        }
+    };
+    out.optional("arguments", call.arguments);
+    out.copy(call.params, &[subject_key, "arguments", "_meta", "requestState", "inputResponses", "task"]);
+    if session.is_modern() {
+        for (key, value) in [("requestState", &call.round.state), ("inputResponses", &call.round.responses)] {
+            value.iter().for_each(|value| _ = out.key(key).shared(value));
+        }
+    } else if call.method == Method::CallTool {
+        // A legacy server runs a tool as a task only when it is asked to.
+        if call.accepts.task.is_set() && session.profile.has_tasks() {
+            out.optional("task", call.accepts.task);
+        } else if call.needs_task {
+            out.key("task").raw("{}");
+        }
+    }
+}
+
+/// What a modern server is told that the client can do.
+fn write_capabilities(session: &Session, call: &Call<'_>, out: &mut Fields<'_>) {
+    let declared = call.accepts.capabilities;
+    out.copy(declared, &["roots", "extensions", "tasks"]);
+    if session.link.shared.config.roots {
+        out.optional("roots", declared.get("roots"));
+    }
+    // The gateway runs a task itself for a client that cannot.
+    let (extensions, has_tasks) = (declared.get("extensions"), session.profile.has_tasks());
+    if has_tasks || extensions.is_object() {
+        out.key("extensions").fields(|out| {
+            out.copy(extensions, &[meta::TASKS_EXTENSION]);
+            if has_tasks || call.accepts.tasks_extension {
+                out.key(meta::TASKS_EXTENSION).raw("{}");
+            }
+        });
+    }
+}
+
+impl backend::Session for Session {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    fn is_lost(&self) -> bool {
+        self.link.is_lost()
+    }
+
+    fn record(&self) -> Option<&Arc<SessionRecord>> {
+        (!self.link.is_bare()).then_some(&self.link.life)
+    }
+
+    fn call<'a>(&'a self, call: &'a Call<'a>) -> Pending<'a, Message> {
+        Box::pin(send(self, call))
+    }
+
+    fn cancel_task(self: Arc<Self>, id: String) {
+        self.link.shared.clone().spawn(async move {
+            let params = |params: &mut Fields<'_>| _ = params.key("taskId").string(&id);
+            let request = Request { subject: Some(&id), ..Request::new(Method::CancelTask, &params) };
+            drop(self.link.request(&request.within(CANCEL_TIMEOUT)).await);
+        });
+    }
+
+    fn want_logs(&self, level: LogLevel) -> BoxFuture<'_, ()> {
+        Box::pin(self.want_logs(level))
+    }
+
+    fn own_resources(&self) -> BoxFuture<'_, Arc<[Json]>> {
+        Box::pin(async {
+            let mut known = self.resources.lock().await;
+            let changes = self.link.resource_changes.load(Ordering::Relaxed);
+            if known.0 != changes
+                && let Ok(pages) = read_pages(self, Method::ListResources, "resources").await
+            {
+                *known = (changes, pages.items.into());
+            }
+            known.1.clone()
+        })
+    }
+}
