@@ -66,7 +66,10 @@ pub fn run(args: Args) -> Outcome {
                 Step::Done(reply) => break parse(reply.body.unwrap_or_default())?,
             }
         };
-        gateway.meaning_fault().inspect(|why| note!("warning: this search went by words alone, since {why}"));
+        gateway
+            .semantic_search()
+            .fault()
+            .inspect(|why| note!("warning: this search went by words alone, since {why}"));
         let reply = reply.into_result().map_err(|error| error.message)?;
         show_result(reply.result(), args.json);
         Ok(if reply.result().get("isError").is_true() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
@@ -75,10 +78,10 @@ pub fn run(args: Args) -> Outcome {
 
 /// This process makes one search, which would otherwise run before the model has loaded.
 async fn await_vectors(gateway: &'static Gateway) {
-    gateway.search_by_meaning();
+    gateway.semantic_search().start();
     let (started, mut has_said) = (Instant::now(), false);
-    let (mut pending, mut progressed) = (gateway.pending_vectors(), started);
-    while pending > 0 && gateway.meaning_fault().is_none() {
+    let (mut pending, mut progressed) = (gateway.semantic_search().pending_vectors(), started);
+    while pending > 0 && gateway.semantic_search().fault().is_none() {
         if started.elapsed() > VECTORS_WAIT || progressed.elapsed() > VECTORS_STALL {
             return note!("warning: only words can find the {} with no vector yet", count(pending, "tool"));
         }
@@ -86,7 +89,7 @@ async fn await_vectors(gateway: &'static Gateway) {
             note!("progress: computing vectors for {}, which are kept for next time", count(pending, "tool"));
         }
         tokio::time::sleep(Duration::from_millis(20)).await;
-        let left = gateway.pending_vectors();
+        let left = gateway.semantic_search().pending_vectors();
         if left != pending {
             (pending, progressed) = (left, Instant::now());
         }

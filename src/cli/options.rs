@@ -113,7 +113,7 @@ impl ViewOptions {
             address: None,
             declared,
             headers: None,
-            session: None,
+            session_token: None,
             streams: true,
             via: Via::Client,
         })

@@ -29,7 +29,7 @@ pub async fn serve(config: Config, files: Option<Watched>, listeners: Listeners)
     tokio::spawn(runtime::return_memory(workers.clone()));
     runtime::with_gateway(config, async |gateway, stop| {
         let _reloading = files.map(|files| reload::follow(gateway, files)).transpose()?;
-        gateway.search_by_meaning();
+        gateway.semantic_search().start();
         gateway.meet_redis().await?;
         gateway.join_cluster(workers.clone()).await?;
         tracing::info!(url, admin, address = %listeners.address, "listening");

@@ -24,7 +24,7 @@ pub fn run(args: Args) -> Outcome {
         tokio::spawn(runtime::return_memory(Workers::none()));
         let incoming = args.view.incoming(gateway)?;
         if incoming.declared.search {
-            gateway.search_by_meaning();
+            gateway.semantic_search().start();
         }
         front::stdio::serve(gateway, incoming, stop).await;
         Ok(ExitCode::SUCCESS)

@@ -70,7 +70,7 @@ fn admit(visitor: &Visitor, caller: Arc<Caller>, head: &mut Parts) -> Result<Inc
         caller,
         declared,
         headers: Some(std::mem::take(&mut head.headers)),
-        session: None,
+        session_token: None,
         via: Via::Client,
         streams,
     })

@@ -84,7 +84,7 @@ async fn converse(gateway: &'static Gateway, mut incoming: Incoming, close: &Can
             running.spawn(forward(answer, out.clone()));
         } else if let Some(session) = forward(answer, out.clone()).await {
             drop(gateway.end_session(incoming.clone()));
-            incoming.session = Some(session.into());
+            incoming.session_token = Some(session.into());
             running.spawn(forward(gateway.listen(incoming.clone()), out.clone()));
         }
     }

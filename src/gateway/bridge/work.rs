@@ -1,0 +1,165 @@
+//! What a job works with: the call as an upstream gets it, and the way to ask its client.
+
+use bytes::Bytes;
+use http::{HeaderName, HeaderValue};
+use tokio::sync::oneshot;
+
+use super::questions::{check_question, is_modern, method_of};
+use crate::gateway::record::Propagation;
+use crate::gateway::request::{Request, Target};
+use crate::gateway::state::Handle;
+use crate::generator::Emitter;
+use crate::upstream::{self, Accepts, Call, Question, Requester, Round, Signal};
+use crate::wire::json::{Json, Val};
+use crate::wire::{Method, Rope, RpcError, meta};
+
+const MAX_QUESTIONS_AT_ONCE: usize = 256;
+
+pub enum Failure {
+    Upstream(upstream::Error),
+    Rpc(RpcError),
+}
+
+pub(super) struct Work<'a> {
+    pub request: &'a Request,
+    pub handle: &'a Handle,
+    target: &'a Target,
+    signals: &'a Emitter<Signal>,
+    requester: Requester,
+    /// The arguments that the tool wants repeated as headers.
+    param_headers: Vec<(HeaderName, HeaderValue)>,
+    progress_token: Option<u64>,
+    propagation: Option<Propagation<'a>>,
+}
+
+impl<'a> Work<'a> {
+    pub fn new(
+        request: &'a Request,
+        target: &'a Target,
+        signals: &'a Emitter<Signal>,
+        requester: Requester,
+    ) -> Self {
+        let handle = &*target.handle;
+        let repeated = handle.tool.iter().flat_map(|tool| &tool.offer.header_params);
+        let param_headers = repeated
+            .filter_map(|param| Some((param.header.clone(), param.value(target.arguments(request))?)))
+            .collect();
+        let progress_token =
+            request.meta().get(meta::PROGRESS_TOKEN).is_set().then(|| handle.upstream().next_id());
+        let propagation = Propagation::of(request, handle);
+        Self { request, handle, target, signals, requester, param_headers, progress_token, propagation }
+    }
+
+    pub fn call<'b>(&'b self, round: &'b Round) -> Call<'b> {
+        let (request, handle) = (self.request, self.handle);
+        Call {
+            method: handle.method,
+            subject: &handle.subject,
+            arguments: self.target.arguments(request),
+            params: if handle.method == request.method { request.params() } else { Val::missing() },
+            meta: request.meta(),
+            principal: request.principal(),
+            requester: &self.requester,
+            accepts: Accepts {
+                capabilities: request.capabilities().0,
+                log_level: request.client.log_level(request),
+                default_logs: !is_modern(request),
+                task: self.legacy_task(),
+                tasks_extension: self.has_tasks_extension(),
+                progress_token: self.progress_token,
+            },
+            round,
+            needs: handle.needs,
+            param_headers: &self.param_headers,
+            needs_task: handle.tool.as_ref().is_some_and(|tool| tool.offer.needs_task),
+            timeout: handle.upstream().config().timeout,
+            signals: self.signals,
+            held: &request.held,
+            state: &request.sent,
+            observer: self.propagation.as_ref().map(|propagation| propagation as _),
+            native: request.native(),
+        }
+    }
+
+    /// The `task` parameter of a legacy client that asks for one.
+    pub fn legacy_task(&self) -> Val<'a> {
+        let may_ask = !is_modern(self.request) && !self.target.is_nested;
+        if may_ask { self.request.params().get("task") } else { Val::missing() }
+    }
+
+    pub fn has_tasks_extension(&self) -> bool {
+        is_modern(self.request) && self.request.capabilities().has_tasks()
+    }
+
+    /// Puts a modern upstream's `inputRequests` to the client, and returns the `inputResponses` if there are any.
+    pub async fn ask_all(&self, requests: Val<'_>) -> Result<Option<Bytes>, Failure> {
+        let each =
+            requests.members().map(|member| (member.key().as_string().unwrap_or_default(), member.value));
+        let asked =
+            each.map(|(key, request)| (key, method_of(request), request.get("params").bytes())).collect();
+        let answers = self.ask(asked).await?;
+        let responses =
+            Rope::object(|out| answers.iter().for_each(|(key, answer)| _ = out.any_key(key).shared(answer)));
+        Ok((!answers.is_empty()).then(|| responses.into_bytes()))
+    }
+
+    /// A legacy upstream refuses a call until the user has been to some pages. A modern client knows that only as a question.
+    pub async fn visit_pages(&self, refusal: RpcError) -> Result<(), Failure> {
+        let pages = refusal.data().get("elicitations").items().enumerate();
+        let answers = self
+            .ask(pages.map(|(index, page)| (index.to_string(), Method::Elicit, page.bytes())).collect())
+            .await?;
+        let accepted = |(_, answer): &(String, Bytes)| {
+            Json::parse(answer.clone()).is_ok_and(|answer| answer.root().get("action").is("accept"))
+        };
+        if answers.is_empty() || !answers.iter().all(accepted) {
+            return Err(refusal.into());
+        }
+        Ok(())
+    }
+
+    async fn ask(&self, asked: Vec<(String, Method, Bytes)>) -> Result<Vec<(String, Bytes)>, Failure> {
+        if asked.len() > MAX_QUESTIONS_AT_ONCE {
+            return Err(upstream::Error::invalid(format!(
+                "it asked more than {MAX_QUESTIONS_AT_ONCE} questions at once"
+            ))
+            .into());
+        }
+        let (mut questions, mut waiting) = (Vec::new(), Vec::new());
+        for (key, method, params) in asked {
+            let params = Json::parse(params).unwrap_or_default();
+            check_question(self.request, self.handle, method, params.root())?;
+            let (answer, answered) = oneshot::channel();
+            waiting.push((key.clone(), answered));
+            questions.push(Question { key, method, params, answer });
+        }
+        if !questions.is_empty() {
+            self.signals.emit(Signal::Questions(questions)).await;
+        }
+        let unanswered = || {
+            RpcError::internal(format!(
+                "Upstream \"{}\" asked a question that the client did not answer.",
+                self.handle.upstream_name()
+            ))
+        };
+        let answers =
+            futures_util::future::try_join_all(waiting.into_iter().map(|(key, answered)| async move {
+                Ok::<_, RpcError>((key, answered.await.map_err(|_| unanswered())??))
+            }));
+        Ok(tokio::time::timeout(self.handle.upstream().config().timeout, answers)
+            .await
+            .map_err(|_| unanswered())??)
+    }
+}
+
+impl From<upstream::Error> for Failure {
+    fn from(error: upstream::Error) -> Self {
+        Self::Upstream(error)
+    }
+}
+
+impl From<RpcError> for Failure {
+    fn from(error: RpcError) -> Self {
+        Self::Rpc(error)
+    }
+}

@@ -1,0 +1,165 @@
+//! Counts a call against the rate limits, quotas and caps on calls in flight, and makes it wait where a limit has a queue.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use serde_json::json;
+use tokio::time::Instant;
+
+use crate::access::{
+    Cap, Charge, Draws, Gates, Lack, Ledger, Permits, Refusal, Rule, SharedLimits, Thing, ThingKind, Ticket,
+};
+use crate::gateway::request::{CallError, ErrorKind, Request, Target};
+use crate::gateway::resolve::is_still_granted;
+use crate::gateway::state::{Core, Handle, Snapshot};
+use crate::wire::{Method, RpcError, code};
+
+/// What the limits have counted. It is kept apart from the policy, and so outlasts a change of config.
+pub struct Limiter {
+    pub core: &'static Core,
+    pub ledger: Ledger,
+    pub gates: Gates,
+    pub shared: Option<Arc<SharedLimits>>,
+}
+
+/// A call that may have to wait for its limits.
+struct Waiting<'a> {
+    request: &'a Request,
+    target: &'a Target,
+    draws: Draws<'a>,
+    /// The generation of the config that last allowed the call.
+    allowed_by: u64,
+}
+
+impl Limiter {
+    pub fn new(core: &'static Core) -> Self {
+        Self {
+            core,
+            ledger: Ledger::default(),
+            gates: Gates::default(),
+            shared: core.redis.clone().map(SharedLimits::new),
+        }
+    }
+
+    /// Takes all that the limits ask of a call, or nothing. A later round that `is_prepaid` needs only its slots.
+    pub async fn charge(
+        &self,
+        request: &Request,
+        target: &Target,
+        is_prepaid: bool,
+    ) -> Result<Permits, CallError> {
+        let snapshot = self.core.current();
+        if snapshot.policy.limits.is_empty() {
+            return Ok(Permits::default());
+        }
+        let mut draws = draws(&snapshot, request, &target.handle);
+        if is_prepaid {
+            draws.budgets.clear();
+        }
+        let mut call = Waiting { request, target, draws, allowed_by: snapshot.policy.generation };
+        let arrived = self.shared.as_ref().map(|shared| (shared, Instant::now()));
+        // Slots come first, because they can be given back.
+        let mut permits = match self.gates.try_enter(&call.draws.caps) {
+            Some(permits) => permits,
+            None => Box::pin(self.queue(&mut call)).await?,
+        };
+        match arrived.filter(|_| !(call.draws.budgets.is_empty() && call.draws.caps.is_empty())) {
+            Some((shared, arrived)) => Box::pin(self.share(shared, arrived, &mut call, &mut permits)).await?,
+            None => {
+                self.ledger.take(&call.draws.budgets, SystemTime::now()).map_err(|why| self.refuse(&why))?
+            }
+        }
+        Ok(permits)
+    }
+
+    async fn queue(&self, call: &mut Waiting<'_>) -> Result<Permits, CallError> {
+        // A call that a budget will refuse must not take another's place in line.
+        self.ledger.peek(&call.draws.budgets, SystemTime::now()).map_err(|why| self.refuse(&why))?;
+        let permits = self.gates.enter(&call.draws.caps).await.map_err(|why| self.refuse(&why))?;
+        call.reauthorize().await.map(|()| permits)
+    }
+
+    /// Charges what all replicas share. Nothing tells of a slot that another gives up, so it asks again while it may wait.
+    async fn share(
+        &self,
+        shared: &Arc<SharedLimits>,
+        arrived: Instant,
+        call: &mut Waiting<'_>,
+        permits: &mut Permits,
+    ) -> Result<(), CallError> {
+        let (id, mut pause) = (fastrand::u64(..), Duration::from_millis(5));
+        let taken = loop {
+            let draws = &call.draws;
+            let may_wait = |refusal: &Refusal| {
+                let is_patient = |cap: &Cap<'_>| {
+                    cap.limit == refusal.limit && cap.queue > 0 && arrived.elapsed() < cap.patience
+                };
+                refusal.lack == Lack::InFlight && draws.caps.iter().any(is_patient)
+            };
+            let waited = draws.caps.iter().any(|cap| cap.queue > 0).then(|| arrived.elapsed());
+            match shared.take(&self.ledger, draws, Ticket { call: id, waited }).await {
+                Ok(Err(refusal)) if may_wait(&refusal) => tokio::time::sleep(pause).await,
+                Ok(taken) => break taken.map(|lease| permits.shared = lease),
+                Err(down) => {
+                    self.core.metrics.cluster.local_limits.inc();
+                    break shared.take_alone(&self.ledger, &draws.budgets, &down);
+                }
+            }
+            call.reauthorize().await?;
+            pause = (pause * 2).min(Duration::from_millis(40));
+        };
+        taken.map_err(|why| self.refuse(&why))?;
+        call.reauthorize().await
+    }
+
+    fn refuse(&self, refusal: &Refusal) -> CallError {
+        self.core.metrics.rate_limited.with_label_values(&[&refusal.limit]).inc();
+        let data = json!({ "retryAfterSeconds": refusal.seconds() });
+        let error = CallError::new(
+            ErrorKind::RateLimited,
+            RpcError::new(code::RATE_LIMITED, refusal.advice()).with_data(data),
+        );
+        CallError { retry_after: Some(refusal.seconds()), ..error }.because(refusal.cause())
+    }
+}
+
+impl Waiting<'_> {
+    async fn reauthorize(&mut self) -> Result<(), CallError> {
+        let core = self.request.core;
+        if core.generation() == self.allowed_by {
+            return Ok(());
+        }
+        let (caller, snapshot) = core.reauthorize(&self.request.caller).await?;
+        self.allowed_by = snapshot.policy.generation;
+        if is_still_granted(self.request, self.target, &snapshot.directory, &caller.grant) {
+            return Ok(());
+        }
+        let advice =
+            "The gateway's rules changed while this call waited, and no longer allow it. It did not run.";
+        Err(CallError::new(ErrorKind::Forbidden, RpcError::invalid_params(advice))
+            .because("It is no longer allowed"))
+    }
+}
+
+fn draws<'a>(snapshot: &'a Snapshot, request: &Request, handle: &Handle) -> Draws<'a> {
+    let (kind, tool) = match handle.method {
+        Method::CallTool => (ThingKind::tool_of(handle.upstream().config()), &*handle.subject),
+        Method::GetPrompt => (ThingKind::Prompt, &*handle.subject),
+        Method::ReadResource => (ThingKind::Resource, ""),
+        _ => return Draws::default(),
+    };
+    let upstream = handle.upstream_name();
+    let overlay = || request.core.overlays.get(&request.caller.id);
+    let is_caught_by = &|rule: &Rule| {
+        handle.tool.is_some()
+            && (snapshot.directory.catches_tool(rule, upstream, tool)
+                || overlay().is_some_and(|overlay| overlay.directory.catches_tool(rule, upstream, tool)))
+    };
+    let thing = Thing { is_caught_by, ..Thing::unnamed(kind, Some(upstream)) };
+    snapshot.policy.limits.draws(&Charge {
+        caller: &request.caller,
+        thing: &thing,
+        tool,
+        groups: &handle.groups,
+    })
+}

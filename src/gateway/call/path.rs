@@ -1,0 +1,141 @@
+//! The stages of a call, as a tower service.
+
+use std::task::{Context, Poll};
+
+use tower::Service;
+
+use super::arguments;
+use super::limits::Limiter;
+use crate::access::Permits;
+use crate::gateway::bridge::{self, Bridge, Resumed};
+use crate::gateway::builtin::BuiltIns;
+use crate::gateway::forwarding::{self, Destination};
+use crate::gateway::request::{
+    CallError, CallService, Callee, Out, Output, Pending, Questions, Reply, Request, Target, ToolCall,
+};
+use crate::gateway::resolve;
+use crate::gateway::resources::Links;
+use crate::gateway::semantic_search::SemanticSearch;
+use crate::gateway::state::Core;
+use crate::gateway::stored_results::StoredResults;
+use crate::store::Results;
+
+/// The state of the stages.
+pub struct CallPath {
+    pub search: SemanticSearch,
+    pub stored: StoredResults,
+    pub limiter: Limiter,
+    pub bridge: Bridge,
+    pub links: Links,
+}
+
+impl<'a> Service<ToolCall<'a>> for &'static CallPath {
+    type Response = Output;
+    type Error = CallError;
+    type Future = Pending<'a>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), CallError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, call: ToolCall<'a>) -> Pending<'a> {
+        Box::pin(self.run(call))
+    }
+}
+
+impl CallService for &'static CallPath {}
+
+impl CallPath {
+    pub fn new(core: &'static Core, results: Results) -> Self {
+        Self {
+            search: SemanticSearch::new(core),
+            stored: StoredResults(results),
+            limiter: Limiter::new(core),
+            bridge: Bridge::default(),
+            links: Links::default(),
+        }
+    }
+
+    /// What most calls never need is boxed, so that their future stays small.
+    async fn run(
+        &'static self,
+        ToolCall { request, out, callee }: ToolCall<'_>,
+    ) -> Result<Output, CallError> {
+        // Resolve: find the tool in the caller's view. A built-in tool answers itself, or enters this path again.
+        let mut target = match callee {
+            Callee::Resolved(target) => target,
+            Callee::Named(name) => {
+                let scope = resolve::scope(request).await?;
+                if let Some(tool) = scope.view.built_in(scope.directory()).find(|tool| tool.name() == name) {
+                    let built_ins =
+                        BuiltIns { links: &self.links, stored: &self.stored, search: &self.search };
+                    return Box::pin(built_ins.call(tool, self, request, scope, out)).await;
+                }
+                resolve::listed_tool(request, &scope, &name)?
+            }
+        };
+        note(request, &target);
+
+        // Forward: another replica may hold the session or the parked call. It then runs all the stages itself.
+        if request.core.cluster.get().is_some()
+            && let Some(reply) = Box::pin(forward(request, &target, out)).await?
+        {
+            return Ok(Output::Encoded(reply));
+        }
+
+        // Expand: put stored results into the arguments.
+        let takes_references = request.client.takes_references();
+        let stores_results = takes_references && target.handle.stores_results;
+        if stores_results {
+            let unusable = |error| CallError::advice(error).because("A stored result cannot be used");
+            Box::pin(self.stored.expand(request, &mut target)).await.map_err(unusable)?;
+        }
+
+        // Check: apply the roles' rules to the arguments. Nothing changes the arguments after this.
+        arguments::check(request, &target)?;
+
+        // Charge: count the call against the limits. A parked call has paid, and still holds its permits.
+        let resumed = self.bridge.rounds.resume(request, &target)?;
+        let permits = match resumed {
+            Resumed::Parked(_) => Permits::default(),
+            Resumed::Round { is_prepaid, .. } => {
+                let refund = |_: &_| self.bridge.rounds.refund(request, &target.handle, is_prepaid);
+                self.limiter.charge(request, &target, is_prepaid).await.inspect_err(refund)?
+            }
+        };
+
+        // Send: call the upstream, and carry its notices and questions to the client.
+        let (target, mut reply) = match self.bridge.send(request, target, resumed, permits, out).await? {
+            Output::Upstream(target, reply) if takes_references => (target, reply),
+            other => return Ok(other),
+        };
+
+        // Shorten: make the result's URIs readable through the gateway, and store its large parts.
+        reply = self.links.show_uris(request, &target.handle, reply);
+        if stores_results {
+            reply = Box::pin(self.stored.shorten(request, &target.handle, reply)).await;
+        }
+        Ok(Output::Upstream(target, reply))
+    }
+}
+
+/// Tells the record of the request where the call goes. The record is written when the request ends.
+fn note(request: &Request, target: &Target) {
+    let mut notes = request.notes.lock();
+    notes.tool.clone_from(&target.handle.counters);
+    notes.upstream = request.core.records_requests().then(|| target.handle.upstream_name().clone());
+}
+
+async fn forward(request: &Request, target: &Target, out: &Out) -> Result<Option<Reply>, CallError> {
+    // A question for a client that takes no events on this request goes on its listening stream.
+    let may_need_stream = request.client.questions() == Questions::AsRequests
+        && !request.streams
+        && request.capabilities().0.members().next().is_some();
+    let needs_home = may_need_stream || target.handle.upstream().keeps_state();
+    forwarding::forward(
+        request,
+        Destination { holder: bridge::holder(request, &target.handle), needs_home },
+        out,
+    )
+    .await
+}

@@ -1,0 +1,34 @@
+//! How both eras of MCP encode an error.
+
+use http::StatusCode;
+use serde_json::json;
+
+use crate::gateway::bridge::translate_error;
+use crate::gateway::request::{Caching, CallError, ErrorKind, Output, Reply, Request, Side};
+use crate::wire::Method;
+
+/// `status_of` gives the HTTP status that the era has for a JSON-RPC code.
+pub fn encode(request: &Request, mut error: CallError, status_of: fn(i64) -> StatusCode) -> Reply {
+    let outcome = error.outcome();
+    // A client that takes only JSON is owed some, even for a request that it cancelled.
+    if error.kind == ErrorKind::Cancelled && request.streams {
+        return Reply::empty(StatusCode::OK, outcome);
+    }
+    // A protocol error would reach only the model's host. But a call that was to start a task has no result to fail in.
+    let starts_task = request.asks_for_task() && matches!(error.side, Side::Upstream(_) | Side::Replica);
+    if error.is_for_model() && request.method == Method::CallTool && !starts_task {
+        let content = json!([{ "type": "text", "text": error.rpc.message }]).to_string();
+        let members = vec![("content", content.into()), ("isError", "true".to_owned().into())];
+        let reply = request.client.encode(request, Output::Own(members, Caching::Unsaid));
+        return Reply { outcome, reason: error.reason, retry_after: error.retry_after, ..reply };
+    }
+    translate_error(request, &mut error);
+    let status = match error.kind {
+        ErrorKind::Unauthorized => StatusCode::UNAUTHORIZED,
+        ErrorKind::Busy => StatusCode::SERVICE_UNAVAILABLE,
+        ErrorKind::RateLimited => StatusCode::TOO_MANY_REQUESTS,
+        _ => status_of(error.rpc.code),
+    };
+    error.retry_after.take_if(|_| status == StatusCode::OK);
+    error.reply(status, request.id().raw())
+}

@@ -1,0 +1,68 @@
+//! What a listener knows of a message, apart from its body.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::HeaderMap;
+use serde::{Deserialize, Serialize};
+
+use crate::access::{ANONYMOUS, Caller};
+use crate::upstream::Principal;
+use crate::view::{Carrier, Declaration};
+use crate::wire::headers;
+
+#[derive(Clone)]
+pub struct Incoming {
+    pub caller: Arc<Caller>,
+    /// The client's address, where requests are audited or traced.
+    pub address: Option<IpAddr>,
+    pub declared: Declaration,
+    /// Absent on a pipe.
+    pub headers: Option<HeaderMap>,
+    /// On a pipe, the token that `initialize` gave.
+    pub session_token: Option<Bytes>,
+    /// Whether messages can go ahead of the reply.
+    pub streams: bool,
+    pub via: Via,
+}
+
+/// From whom a message came.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Via {
+    Client,
+    /// Another replica forwarded it, since this one is its caller's home.
+    ToHome,
+    /// Another replica forwarded it, since this one holds the call that it continues.
+    ToHolder,
+    /// It is a copy of a message that another replica answers and records.
+    Copy,
+}
+
+impl Incoming {
+    /// What it declares, and where its sender would change that.
+    pub(super) fn declaration(&self) -> (&Declaration, Carrier) {
+        (&self.declared, if self.headers.is_some() { Carrier::Url } else { Carrier::CommandLine })
+    }
+
+    /// The token of the session that it names.
+    pub(super) fn named_session(&self) -> Option<&[u8]> {
+        let in_header = self.headers.as_ref().and_then(|headers| headers.get(&headers::SESSION));
+        let token = in_header.map(|value| value.as_bytes()).or(self.session_token.as_deref());
+        token.filter(|token| !token.is_empty())
+    }
+
+    /// The caller, as an upstream's credentials need it.
+    pub(super) fn principal(&self) -> Principal<'_> {
+        Principal {
+            is_anonymous: *self.caller.id == *ANONYMOUS,
+            is_operator: self.caller.is_operator(),
+            id: &self.caller.id,
+            headers: self.headers.as_ref(),
+            credential_header: self.caller.credential_header.as_ref(),
+            claims: self.caller.claims.as_deref(),
+            token: self.caller.token.as_ref(),
+            expires: self.caller.expires,
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The metrics and faults that are read off the gateway when they are asked for.
+
+use crate::gateway::parts::Gateway;
+
+impl Gateway {
+    /// The metrics page, with its gauges brought up to date.
+    pub fn render_metrics(&self) -> Result<String, String> {
+        let (metrics, mut processes) = (&self.metrics, 0);
+        let snapshot = self.snapshot();
+        for (source, server) in snapshot.policy.sources.iter().zip(&snapshot.directory.catalog.servers) {
+            let (status, sessions) = (source.status(), source.upstream.session_count());
+            let (tools, withheld) = server
+                .listing
+                .as_ref()
+                .map_or((0, 0), |listing| (listing.tools.len(), listing.withheld.len()));
+            for (gauges, value) in [
+                (&metrics.upstream_up, usize::from(status.is_up() && server.listing.is_some())),
+                (&metrics.breakers_open, source.upstream.outages().len()),
+                (&metrics.upstream_tools, tools),
+                (&metrics.withheld_tools, withheld),
+                (&metrics.upstream_sessions, sessions),
+            ] {
+                gauges.with_label_values(&[source.upstream.name()]).set(value as i64);
+            }
+            metrics
+                .breaker_trips
+                .with_label_values(&[source.upstream.name()])
+                .inc_by(source.upstream.take_trips());
+            processes += if source.upstream.is_child() { sessions } else { 0 };
+        }
+        metrics.last_reload_successful.set(self.reload_error.lock().is_none().into());
+        metrics.processes.set(processes as i64);
+        metrics.embeddings_pending.set(self.calls.search.pending_vectors() as i64);
+        metrics.client_sessions.set(self.sessions.count() as i64);
+        metrics.parked_calls.set(self.calls.bridge.rounds.parking.count() as i64);
+        metrics.requests_in_progress.set(self.load.requests() as i64);
+        metrics.buffered_bytes.set(self.budget.used() as i64);
+        let census = self.cluster.get().map(|cluster| cluster.census()).unwrap_or_default();
+        metrics.cluster.others.iter().zip(census).for_each(|(gauge, count)| gauge.set(count as i64));
+        metrics.cluster.redis_up.set(self.redis.as_ref().is_some_and(|redis| redis.is_up()).into());
+        metrics.render().map_err(|error| error.to_string())
+    }
+
+    /// What is wrong with the gateway itself, for an operator.
+    pub fn faults(&self) -> Vec<String> {
+        let reload = self
+            .reload_error
+            .lock()
+            .as_ref()
+            .map(|why| format!("The config was not reloaded, so the old one stays. {why}"));
+        let redis = self.redis.as_ref().filter(|redis| !redis.is_up()).map(|_| {
+            "Redis is down, full or refusing commands, or it may evict keys. Limits may be counted on this replica \
+             alone, and large results returned whole.".to_owned()
+        });
+        let [_, unreachable, strangers] =
+            self.cluster.get().map(|cluster| cluster.census()).unwrap_or_default();
+        let others = [
+            (unreachable, "Replicas that are alive but cannot be reached from this one"),
+            (strangers, "Gateways on this Redis with this cluster.name but another cluster.secret"),
+        ];
+        let others = others
+            .into_iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, what)| format!("{what}: {count}."));
+        let search = self.calls.search.fault().map(|why| format!("Search goes by words alone, since {why}."));
+        reload.into_iter().chain(redis).chain(others).chain(search).collect()
+    }
+}

@@ -1,0 +1,9 @@
+//! The gateway's own life: its start, its background work, changes of config, its gauges and its end.
+
+mod background;
+mod gauges;
+mod quotas;
+mod rebuild;
+mod reload;
+mod start;
+mod stop;

@@ -1,0 +1,116 @@
+//! Starts the gateway, and joins it to Redis and to the other replicas.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tokio_util::task::TaskTracker;
+
+use super::rebuild::Builder;
+use super::{background, quotas};
+use crate::budget::Budget;
+use crate::cluster::Cluster;
+use crate::config::Config;
+use crate::gateway::call::CallPath;
+use crate::gateway::forwarding;
+use crate::gateway::parts::Gateway;
+use crate::gateway::sessions::Sessions;
+use crate::gateway::state::{Core, Policy};
+use crate::generator::Generator;
+use crate::store::{Down, Sealer, Store, state_dir};
+use crate::telemetry::Metrics;
+use crate::threads::Workers;
+use crate::upstream::Environment;
+
+const REDIS_WAIT: Duration = Duration::from_secs(5);
+
+impl Gateway {
+    /// Starts following the upstreams, and returns without waiting for them.
+    ///
+    /// It is ready once every child has answered or failed, or after `child_wait`.
+    pub fn start(config: Config, child_wait: Duration) -> Result<&'static Self, String> {
+        let state_dir = state_dir(&config);
+        let store = Store::open(&config).or_else(|error| {
+            if config.cluster.is_some() {
+                return Err(error);
+            }
+            let dir = state_dir.display().to_string();
+            tracing::warn!(dir, %error, "cannot keep a sealing key, so sessions end when the gateway stops");
+            Sealer::ephemeral().map(|sealer| Store::local(&config, sealer))
+        });
+
+        let Store { sealer, logins, results, redis } = store.map_err(|error| error.to_string())?;
+        let (unsolicited, strays) = mpsc::channel(1024);
+        let metrics = Metrics::new().map_err(|error| error.to_string())?;
+        let environment = Environment {
+            max_message_size: config.server.max_message_size,
+            budget: Budget::start(config.server.max_buffered, config.server.max_message_size),
+            callers_dir: state_dir.join("callers"),
+            logins,
+            sole_caller: None,
+            sealer,
+            unsolicited,
+            too_many_sessions: metrics.too_many_sessions.clone(),
+            tasks: TaskTracker::new(),
+        };
+        let policy = Arc::new(Policy::new(config, &environment, None)?);
+
+        if redis.is_some() {
+            metrics.cluster.register(&metrics.registry).map_err(|error| error.to_string())?;
+        }
+        let mut builder = Builder::default();
+        let core = Core::new(builder.build(policy, &metrics), metrics, &environment, redis)?;
+        let gateway: &Self = Box::leak(Box::new(Self {
+            core,
+            calls: CallPath::new(core, results),
+            sessions: Sessions::new(core),
+            audience: Default::default(),
+            watches: Default::default(),
+            environment,
+            retired: Default::default(),
+            reload_error: Default::default(),
+        }));
+        quotas::start(&gateway.calls.limiter);
+        background::start(gateway, builder, child_wait, strays);
+        Ok(gateway)
+    }
+
+    /// Fails if Redis is set up so that replicas could never share their limits. One that is down is no failure.
+    ///
+    /// It also waits for the former secrets, so that the first request of an old session finds them. From then on a
+    /// session ends when its secret is withdrawn.
+    pub async fn meet_redis(&'static self) -> Result<(), String> {
+        let Some(redis) = &self.redis else { return Ok(()) };
+        let mut changes = self.sealer.changes();
+        self.spawn(async move {
+            while changes.changed().await.is_ok() {
+                self.sessions.verify_again();
+            }
+        });
+        let meeting = async {
+            redis.check().await?;
+            self.sealer.informed.cancelled().await;
+            Ok::<_, Down>(())
+        };
+        match tokio::time::timeout(REDIS_WAIT, meeting).await {
+            Ok(Err(down)) if down.is_unfit => Err(down.to_string()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes this gateway one of the replicas of `[cluster]`, if that is set.
+    pub async fn join_cluster(&'static self, workers: Workers) -> Result<(), String> {
+        let policy = self.current().policy.clone();
+        let Some((settings, redis)) = policy.config.cluster.as_ref().zip(self.redis.clone()) else {
+            return Ok(());
+        };
+        let moved = |caller: &Arc<str>| {
+            self.every_upstream().iter().for_each(|upstream| upstream.end_sessions_of(caller));
+        };
+        let cluster = Cluster::new(redis, self.sealer.clone(), workers, Box::new(moved))?;
+        let handler = move |headers, frames| {
+            Generator::new(|out| forwarding::serve(self.core, self, headers, frames, out))
+        };
+        self.cluster.get_or_init(|| cluster).join(settings, Arc::new(handler)).await
+    }
+}

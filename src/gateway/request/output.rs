@@ -1,0 +1,56 @@
+//! A call that knows where it goes, and what comes of it.
+
+use std::sync::Arc;
+
+use super::reply::Reply;
+use crate::access::Conditions;
+use crate::gateway::state::Handle;
+use crate::wire::json::{Json, Mark};
+use crate::wire::{Message, Rope};
+
+#[derive(Clone)]
+pub struct Target {
+    pub handle: Arc<Handle>,
+    /// What the caller's roles demand of the arguments.
+    pub conditions: Option<Arc<Conditions>>,
+    /// Where the arguments lie in the request.
+    pub(super) given: Mark,
+    /// The arguments, once stored results have been put into them.
+    pub expanded: Option<Arc<Json>>,
+    /// Whether a built-in tool made the call, so that the request's own parameters are not about it.
+    pub is_nested: bool,
+}
+
+/// The members of a result, as JSON.
+pub type Members = Vec<(&'static str, Rope)>;
+
+pub enum Output {
+    /// An upstream's reply, which holds a result.
+    Upstream(Target, Message),
+    /// A result of the gateway's own.
+    Own(Members, Caching),
+    /// The call is parked until the client answers these questions.
+    InputRequired(Members),
+    /// Encoded already, by the adapter itself or by another replica.
+    Encoded(Reply),
+}
+
+/// What a result says of how long it may be kept, to clients that read such hints.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Caching {
+    Unsaid,
+    Never,
+    /// As long as a list.
+    Briefly,
+}
+
+impl Output {
+    /// A tool's result with these content blocks.
+    pub fn content(blocks: &serde_json::Value) -> Self {
+        Self::Own(vec![("content", blocks.to_string().into())], Caching::Unsaid)
+    }
+
+    pub fn cacheable(key: &'static str, value: impl Into<Rope>) -> Self {
+        Self::Own(vec![(key, value.into())], Caching::Briefly)
+    }
+}

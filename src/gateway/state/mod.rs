@@ -1,0 +1,15 @@
+//! What every part of the gateway reads: the current [`Snapshot`], the work in progress, and where to report.
+
+mod core;
+mod exporter;
+mod handle;
+mod load;
+mod overlay;
+mod snapshot;
+mod workspaces;
+
+pub use self::core::Core;
+pub use handle::Handle;
+pub use load::Admission;
+pub use snapshot::{Policy, Scope, Snapshot};
+pub use workspaces::ClientId;

@@ -1,0 +1,118 @@
+//! All that a request is decided by, in one immutable value.
+
+use std::sync::Arc;
+
+use arc_swap::Guard;
+
+use super::handle::Handle;
+use crate::access::{ANONYMOUS, Identities, Limits, Roles};
+use crate::catalog::Source;
+use crate::catalog::pins::Review;
+use crate::config::{Config, Isolation};
+use crate::upstream::{Environment, Upstream};
+use crate::view::{Directory, View};
+
+#[derive(Clone)]
+pub struct Snapshot {
+    /// The latest credentials, roles and limits, with the upstreams of the catalog.
+    pub policy: Arc<Policy>,
+    pub directory: Arc<Directory>,
+    /// What was wrong with the skill files.
+    pub skill_problems: Arc<[String]>,
+    /// What the lock file withholds.
+    pub pins: Arc<Review>,
+    /// One for each tool of the catalog.
+    pub handles: Arc<[Arc<Handle>]>,
+    /// The policy that the catalog was built for. It is an older one while a rebuild runs.
+    pub built_for: Arc<Policy>,
+    /// Whether the catalog has a group or an upstream that the latest config has changed or removed.
+    pub is_outdated: bool,
+}
+
+/// A caller's view, with the snapshot that its indexes refer to. No call holds one while it waits for an upstream.
+pub struct Scope {
+    pub snapshot: Guard<Arc<Snapshot>>,
+    pub view: Arc<View>,
+}
+
+impl Scope {
+    pub fn directory(&self) -> &Directory {
+        &self.snapshot.directory
+    }
+}
+
+impl Snapshot {
+    /// The same catalog under a policy that may be newer. Nobody waits for a rebuild to lose a key or a right.
+    pub fn under(self, latest: Arc<Policy>) -> Self {
+        let built_for = &self.built_for;
+        if Arc::ptr_eq(built_for, &latest) {
+            return self;
+        }
+        Self {
+            is_outdated: built_for.config.groups != latest.config.groups
+                || built_for.sources.iter().any(|source| !latest.has(source)),
+            policy: Arc::new(Policy { sources: built_for.sources.clone(), ..Policy::clone(&latest) }),
+            ..self
+        }
+    }
+}
+
+/// The part that only the config changes.
+#[derive(Clone)]
+pub struct Policy {
+    /// How many reloads led to it.
+    pub generation: u64,
+    pub config: Arc<Config>,
+    pub identities: Arc<Identities>,
+    pub limits: Arc<Limits>,
+    /// In order of name.
+    pub sources: Vec<Arc<Source>>,
+}
+
+impl Policy {
+    /// Keeps the upstreams of the policy `before` that have not changed. It connects to nothing.
+    pub fn new(config: Config, environment: &Environment, before: Option<&Self>) -> Result<Self, String> {
+        let identities = Identities::new(config.auth.as_ref(), Roles::new(&config.roles));
+        before.iter().for_each(|before| identities.inherit(&before.identities));
+        let sole_caller = identities.is_open().then(|| ANONYMOUS.into());
+        let environment = Environment { sole_caller, ..environment.clone() };
+        // An upstream that was made for a sole caller gives everyone that caller's session.
+        let callers_part = before.is_some_and(|before| before.identities.is_open()) && !identities.is_open();
+        let sources = config.upstreams.iter().map(|(name, settings)| {
+            let old = before.and_then(|before| before.source(name));
+            let kept = old.filter(|old| {
+                old.upstream.config().connection == settings.connection
+                    && !(callers_part && settings.isolation == Isolation::Caller)
+            });
+            let upstream = match kept {
+                Some(old) if old.upstream.config().fingerprint == settings.fingerprint => {
+                    return Ok(old.clone());
+                }
+                Some(old) => Ok(old.upstream.with_config(settings.clone())),
+                None => Upstream::new(name, settings.clone(), environment.clone()),
+            };
+            let upstream = upstream.map_err(|error| format!("upstreams.{name}: {error}"))?;
+            Ok(Arc::new(Source::new(upstream, old.map(Arc::as_ref))))
+        });
+        Ok(Self {
+            generation: before.map_or(0, |before| before.generation + 1),
+            sources: sources.collect::<Result<_, String>>()?,
+            identities: identities.into(),
+            limits: Limits::new(&config.limits).into(),
+            config: config.into(),
+        })
+    }
+
+    pub fn source(&self, name: &str) -> Option<&Arc<Source>> {
+        self.sources.get(self.sources.binary_search_by_key(&name, |source| source.upstream.name()).ok()?)
+    }
+
+    pub fn upstreams(&self) -> impl Iterator<Item = &Arc<Upstream>> {
+        self.sources.iter().map(|source| &source.upstream)
+    }
+
+    /// Whether it has this very source, and not another of that name.
+    pub fn has(&self, source: &Arc<Source>) -> bool {
+        self.source(source.upstream.name()).is_some_and(|own| Arc::ptr_eq(own, source))
+    }
+}
