@@ -134,7 +134,7 @@ impl Gateway {
             Sealer::ephemeral().map(|sealer| Store::local(&config, sealer))
         });
 
-        let Store { sealer, logins, results, redis } = store.map_err(|error| error.to_string())?;
+        let Store { sealer, logins, results, redis, .. } = store.map_err(|error| error.to_string())?;
         let (unsolicited, strays) = mpsc::channel(1024);
         let metrics = Metrics::new().map_err(|error| error.to_string())?;
         let environment = Environment {

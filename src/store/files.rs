@@ -18,6 +18,20 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     File::open(dir)?.sync_all()
 }
 
+/// Removes a file, if there is one. A crash does not bring it back.
+pub(super) fn remove(path: &Path) -> io::Result<()> {
+    if_found(std::fs::remove_file(path))?;
+    File::open(path.parent().unwrap_or(path))?.sync_all()
+}
+
+/// `None` in place of the error for a missing file.
+pub fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
 /// Takes the sole right to change `path`, among all processes, until the result is dropped.
 pub fn lock(path: &Path, patience: Duration) -> io::Result<File> {
     make_folder_of(path)?;

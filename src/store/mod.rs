@@ -1,6 +1,10 @@
 //! State that outlives a request: in this process and its state folder, or with `[cluster]` in Redis.
+//!
+//! New kinds of state go in [`Kv`]. Three have scripts of their own in Redis, because one change there covers more than
+//! one plain value: a login has a version, a session is a hash, and stored results count against quotas of bytes.
 
 pub mod files;
+mod kv;
 mod logins;
 mod redis;
 mod results;
@@ -15,6 +19,7 @@ use std::time::{Duration, SystemTime};
 use aws_lc_rs::digest::{SHA256, digest};
 
 pub use self::redis::{Down, Redis};
+pub use kv::{Kv, Lease};
 pub use logins::{Lock, Login, Logins, Tokens, Zone};
 pub use results::{ResultId, Results, Room, Stored};
 pub use seal::{Purpose, Sealer};
@@ -24,6 +29,7 @@ use crate::config::Config;
 
 pub struct Store {
     pub sealer: Arc<Sealer>,
+    pub kv: Kv,
     pub logins: Logins,
     pub results: Results,
     pub redis: Option<Arc<Redis>>,
@@ -33,12 +39,17 @@ impl Store {
     /// Fails if the state folder is needed and cannot be used.
     pub fn open(config: &Config) -> io::Result<Self> {
         let Some(cluster) = &config.cluster else {
-            return Sealer::load(&state_dir(config)).map(|sealer| Self::local(config, sealer));
+            let dir = state_dir(config);
+            return Ok(Self {
+                kv: Kv::on_disk(dir.join("records")),
+                ..Self::local(config, Sealer::load(&dir)?)
+            });
         };
         let (sealer, redis) =
             (Arc::new(Sealer::shared(cluster.secrets())), Redis::start(cluster).map_err(io::Error::other)?);
         tokio::spawn(sealer.clone().keep_shared(redis.clone()));
         Ok(Self {
+            kv: Kv::in_redis(redis.clone()),
             logins: Logins::on_redis(redis.clone(), sealer.clone()),
             results: Results::on_redis(redis.clone(), sealer.clone()),
             redis: Some(redis),
@@ -46,10 +57,11 @@ impl Store {
         })
     }
 
+    /// For a lone gateway whose state folder may not be writable.
     pub fn local(config: &Config, sealer: Sealer) -> Self {
         let sealer = Arc::new(sealer);
         let logins = Logins::in_folder(&state_dir(config), sealer.clone());
-        Self { logins, results: Results::default(), redis: None, sealer }
+        Self { kv: Kv::in_memory(), logins, results: Results::default(), redis: None, sealer }
     }
 }
 

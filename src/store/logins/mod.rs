@@ -3,18 +3,18 @@
 //! Each upstream has one record, with a login for each issuer. A record is a format tag, then in Base64 a nonce
 //! and AES-256-GCM over JSON. The upstream's name is authenticated with it, so a record opens under no other name.
 
-mod folder;
-mod shared;
+mod versioned;
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use super::{Redis, Sealer, short_digest, unix_time};
+use self::versioned::Versioned;
+use super::{Kv, Redis, Sealer, files, short_digest, unix_time};
 
 const FORMAT: &str = "toolcrib-logins-1";
 const USAGE: &str = "logins";
@@ -23,13 +23,17 @@ const LOCK_WAIT: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 pub struct Logins {
-    place: Arc<Place>,
+    kv: Kv,
+    backend: Backend,
     sealer: Arc<Sealer>,
 }
 
-enum Place {
-    Folder(folder::Folder),
-    Redis(Arc<shared::Shared>),
+#[derive(Clone)]
+enum Backend {
+    /// The records are in `kv`. A lock is the system's, on a file in this folder, and so ends with its process.
+    Disk(PathBuf),
+    /// Only the locks are in `kv`.
+    Redis(Arc<Versioned>),
 }
 
 /// It has no `Debug`, so that it cannot be logged.
@@ -80,42 +84,49 @@ pub struct Lock {
 
 impl Logins {
     pub fn in_folder(state_dir: &Path, sealer: Arc<Sealer>) -> Self {
-        Self { place: Place::Folder(folder::Folder(state_dir.join("logins"))).into(), sealer }
+        let folder = state_dir.join("logins");
+        Self { kv: Kv::on_disk(folder.clone()), backend: Backend::Disk(folder), sealer }
     }
 
     pub fn on_redis(redis: Arc<Redis>, sealer: Arc<Sealer>) -> Self {
-        Self { place: Place::Redis(shared::Shared::start(redis)).into(), sealer }
+        Self { kv: Kv::in_redis(redis.clone()), backend: Backend::Redis(Versioned::start(redis)), sealer }
     }
 
     /// The newest comes first. A record that was damaged, or made with another key, is `InvalidData`.
     pub async fn read(&self, upstream: &str) -> io::Result<Vec<Login>> {
-        let (version, text) = match &*self.place {
-            Place::Folder(folder) => (0, folder.read(&name(upstream)).await?),
-            Place::Redis(shared) => shared.read(&name(upstream)).await?,
+        let (version, text) = match &self.backend {
+            Backend::Disk(_) => (0, self.kv.get(&name(upstream)).await?),
+            Backend::Redis(records) => records.read(&name(upstream)).await?,
         };
         let Some(text) = text else { return Ok(Vec::new()) };
-        let (logins, is_stale) = match text.trim_start_matches('\u{feff}').trim().split_once('.') {
-            Some((FORMAT, sealed)) => self.open(upstream, sealed),
-            Some((format, _)) if format.starts_with("toolcrib-logins-") => {
-                return Err(io::Error::other("a newer version of toolcrib wrote it"));
+        let (logins, is_stale) =
+            match String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').trim().split_once('.') {
+                Some((FORMAT, sealed)) => self.open(upstream, sealed),
+                Some((format, _)) if format.starts_with("toolcrib-logins-") => {
+                    return Err(io::Error::other("a newer version of toolcrib wrote it"));
+                }
+                _ => None,
             }
-            _ => None,
-        }
-        .ok_or_else(|| {
-            let key = if matches!(*self.place, Place::Folder(_)) { "sealing.key" } else { "cluster.secret" };
-            io::Error::new(io::ErrorKind::InvalidData, format!("it is damaged, or {key} has changed"))
-        })?;
+            .ok_or_else(|| {
+                let key =
+                    if matches!(self.backend, Backend::Disk(_)) { "sealing.key" } else { "cluster.secret" };
+                io::Error::new(io::ErrorKind::InvalidData, format!("it is damaged, or {key} has changed"))
+            })?;
         // It must still open when the old secret has gone. Any real change has a later version than this one.
-        if let (Place::Redis(shared), true) = (&*self.place, is_stale) {
-            drop(shared.merge(&name(upstream), version + 1, Some(self.record(upstream, &logins)?)).await);
+        if let (Backend::Redis(records), true) = (&self.backend, is_stale) {
+            drop(records.merge(&name(upstream), version + 1, Some(self.record(upstream, &logins)?)).await);
         }
         Ok(logins)
     }
 
     pub async fn lock(&self, upstream: &str) -> io::Result<Lock> {
-        let _held: Box<dyn Send + Sync> = match &*self.place {
-            Place::Folder(folder) => Box::new(folder.lock(&name(upstream)).await?),
-            Place::Redis(shared) => Box::new(shared.lock(&name(upstream)).await?),
+        let name = name(upstream);
+        let _held: Box<dyn Send + Sync> = match &self.backend {
+            Backend::Disk(folder) => {
+                let path = folder.join(name);
+                Box::new(tokio::task::spawn_blocking(move || files::lock(&path, LOCK_WAIT)).await??)
+            }
+            Backend::Redis(_) => Box::new(self.kv.lock(&format!("login:{name}:lock"), LOCK_WAIT).await?),
         };
         Ok(Lock { store: self.clone(), upstream: upstream.to_owned(), _held })
     }
@@ -125,9 +136,9 @@ impl Logins {
         Some((serde_json::from_slice(&opened.content).ok()?, opened.is_stale))
     }
 
-    fn record(&self, upstream: &str, logins: &[Login]) -> io::Result<String> {
+    fn record(&self, upstream: &str, logins: &[Login]) -> io::Result<Vec<u8>> {
         let sealed = self.sealer.encrypt(USAGE, &label(upstream), serde_json::to_vec(logins)?)?;
-        Ok(format!("{FORMAT}.{}\n", BASE64_STANDARD.encode(sealed)))
+        Ok(format!("{FORMAT}.{}\n", BASE64_STANDARD.encode(sealed)).into())
     }
 }
 
@@ -151,20 +162,24 @@ impl Lock {
         logins.insert(0, login);
         logins.truncate(MAX_ISSUERS);
         let (name, text) = (name(&self.upstream), self.store.record(&self.upstream, &logins)?);
-        match &*self.store.place {
-            Place::Folder(folder) => folder.write(&name, text).await,
-            Place::Redis(shared) => shared.write(&name, Some(text), as_of).await,
+        match &self.store.backend {
+            Backend::Disk(_) => self.store.kv.set(&name, &text, None).await,
+            Backend::Redis(records) => records.write(&name, Some(text), as_of).await,
         }
     }
 
     /// Removes all of the upstream's logins. It is `NotFound` if there are none.
     pub async fn clear(&self) -> io::Result<()> {
         let name = name(&self.upstream);
-        match &*self.store.place {
-            Place::Folder(folder) => tokio::fs::remove_file(folder.0.join(name)).await,
-            Place::Redis(shared) => {
-                shared.read(&name).await?.1.ok_or(io::ErrorKind::NotFound)?;
-                shared.write(&name, None, unix_time()).await
+        match &self.store.backend {
+            Backend::Disk(_) => match self.store.kv.get(&name).await {
+                Ok(None) => Err(io::ErrorKind::NotFound.into()),
+                // A file that cannot be read can still be removed.
+                _ => self.store.kv.remove(&name).await,
+            },
+            Backend::Redis(records) => {
+                records.read(&name).await?.1.ok_or(io::ErrorKind::NotFound)?;
+                records.write(&name, None, unix_time()).await
             }
         }
     }

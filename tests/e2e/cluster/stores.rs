@@ -1,5 +1,7 @@
 //! Logins and results in Redis, and the secret that protects them.
 
+mod kv;
+
 use futures_util::future::join_all;
 use toolcrib::store::{Sessions, Store};
 

@@ -61,11 +61,9 @@ impl LedgerFile<'_> {
 
 /// A file that is missing or damaged counts as empty.
 pub fn read<T: DeserializeOwned + Default>(path: &Path) -> io::Result<T> {
+    let Some(file) = files::if_found(File::open(path))? else { return Ok(T::default()) };
     let mut text = Vec::new();
-    match File::open(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(T::default()),
-        file => file?.take(MAX_BYTES).read_to_end(&mut text)?,
-    };
+    file.take(MAX_BYTES).read_to_end(&mut text)?;
     Ok(serde_json::from_slice(&text).unwrap_or_else(|error| {
         tracing::error!(file = %path.display(), %error, "the saved counts of limits are damaged, so they are lost");
         T::default()

@@ -39,10 +39,7 @@ impl SharedLimits {
 
     /// Takes over every file in `dir`.
     pub fn take_over(&self, ledger: &Ledger, dir: &Path) -> io::Result<()> {
-        let entries = match dir.read_dir() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-            entries => entries?,
-        };
+        let Some(entries) = files::if_found(dir.read_dir())? else { return Ok(()) };
         for path in entries.flatten().map(|entry| entry.path()) {
             if path.extension().is_some_and(|extension| extension == "json") {
                 let left: Handover = file::read(&path)?;
