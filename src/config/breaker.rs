@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::value;
+use super::value::{self, Text};
 
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Breaker {
     pub enabled: bool,
@@ -14,8 +15,10 @@ pub struct Breaker {
     pub failures: usize,
     /// The pause between probes.
     #[serde(deserialize_with = "value::one")]
+    #[schemars(with = "Text<Duration>")]
     pub probe_interval: Duration,
     #[serde(deserialize_with = "value::one")]
+    #[schemars(with = "Text<Duration>")]
     pub probe_timeout: Duration,
 }
 

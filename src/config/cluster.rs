@@ -3,11 +3,12 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
 use super::error::Fault;
-use super::value::{self, FromText};
+use super::value::{self, FromText, Text};
 use super::{Config, names};
 
 /// Callers hold tokens that the secret has signed, and could guess a short one from them.
@@ -15,31 +16,38 @@ const MIN_SECRET: usize = 16;
 /// As long as a session id lasts.
 const USUAL_GRACE: Duration = Duration::from_secs(30 * 24 * 3600);
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Cluster {
     #[serde(deserialize_with = "value::one")]
+    #[schemars(with = "Text<RedisUrl>")]
     pub redis_url: RedisUrl,
     /// How long a call waits for Redis before it goes on without.
     #[serde(default = "usual_timeout", deserialize_with = "value::one")]
+    #[schemars(with = "Text<Duration>")]
     pub redis_timeout: Duration,
     /// Signs and encrypts.
     #[serde(deserialize_with = "value::one")]
+    #[schemars(with = "Text<Secret>")]
     pub secret: Secret,
     /// Accepted too, while the secret is being changed.
     #[serde(default, deserialize_with = "value::many")]
+    #[schemars(with = "Vec<Text<Secret>>")]
     pub other_secrets: Vec<Secret>,
     /// How long the ids that clients hold stay good after their secret has left `other_secrets`. Absent: 30 days.
     #[serde(default, deserialize_with = "value::delay")]
+    #[schemars(with = "Text<value::Delay>")]
     pub secret_grace: Option<Duration>,
     /// Keeps apart the fleets that share a Redis.
     #[serde(default = "usual_name")]
     pub name: String,
     /// For other replicas. Absent: a free port on the address from which Redis is reached.
     #[serde(default, deserialize_with = "value::some")]
+    #[schemars(with = "Text<SocketAddr>")]
     pub listen: Option<SocketAddr>,
     /// How the others reach that listener, where it is not by its own address.
     #[serde(default, deserialize_with = "value::some")]
+    #[schemars(with = "Text<SocketAddr>")]
     pub advertise: Option<SocketAddr>,
 }
 

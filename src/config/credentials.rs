@@ -5,12 +5,13 @@ mod recognition;
 
 use http::HeaderName;
 use http::header::AUTHORIZATION;
+use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
 use url::Url;
 
 use super::error::Fault;
-use super::value::{FromText, Text, choose};
+use super::value::{Choice, FromText, Text};
 use passing::Passed;
 pub(super) use passing::{WrittenClaims, WrittenHeaders, check_origins};
 
@@ -76,7 +77,7 @@ impl Credentials {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct WrittenOAuth {
     grant: Option<Text<OAuthGrant>>,
@@ -186,13 +187,11 @@ impl WrittenOAuth {
     }
 }
 
-impl FromText for OAuthGrant {
+impl Choice for OAuthGrant {
     const EXPECTED: &str = r#""login", "client_credentials" or "token_exchange""#;
-    fn from_text(text: &str) -> Option<Self> {
-        use OAuthGrant::*;
-        choose(
-            text,
-            [("login", Login), ("client_credentials", ClientCredentials), ("token_exchange", TokenExchange)],
-        )
-    }
+    const NAMES: &[(&str, Self)] = &[
+        ("login", Self::Login),
+        ("client_credentials", Self::ClientCredentials),
+        ("token_exchange", Self::TokenExchange),
+    ];
 }

@@ -2,24 +2,27 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::error::Fault;
 use super::schema::{Config, Per, Rate};
 use super::validate::{MAX_COUNT, exists, patterns, within};
-use super::value::{self, MAX_CALLS};
+use super::value::{self, MAX_CALLS, Text};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limit {
     /// Empty for one shared budget.
     #[serde(deserialize_with = "value::many")]
+    #[schemars(with = "Vec<Text<Per>>")]
     pub per: Vec<Per>,
     /// Only for callers with one of these. Absent: for all.
     pub roles: Option<Vec<String>>,
     /// Only for what one of these rules matches. Absent: for all.
     pub tools: Option<Vec<String>>,
     #[serde(deserialize_with = "value::some")]
+    #[schemars(with = "Text<Rate>")]
     pub rate: Option<Rate>,
     /// Absent: the rate's count.
     pub burst: Option<u64>,
@@ -29,6 +32,7 @@ pub struct Limit {
     /// How many calls may wait for a place in flight. Absent: as many as may run.
     pub queue: Option<usize>,
     #[serde(deserialize_with = "value::some")]
+    #[schemars(with = "Text<Duration>")]
     pub queue_timeout: Option<Duration>,
 }
 

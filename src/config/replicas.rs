@@ -35,7 +35,6 @@ impl<'de> Visitor<'de> for UrlsVisitor {
         Ok(Urls { first, others: Vec::new() })
     }
 
-    /// Not the usual error, by which the JSON Schema would take the setting for text alone.
     fn visit_map<A: MapAccess<'de>>(self, _: A) -> Result<Urls, A::Error> {
         Err(de::Error::custom("is a table; write a URL, or a list of them"))
     }

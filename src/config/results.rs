@@ -3,24 +3,30 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Config;
 use super::error::Fault;
 use super::validate::{exists, within};
-use super::{Config, value};
+use super::value::{self, Text};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Results {
     /// Absent: every result is returned whole.
     #[serde(deserialize_with = "value::some")]
+    #[schemars(with = "Text<ByteSize>")]
     pub inline_limit: Option<ByteSize>,
     #[serde(deserialize_with = "value::size")]
+    #[schemars(with = "Text<ByteSize>")]
     pub store_size: usize,
     /// What one caller may hold of that. Absent: half, or all where there is only one caller.
     #[serde(deserialize_with = "value::some")]
+    #[schemars(with = "Text<ByteSize>")]
     pub caller_store_size: Option<ByteSize>,
     #[serde(deserialize_with = "value::one")]
+    #[schemars(with = "Text<Duration>")]
     pub ttl: Duration,
     /// Callers who have one of these roles in common may use each other's results.
     pub share_within: Vec<String>,

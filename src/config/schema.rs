@@ -7,18 +7,20 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
+use bytesize::ByteSize;
 use http::HeaderMap;
 use ipnet::IpNet;
+use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
 use url::Url;
 
 use super::identity::{self, Certificate, Jwt, Tls};
-use super::value;
+use super::value::{self, Text};
 use super::{ArgumentSchema, Audit, Limit};
 use crate::wire::Revision;
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub server: Server,
@@ -55,36 +57,46 @@ pub struct Config {
     pub(super) listed: Option<super::ListedCredentials>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Server {
     #[serde(deserialize_with = "value::one")]
+    #[schemars(with = "Text<SocketAddr>")]
     pub listen: SocketAddr,
     #[serde(deserialize_with = "value::some")]
+    #[schemars(with = "Text<Url>")]
     pub public_url: Option<Url>,
     #[serde(deserialize_with = "value::hosts")]
+    #[schemars(with = "Vec<Text<value::Host>>")]
     pub allowed_hosts: Vec<String>,
     #[serde(deserialize_with = "value::origins")]
+    #[schemars(with = "Vec<Text<value::Origin>>")]
     pub allowed_origins: Vec<String>,
     #[serde(deserialize_with = "value::many")]
+    #[schemars(with = "Vec<Text<IpNet>>")]
     pub trusted_proxies: Vec<IpNet>,
     pub tls: Option<Tls>,
     pub state_dir: Option<PathBuf>,
     #[serde(deserialize_with = "value::size")]
+    #[schemars(with = "Text<ByteSize>")]
     pub max_message_size: usize,
     pub max_name_length: usize,
     pub max_connections: usize,
     pub max_requests: usize,
     /// Bytes of requests and results that may be held at once.
     #[serde(deserialize_with = "value::size")]
+    #[schemars(with = "Text<ByteSize>")]
     pub max_buffered: usize,
     /// How long requests are still served after readiness fails. Absent: by the listen address.
     #[serde(deserialize_with = "value::delay")]
+    #[schemars(with = "Text<value::Delay>")]
     pub drain_delay: Option<Duration>,
     #[serde(deserialize_with = "value::one")]
+    #[schemars(with = "Text<Duration>")]
     pub drain_timeout: Duration,
     /// How long a client may take to send a request's headers, pause within its body, or leave a response unread.
     #[serde(deserialize_with = "value::one")]
+    #[schemars(with = "Text<Duration>")]
     pub read_timeout: Duration,
     /// Absent: one for each core.
     pub threads: Option<usize>,
@@ -113,23 +125,26 @@ impl Default for Server {
     }
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Admin {
     /// Absent: `127.0.0.1:8751` if that is free.
     #[serde(deserialize_with = "value::some")]
+    #[schemars(with = "Text<SocketAddr>")]
     pub listen: Option<SocketAddr>,
     /// The digest of the key that opens the dashboard. Absent: it is open on loopback, and closed elsewhere.
     #[serde(deserialize_with = "value::some")]
+    #[schemars(with = "Text<[u8; 32]>")]
     pub sha256: Option<[u8; 32]>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Log {
     /// A level or a `tracing` filter. Absent: `info`.
     pub level: Option<String>,
     #[serde(deserialize_with = "value::one")]
+    #[schemars(with = "Text<LogFormat>")]
     pub format: LogFormat,
 }
 
@@ -246,7 +261,7 @@ pub enum Isolation {
     Session,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Group {
     pub description: String,
@@ -261,7 +276,7 @@ pub struct Group {
     pub describe: BTreeMap<String, String>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Skills {
     pub dirs: Vec<PathBuf>,
@@ -269,7 +284,7 @@ pub struct Skills {
     pub map: BTreeMap<String, SkillMapping>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SkillMapping {
     /// Patterns over shown names.
@@ -277,7 +292,7 @@ pub struct SkillMapping {
     pub groups: Vec<String>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Auth {
     /// Whether a request with no credential is served.
@@ -286,27 +301,31 @@ pub struct Auth {
     pub anonymous_roles: Option<Vec<String>>,
     pub keys: BTreeMap<String, Key>,
     #[serde(deserialize_with = "identity::one_or_more")]
+    #[schemars(with = "serde_json::Value")]
     pub jwt: Vec<Jwt>,
     pub certificates: BTreeMap<String, Certificate>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Key {
     #[serde(deserialize_with = "value::one")]
+    #[schemars(with = "Text<[u8; 32]>")]
     pub sha256: [u8; 32],
     #[serde(default, deserialize_with = "identity::time")]
+    #[schemars(with = "serde_json::Value")]
     pub expires: Option<SystemTime>,
     #[serde(default)]
     pub roles: Vec<String>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Role {
     pub allow: Vec<String>,
     pub deny: Vec<String>,
     /// By the rule that picks the tools.
+    #[schemars(with = "BTreeMap<String, serde_json::Value>")]
     pub arguments: BTreeMap<String, ArgumentSchema>,
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use http::HeaderMap;
 use percent_encoding::percent_decode_str;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
@@ -36,7 +37,7 @@ pub struct Traces {
     pub timeout: Duration,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Written {
     endpoint: Option<Text<Url>>,

@@ -9,6 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::percent_decode_str;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
@@ -17,7 +18,7 @@ use super::error::Fault;
 use super::expand::{CALLER_DIR, Scope};
 use super::replicas::Urls;
 use super::schema::{Agent, Endpoint, HttpEndpoint, Isolation, StdioEndpoint, Upstream};
-use super::value::Text;
+use super::value::{FromText, Text};
 use super::{Breaker, credentials, layers, names, validate};
 use crate::wire::Revision;
 
@@ -38,17 +39,22 @@ const APART_FROM_CONNECTION: [&str; 9] = [
 /// Under the minute after which many MCP clients cancel a call, and with it the agent's task.
 const AGENT_WAIT: Duration = Duration::from_secs(50);
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Written {
+    #[schemars(with = "Value", extend("x-expected" = format!("{}, or a list of them", Url::EXPECTED)))]
     url: Option<Urls>,
     a2a: Option<Text<Url>>,
     wait: Option<Text<Duration>>,
     headers: BTreeMap<String, Text<String>>,
     ca_file: Option<PathBuf>,
+    #[schemars(with = "Value", extend("type" = ["array", "object"]))]
+    #[schemars(extend("items" = { "type": "string" }, "additionalProperties" = { "type": "string" }))]
     pass_headers: credentials::WrittenHeaders,
     pass_claims: credentials::WrittenClaims,
     oauth: Option<credentials::WrittenOAuth>,
+    /// The parser would run a program named `true`, which nobody means.
+    #[schemars(extend("type" = "string"))]
     command: Option<Text<String>>,
     args: Vec<Text<String>>,
     env: BTreeMap<String, Text<String>>,

@@ -46,6 +46,28 @@ pub(super) fn origins<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>,
 pub(super) trait FromText: Sized {
     const EXPECTED: &str;
     fn from_text(text: &str) -> Option<Self>;
+
+    /// Every text that it takes, if they can be listed.
+    fn choices() -> Vec<&'static str> {
+        Vec::new()
+    }
+}
+
+/// A setting that is one of a few names.
+pub(super) trait Choice: Copy + 'static {
+    const EXPECTED: &str;
+    const NAMES: &[(&str, Self)];
+}
+
+impl<T: Choice> FromText for T {
+    const EXPECTED: &str = <T as Choice>::EXPECTED;
+    fn from_text(text: &str) -> Option<Self> {
+        choose(text, T::NAMES.iter().copied())
+    }
+
+    fn choices() -> Vec<&'static str> {
+        T::NAMES.iter().map(|(name, _)| *name).collect()
+    }
 }
 
 /// A `T` written as text, or as the whole number or boolean that the text would spell.
@@ -112,7 +134,7 @@ impl FromText for IpNet {
     }
 }
 
-struct Host(String);
+pub(super) struct Host(String);
 
 impl FromText for Host {
     const EXPECTED: &str = r#"a host name with no scheme, path or wildcard, such as "mcp.example.com""#;
@@ -123,7 +145,7 @@ impl FromText for Host {
 }
 
 /// In the form that browsers send.
-struct Origin(String);
+pub(super) struct Origin(String);
 
 impl FromText for Origin {
     const EXPECTED: &str = r#"an origin with no path or wildcard, such as "https://app.example.com""#;
@@ -145,7 +167,7 @@ impl FromText for Duration {
 }
 
 /// A duration that may be zero.
-struct Delay(Duration);
+pub(super) struct Delay(Duration);
 
 impl FromText for Delay {
     const EXPECTED: &str = r#"a duration with its unit, such as "5s", or "0s" for none"#;
@@ -190,29 +212,28 @@ impl FromText for Revision {
     }
 }
 
-impl FromText for LogFormat {
+impl Choice for LogFormat {
     const EXPECTED: &str = r#""text" or "json""#;
-    fn from_text(text: &str) -> Option<Self> {
-        choose(text, [("text", Self::Text), ("json", Self::Json)])
-    }
+    const NAMES: &[(&str, Self)] = &[("text", Self::Text), ("json", Self::Json)];
 }
 
-impl FromText for Isolation {
+impl Choice for Isolation {
     const EXPECTED: &str = r#""caller", "shared" or "session""#;
-    fn from_text(text: &str) -> Option<Self> {
-        choose(text, [("caller", Self::Caller), ("shared", Self::Shared), ("session", Self::Session)])
-    }
+    const NAMES: &[(&str, Self)] =
+        &[("caller", Self::Caller), ("shared", Self::Shared), ("session", Self::Session)];
 }
 
-impl FromText for Per {
+impl Choice for Per {
     const EXPECTED: &str = r#""caller", "tool", "upstream" or "group""#;
-    fn from_text(text: &str) -> Option<Self> {
-        use Per::*;
-        choose(text, [("caller", Caller), ("tool", Tool), ("upstream", Upstream), ("group", Group)])
-    }
+    const NAMES: &[(&str, Self)] = &[
+        ("caller", Self::Caller),
+        ("tool", Self::Tool),
+        ("upstream", Self::Upstream),
+        ("group", Self::Group),
+    ];
 }
 
-pub(super) fn choose<T, const N: usize>(text: &str, choices: [(&str, T); N]) -> Option<T> {
+pub(super) fn choose<T>(text: &str, choices: impl IntoIterator<Item = (&'static str, T)>) -> Option<T> {
     choices.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim())).map(|(_, choice)| choice)
 }
 
