@@ -13,6 +13,7 @@ pub mod front;
 pub mod gateway;
 pub mod generator;
 pub mod pipe;
+pub mod poll;
 pub mod store;
 pub mod telemetry;
 pub mod threads;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use futures_util::{StreamExt, stream};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
@@ -16,6 +17,7 @@ use tokio_rustls::server::TlsStream;
 use super::stalled::Socket;
 use crate::access::ClientCertificate;
 use crate::config;
+use crate::poll::poll;
 
 /// Comparing contents also sees a swapped link, which is how Kubernetes renews a secret.
 const POLL: Duration = Duration::from_secs(1);
@@ -51,15 +53,12 @@ impl Tls {
 
     /// Never returns. Files that cannot be used, as in the middle of a renewal, leave the old ones in force.
     pub async fn follow(self: Arc<Self>) {
-        let mut seen = Ok(self.first.clone());
-        loop {
-            tokio::time::sleep(POLL).await;
-            let settings = self.settings.clone();
-            let Ok(now) = tokio::task::spawn_blocking(move || Files::read(&settings)).await else { continue };
-            if now == seen {
-                continue;
-            }
-            seen = now.clone();
+        let (settings, mut seen) = (self.settings.clone(), Ok(self.first.clone()));
+        let mut changes = poll(POLL, stream::pending::<()>(), move |_| {
+            let before = std::mem::replace(&mut seen, Files::read(&settings));
+            (seen != before).then(|| seen.clone())
+        });
+        while let Some(now) = changes.next().await {
             match now.and_then(|files| files.build()) {
                 Ok(renewed) => {
                     self.current.store(Arc::new(renewed));
