@@ -1,4 +1,4 @@
-//! How much a caller may do. [`Limits`] says what a call draws on, and keeps no state.
+//! How much a caller may do. [`Limits`] says what a call draws on, and counts nothing.
 //!
 //! The state is in a [`Ledger`] for rates and quotas, and in [`Gates`] for calls in flight. Both go by keys that
 //! are the same in every process, so they outlast the config that named them, and replicas can share them in
@@ -6,6 +6,7 @@
 
 mod arrears;
 mod gates;
+mod keys;
 mod ledger;
 mod shared;
 mod take;
@@ -13,7 +14,6 @@ mod take;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use aws_lc_rs::digest::{SHA256, digest};
 use smallvec::SmallVec;
 
 pub use gates::{Gates, Permits};
@@ -21,17 +21,31 @@ pub use ledger::Ledger;
 pub use shared::SharedLimits;
 pub use take::Ticket;
 
+use self::keys::{KeyCache, Keys, Scope};
 use super::{Caller, Rule, Thing};
 use crate::config::{self, Per};
 
 const USUAL_QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
+const NO_GROUP: &[String] = &[String::new()];
 
-pub struct Limits(Vec<Limit>);
+pub struct Limits {
+    limits: Vec<Limit>,
+    keys: KeyCache,
+}
 
+/// One `[limits.NAME]` table, with all that is the same for every call worked out.
 struct Limit {
     name: String,
-    settings: config::Limit,
+    roles: Option<Vec<String>>,
     tools: Option<Vec<Rule>>,
+    per_caller: bool,
+    per_upstream: bool,
+    per_tool: bool,
+    per_group: bool,
+    rate: Option<Measure>,
+    daily: Option<Measure>,
+    /// It lacks its limit's name and its key.
+    cap: Option<Cap<'static>>,
 }
 
 /// What a call is counted against.
@@ -92,42 +106,29 @@ pub enum Lack {
 
 impl Limits {
     pub fn new(limits: &BTreeMap<String, config::Limit>) -> Self {
-        let limits = limits.iter().map(|(name, settings)| Limit {
-            name: name.clone(),
-            tools: settings
-                .tools
-                .as_ref()
-                .map(|rules| rules.iter().map(|text| Rule::new(name, text)).collect()),
-            settings: settings.clone(),
-        });
-        let mut limits: Vec<Limit> = limits.collect();
+        let mut limits: Vec<_> = limits.iter().map(|(name, settings)| Limit::new(name, settings)).collect();
         // A call that waits behind its own caller's calls must not hold a place that others share.
-        limits.sort_by_key(|limit| !limit.settings.per.contains(&Per::Caller));
-        Self(limits)
+        limits.sort_by_key(|limit| !limit.per_caller);
+        Self { limits, keys: KeyCache::new() }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.limits.is_empty()
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|limit| limit.name.as_str())
+        self.limits.iter().map(|limit| limit.name.as_str())
     }
 
     pub fn draws(&self, charge: &Charge<'_>) -> Draws<'_> {
         let mut draws = Draws::default();
-        for limit in self.0.iter().filter(|limit| limit.applies_to(charge)) {
-            let by = |per| limit.settings.per.contains(&per);
+        for limit in self.limits.iter().filter(|limit| limit.applies_to(charge)) {
             let part = |is_counted, text| if is_counted { text } else { "" };
-            let caller = part(by(Per::Caller), &*charge.caller.id);
-            let upstream =
-                part(by(Per::Upstream) || by(Per::Tool), charge.thing.upstream.unwrap_or_default());
-            let groups = charge.groups.iter().map(String::as_str).filter(|_| by(Per::Group));
-            for group in groups.chain((!by(Per::Group)).then_some("")) {
-                limit.draw(
-                    keys([&limit.name, caller, upstream, part(by(Per::Tool), charge.tool), group]),
-                    &mut draws,
-                );
+            let caller = part(limit.per_caller, &*charge.caller.id);
+            let upstream = part(limit.per_upstream, charge.thing.upstream.unwrap_or_default());
+            let tool = part(limit.per_tool, charge.tool);
+            for group in if limit.per_group { charge.groups } else { NO_GROUP } {
+                limit.add_to(&mut draws, self.keys.get(&Scope([&limit.name, caller, upstream, tool, group])));
             }
         }
         draws
@@ -135,42 +136,51 @@ impl Limits {
 }
 
 impl Limit {
+    fn new(name: &str, settings: &config::Limit) -> Self {
+        let per = |part| settings.per.contains(&part);
+        Self {
+            name: name.to_owned(),
+            roles: settings.roles.clone(),
+            tools: settings
+                .tools
+                .as_ref()
+                .map(|rules| rules.iter().map(|text| Rule::new(name, text)).collect()),
+            per_caller: per(Per::Caller),
+            per_upstream: per(Per::Upstream) || per(Per::Tool),
+            per_tool: per(Per::Tool),
+            per_group: per(Per::Group),
+            rate: settings.rate.map(|rate| Measure::Rate {
+                interval: Duration::from_nanos(nanos(rate.period) / rate.count.max(1)),
+                burst: settings.burst.unwrap_or(rate.count),
+            }),
+            daily: settings.daily.map(|calls| Measure::Daily { calls }),
+            cap: settings.in_flight.map(|in_flight| Cap {
+                limit: "",
+                key: 0,
+                in_flight,
+                queue: settings.queue.unwrap_or(in_flight),
+                patience: settings.queue_timeout.unwrap_or(USUAL_QUEUE_TIMEOUT),
+            }),
+        }
+    }
+
     fn applies_to(&self, charge: &Charge<'_>) -> bool {
         let held = |role| charge.caller.grant.roles.contains(role);
-        self.settings.roles.as_ref().is_none_or(|roles| roles.iter().any(held))
+        self.roles.as_ref().is_none_or(|roles| roles.iter().any(held))
             && self.tools.as_ref().is_none_or(|rules| rules.iter().any(|rule| rule.restricts(charge.thing)))
     }
 
-    fn draw<'a>(&'a self, [for_rate, for_day, for_cap]: [u64; 3], draws: &mut Draws<'a>) {
-        let (limit, settings) = (self.name.as_str(), &self.settings);
-        if let Some(rate) = settings.rate {
-            let interval = Duration::from_nanos(nanos(rate.period) / rate.count.max(1));
-            let measure = Measure::Rate { interval, burst: settings.burst.unwrap_or(rate.count) };
-            draws.budgets.push(Budget { limit, key: for_rate, measure });
+    fn add_to<'a>(&'a self, draws: &mut Draws<'a>, keys: Keys) {
+        let limit = self.name.as_str();
+        for (measure, key) in [(self.rate, keys.rate), (self.daily, keys.daily)] {
+            if let Some(measure) = measure {
+                draws.budgets.push(Budget { limit, key, measure });
+            }
         }
-        if let Some(calls) = settings.daily {
-            draws.budgets.push(Budget { limit, key: for_day, measure: Measure::Daily { calls } });
-        }
-        if let Some(in_flight) = settings.in_flight {
-            let (queue, patience) =
-                (settings.queue.unwrap_or(in_flight), settings.queue_timeout.unwrap_or(USUAL_QUEUE_TIMEOUT));
-            draws.caps.push(Cap { limit, key: for_cap, in_flight, queue, patience });
+        if let Some(cap) = self.cap {
+            draws.caps.push(Cap { limit, key: keys.in_flight, ..cap });
         }
     }
-}
-
-/// A key for each measure of one limit. They come from a digest, so that no caller can pick a name that lands on
-/// another's budget.
-fn keys(parts: [&str; 5]) -> [u64; 3] {
-    let mut text = SmallVec::<[u8; 192]>::new();
-    for part in parts {
-        text.extend_from_slice(part.as_bytes());
-        // UTF-8 never holds this byte.
-        text.push(0xff);
-    }
-    let digest = digest(&SHA256, &text);
-    let (words, _) = digest.as_ref().as_chunks();
-    std::array::from_fn(|index| u64::from_be_bytes(words[index]))
 }
 
 impl Refusal {
@@ -199,13 +209,4 @@ impl Refusal {
 
 fn nanos(duration: Duration) -> u64 {
     duration.as_nanos().try_into().unwrap_or(u64::MAX)
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn keys_are_the_same_in_every_process_and_keep_their_parts_apart() {
-        assert_eq!(super::keys(["l", "key:ci", "", "", ""])[0], 0x944f3fec42e425f1);
-        assert_ne!(super::keys(["l", "a", "bc", "", ""]), super::keys(["l", "ab", "c", "", ""]));
-    }
 }

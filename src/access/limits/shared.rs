@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use redis::Script;
 
 use super::arrears::{self, Arrears};
-use super::ledger::{self, Terms};
+use super::ledger::Terms;
 use super::take::{self, Take, Ticket};
 use super::{Budget, Draws, Ledger, Refusal};
 use crate::store::{Down, Redis};
@@ -61,12 +61,11 @@ impl SharedLimits {
         ticket: Ticket,
     ) -> Result<Result<Option<Lease>, Refusal>, Down> {
         let (now, budgets, call) = (SystemTime::now(), &draws.budgets, ticket.call);
-        let mut debts = ledger.debts(budgets, now);
-        if let Some(refusal) = ledger::refusal(budgets, &debts, now) {
+        if let Err(refusal) = ledger.peek(budgets, now) {
             return Ok(Err(refusal));
         }
         let mut take = Take::new(budgets.len(), ticket, LEASE_MS);
-        for (budget, debt) in budgets.iter().zip(&debts) {
+        for (budget, debt) in budgets.iter().zip(ledger.debts(budgets, now)) {
             let terms = Terms::of(budget.measure, now);
             let key = take::key(&self.redis, budget, &terms);
             // Arrears reach Redis by themselves, and must not count twice.
@@ -78,9 +77,8 @@ impl SharedLimits {
         // Made first, since the places may be taken even if this future is dropped.
         let mut lease = (!caps.is_empty()).then(|| Lease { limits: self.clone(), call, caps });
 
-        let (taken, full, shared) = take.run(&self.redis).await?;
-        debts = shared.into();
-        ledger.adopt(budgets, &debts, taken, now);
+        let (taken, full, debts) = take.run(&self.redis).await?;
+        let refusal = ledger.adopt(budgets, &debts, taken, now);
         if taken {
             lease.iter().for_each(|lease| _ = self.held.lock().insert(call, lease.caps.clone()));
             return Ok(Ok(lease));
@@ -88,7 +86,7 @@ impl SharedLimits {
         lease.iter_mut().for_each(|lease| lease.caps.clear());
         let cap = || full.checked_sub(1).and_then(|full| draws.caps.get(full)).map(Refusal::full);
         // With no cause, the script's rounding was stricter than the ledger's.
-        Ok(ledger::refusal(budgets, &debts, now).or_else(cap).map_or(Ok(None), Err))
+        Ok(refusal.or_else(cap).map_or(Ok(None), Err))
     }
 
     /// Charges the budgets on this replica alone, for a call that Redis did not answer.

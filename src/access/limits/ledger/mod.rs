@@ -56,16 +56,15 @@ pub(super) type Debts = SmallVec<[u64; 4]>;
 impl Ledger {
     /// Takes one call from every budget, or from none. A refusal has the longest wait.
     pub fn take(&self, budgets: &[Budget<'_>], now: SystemTime) -> Result<(), Refusal> {
-        let mut held = self.hold(budgets);
-        let debts = held.debts(budgets, now);
-        refusal(budgets, &debts, now).map_or(Ok(()), Err)?;
-        held.set(budgets, &debts, true, now);
+        let mut held = self.hold(budgets, now);
+        held.refusal().map_or(Ok(()), Err)?;
+        held.store(true);
         Ok(())
     }
 
     /// What [`take`](Self::take) would say.
     pub fn peek(&self, budgets: &[Budget<'_>], now: SystemTime) -> Result<(), Refusal> {
-        refusal(budgets, &self.debts(budgets, now), now).map_or(Ok(()), Err)
+        self.hold(budgets, now).refusal().map_or(Ok(()), Err)
     }
 
     /// Forgets budgets that are full.
@@ -79,64 +78,99 @@ impl Ledger {
     }
 
     pub(super) fn debts(&self, budgets: &[Budget<'_>], now: SystemTime) -> Debts {
-        self.hold(budgets).debts(budgets, now)
+        self.hold(budgets, now).balances.iter().map(|balance| balance.debt).collect()
     }
 
-    /// Takes over debts that were counted elsewhere, and one more call if it was `charged`.
-    pub(super) fn adopt(&self, budgets: &[Budget<'_>], debts: &[u64], charged: bool, now: SystemTime) {
-        self.hold(budgets).set(budgets, debts, charged, now);
+    /// Takes over debts that were counted elsewhere, and one more call if it was `charged`. Returns why that call
+    /// would not fit, if it would not.
+    pub(super) fn adopt(
+        &self,
+        budgets: &[Budget<'_>],
+        debts: &[u64],
+        charged: bool,
+        now: SystemTime,
+    ) -> Option<Refusal> {
+        let mut held = self.hold(budgets, now);
+        held.balances.iter_mut().zip(debts).for_each(|(balance, debt)| balance.debt = *debt);
+        held.store(charged);
+        held.refusal()
     }
 
     /// All are held at once, so no other call sees a charge that is then undone. One order rules out deadlock.
-    fn hold(&self, budgets: &[Budget<'_>]) -> Held<'_> {
-        let mut order: SmallVec<[usize; 4]> = budgets.iter().map(|budget| shard_of(budget.key)).collect();
-        order.sort_unstable();
-        order.dedup();
-        Held { shards: order.iter().map(|shard| self.0[*shard].lock()).collect(), order }
+    fn hold<'a>(&'a self, budgets: &'a [Budget<'a>], now: SystemTime) -> Held<'a> {
+        let (mut held, now) = (Held::default(), since_1970(now));
+        let shards = || budgets.iter().map(|budget| shard_of(budget.key));
+        let mut next = shards().min();
+        while let Some(shard) = next {
+            held.shards.push((shard, self.0[shard].lock()));
+            next = shards().filter(|later| *later > shard).min();
+        }
+        for budget in budgets {
+            let terms = Terms::at(budget.measure, now);
+            let shard = held.shards.partition_point(|(shard, _)| *shard < shard_of(budget.key));
+            let debt = held.shards[shard].1.get_mut(&budget.key).map_or(0, |account| account.debt(&terms));
+            held.balances.push(Balance { budget, shard, terms, debt });
+        }
+        held
     }
 }
 
+/// The budgets of one call, locked.
+#[derive(Default)]
 struct Held<'a> {
-    order: SmallVec<[usize; 4]>,
-    shards: SmallVec<[MutexGuard<'a, Shard>; 4]>,
+    shards: SmallVec<[(usize, MutexGuard<'a, Shard>); 2]>,
+    balances: SmallVec<[Balance<'a>; 2]>,
+}
+
+struct Balance<'a> {
+    budget: &'a Budget<'a>,
+    /// Its index in [`Held::shards`].
+    shard: usize,
+    terms: Terms,
+    debt: u64,
 }
 
 impl Held<'_> {
-    fn shard(&mut self, budget: &Budget<'_>) -> &mut Shard {
-        &mut self.shards[self.order.partition_point(|shard| *shard < shard_of(budget.key))]
-    }
-
-    fn debts(&mut self, budgets: &[Budget<'_>], now: SystemTime) -> Debts {
-        let debts = budgets.iter().map(|budget| {
-            let Terms { clock, allowance, day, .. } = Terms::of(budget.measure, now);
-            self.shard(budget).get_mut(&budget.key).map_or(0, |account| {
-                // No debt is larger than the budget, even after the clock is set back or the limit is changed.
-                // Today's count stays as it is, though, for when its quota is raised again.
-                if day.is_none() || account.full_at >= clock.saturating_add(DAY) {
-                    account.full_at = account.full_at.min(clock.saturating_add(allowance));
-                }
-                account.full_at.saturating_sub(clock).min(allowance)
-            })
+    /// Why one more call does not fit, with the longest wait.
+    fn refusal(&self) -> Option<Refusal> {
+        let lacking = self.balances.iter().filter_map(|Balance { budget, terms, debt, .. }| {
+            let excess =
+                debt.saturating_add(terms.cost).checked_sub(terms.allowance).filter(|excess| *excess > 0)?;
+            Some((terms.day.map_or((excess, Lack::Rate), |(_, left)| (left, Lack::Daily)), budget.limit))
         });
-        debts.collect()
+        let ((wait, lack), limit) = lacking.min_by_key(|((wait, _), _)| std::cmp::Reverse(*wait))?;
+        Some(Refusal { limit: limit.to_owned(), lack, wait: Duration::from_nanos(wait) })
     }
 
-    fn set(&mut self, budgets: &[Budget<'_>], debts: &[u64], charged: bool, now: SystemTime) {
-        for (budget, debt) in budgets.iter().zip(debts) {
-            let Terms { clock, cost, allowance, day } = Terms::of(budget.measure, now);
-            let owed = debt.saturating_add(if charged { cost } else { 0 });
-            update(self.shard(budget), budget.key, |account| {
-                account.full_at = clock.saturating_add(owed);
-                account.spent = (owed as f64 / allowance as f64 * 1e6) as u32;
-                account.is_daily = day.is_some();
+    fn store(&mut self, charged: bool) {
+        for Balance { budget, shard, terms, debt } in &self.balances {
+            let owed = debt.saturating_add(if charged { terms.cost } else { 0 });
+            update(&mut self.shards[*shard].1, budget.key, |account| {
+                account.full_at = terms.clock.saturating_add(owed);
+                account.spent = (owed as f64 / terms.allowance as f64 * 1e6) as u32;
+                account.is_daily = terms.day.is_some();
             });
         }
     }
 }
 
+impl Account {
+    fn debt(&mut self, &Terms { clock, allowance, day, .. }: &Terms) -> u64 {
+        // No debt is larger than the budget, even after the clock is set back or the limit is changed.
+        // Today's count stays as it is, though, for when its quota is raised again.
+        if day.is_none() || self.full_at >= clock.saturating_add(DAY) {
+            self.full_at = self.full_at.min(clock.saturating_add(allowance));
+        }
+        self.full_at.saturating_sub(clock).min(allowance)
+    }
+}
+
 impl Terms {
     pub fn of(measure: Measure, now: SystemTime) -> Self {
-        let now = since_1970(now);
+        Self::at(measure, since_1970(now))
+    }
+
+    fn at(measure: Measure, now: u64) -> Self {
         match measure {
             Measure::Rate { interval, burst } => Self {
                 clock: now,
@@ -150,17 +184,6 @@ impl Terms {
             }
         }
     }
-}
-
-/// Why one more call does not fit, with the longest wait.
-pub(super) fn refusal(budgets: &[Budget<'_>], debts: &[u64], now: SystemTime) -> Option<Refusal> {
-    let lacking = budgets.iter().zip(debts).filter_map(|(budget, debt)| {
-        let Terms { cost, allowance, day, .. } = Terms::of(budget.measure, now);
-        let excess = debt.saturating_add(cost).checked_sub(allowance).filter(|excess| *excess > 0)?;
-        Some((day.map_or((excess, Lack::Rate), |(_, left)| (left, Lack::Daily)), budget.limit))
-    });
-    let ((wait, lack), limit) = lacking.min_by_key(|((wait, _), _)| std::cmp::Reverse(*wait))?;
-    Some(Refusal { limit: limit.to_owned(), lack, wait: Duration::from_nanos(wait) })
 }
 
 fn shard_of(key: u64) -> usize {
@@ -227,6 +250,16 @@ mod tests {
         ledger.peek(&both, at(1)).unwrap();
         ledger.take(&both, at(1)).unwrap();
         assert_eq!(ledger.take(&both, at(1)).unwrap_err().limit, "daily");
+    }
+
+    #[test]
+    fn each_of_many_budgets_is_charged_once_in_its_own_shard() {
+        let (ledger, budgets) =
+            (Ledger::default(), [7, 3, 7 + SHARDS as u64, 5, 1].map(|key| hourly(key, 2)));
+        ledger.take(&budgets, at(0)).unwrap();
+        for budget in budgets {
+            assert_eq!([0; 2].map(|hour| ledger.take(&[budget], at(hour)).is_ok()), [true, false]);
+        }
     }
 
     #[test]
