@@ -13,6 +13,7 @@ pub use arguments::Conditions;
 pub use certificates::ClientCertificate;
 pub use identity::{ANONYMOUS, AuthFailure, Caller, Identities, Proof};
 pub use limits::{
-    Budget, Cap, Charge, Draws, Gates, Lack, Ledger, Limits, Measure, Permits, Refusal, SharedLimits, Ticket,
+    Budget, CallInfo, CallLimits, Cap, ConcurrencyLimiter, Ledger, LimitKind, Limits, Measure, Permits,
+    Refusal, SharedLimits, Waiter,
 };
 pub use roles::{Decision, Grant, Pattern, Roles, Rule, Thing, ThingKind};

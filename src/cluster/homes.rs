@@ -147,8 +147,8 @@ impl Cluster {
             }
             let (epoch, mut others) = (self.epoch(), self.others().await);
             others.retain(|other| !other.is_leaving());
-            let claim = Claim { caller: caller.clone(), rank: entry.state.lock().0.stake(self.id) };
-            let (better, is_in_doubt) = self.canvass(&claim, others).await;
+            let claim = Claim { caller: caller.clone(), rank: entry.state.lock().0.claim(self.id) };
+            let (better, is_in_doubt) = self.ask_others(&claim, others).await;
             let is_arriving = claim.rank.is_new && better.is_none() && !is_in_doubt;
             let follows_a_loss = is_arriving
                 && (entry.was_elsewhere.load(Ordering::Relaxed) || self.last_home_is_gone(caller).await);
@@ -178,7 +178,7 @@ impl Cluster {
     }
 
     /// The replica with the best of the better claims, and whether one that may have such a claim gave no answer.
-    async fn canvass(&self, claim: &Claim, others: Vec<Arc<Replica>>) -> (Option<Arc<Replica>>, bool) {
+    async fn ask_others(&self, claim: &Claim, others: Vec<Arc<Replica>>) -> (Option<Arc<Replica>>, bool) {
         let ask =
             async |other: Arc<Replica>| (self.ask_at::<Option<Rank>>(&other, CLAIM, claim).await, other);
         let mut answers: FuturesUnordered<_> = others.into_iter().map(ask).collect();
@@ -203,7 +203,7 @@ impl Cluster {
 
 impl Homes {
     /// The callers whose home this replica is.
-    pub fn residents(&self) -> Vec<Arc<str>> {
+    pub fn local_callers(&self) -> Vec<Arc<str>> {
         let is_here =
             |entry: &Entry| matches!(entry.state.lock().0, State::Claimed { confirmed: Some(_), .. });
         self.0.iter().filter(|entry| is_here(entry)).map(|entry| entry.key().clone()).collect()
@@ -211,7 +211,7 @@ impl Homes {
 }
 
 impl State {
-    fn stake(&mut self, replica: ReplicaId) -> Rank {
+    fn claim(&mut self, replica: ReplicaId) -> Rank {
         if let Self::Claimed { rank, .. } = self {
             return *rank;
         }

@@ -1,4 +1,4 @@
-//! Who is there. Each replica leaves its signed card in Redis every second, and connects to all whose cards it finds.
+//! Membership. Each replica writes a signed heartbeat to Redis every second, and connects to all whose heartbeats it finds.
 
 use std::io;
 use std::net::SocketAddr;
@@ -10,14 +10,14 @@ use futures_util::future::join_all;
 use redis::Script;
 use tokio::net::TcpListener;
 
-use super::{Card, Cluster, Handler, server};
+use super::{Cluster, Handler, Member, server};
 use crate::config;
 use crate::store::Purpose;
 
-const BEAT_EVERY: Duration = Duration::from_secs(1);
-const CARD_LASTS: Duration = Duration::from_secs(5);
+const HEARTBEAT_EVERY: Duration = Duration::from_secs(1);
+const HEARTBEAT_TTL: Duration = Duration::from_secs(5);
 
-static BEAT: LazyLock<Script> = LazyLock::new(|| {
+static HEARTBEAT: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "#!lua flags=allow-oom
          local time = redis.call('TIME')
@@ -46,9 +46,9 @@ impl Cluster {
                     tracing::warn!(%error, "cannot find an address for other replicas; cluster.listen sets one");
                 }
                 cluster.joined.cancel();
-                tokio::time::sleep(BEAT_EVERY).await;
+                tokio::time::sleep(HEARTBEAT_EVERY).await;
             }
-            tokio::join!(cluster.keep_in_touch(), cluster.keep_homes_marked());
+            tokio::join!(cluster.send_heartbeats(), cluster.keep_homes_marked());
         }));
         Ok(())
     }
@@ -76,43 +76,45 @@ impl Cluster {
         Ok(())
     }
 
-    async fn keep_in_touch(self: &Arc<Self>) {
+    async fn send_heartbeats(self: &Arc<Self>) {
         loop {
             self.epoch();
-            let mut script = BEAT.key(self.redis.key("replicas"));
+            let mut script = HEARTBEAT.key(self.redis.key("replicas"));
             script
-                .arg(self.sealer.seal(Purpose::Replica, &[], &self.card()))
-                .arg(CARD_LASTS.as_millis() as u64);
-            if let Ok(cards) = self.redis.run::<Vec<(String, u64)>>(&script).await {
-                let strangers = self.read_cards(&cards);
+                .arg(self.sealer.seal(Purpose::Replica, &[], &self.as_member()))
+                .arg(HEARTBEAT_TTL.as_millis() as u64);
+            if let Ok(heartbeats) = self.redis.run::<Vec<(String, u64)>>(&script).await {
+                let strangers = self.read_heartbeats(&heartbeats);
                 if strangers > self.strangers.swap(strangers, Ordering::Relaxed) {
                     tracing::warn!(
                         "a gateway on this Redis has this cluster.name but another cluster.secret"
                     );
                 }
             }
-            // A replica that hangs must not hold up the next beat.
+            // A replica that hangs must not hold up the next heartbeat.
             let (cluster, others) = (self.clone(), self.others.read().clone());
             tokio::spawn(async move {
                 join_all(others.iter().map(|other| cluster.redial(other))).await;
                 cluster.joined.cancel();
             });
-            drop(tokio::time::timeout(BEAT_EVERY, self.rekeyed.notified()).await);
+            drop(tokio::time::timeout(HEARTBEAT_EVERY, self.rekeyed.notified()).await);
         }
     }
 
     /// Returns how many are signed with an unknown secret.
-    fn read_cards(&self, cards: &[(String, u64)]) -> usize {
-        let open = |(card, beat): &(String, u64)| {
-            self.sealer.open::<Card>(Purpose::Replica, &[], card.as_bytes()).map(|card| (card, *beat))
+    fn read_heartbeats(&self, heartbeats: &[(String, u64)]) -> usize {
+        let open = |(member, expires): &(String, u64)| {
+            self.sealer
+                .open::<Member>(Purpose::Replica, &[], member.as_bytes())
+                .map(|member| (member, *expires))
         };
-        let opened: Vec<(Card, u64)> = cards.iter().filter_map(open).collect();
-        for (card, beat) in opened.iter().filter(|(card, _)| card.id != self.id) {
-            self.meet(card).note_beat(*beat);
+        let opened: Vec<(Member, u64)> = heartbeats.iter().filter_map(open).collect();
+        for (member, expires) in opened.iter().filter(|(member, _)| member.id != self.id) {
+            self.meet(member).note_heartbeat(*expires);
         }
         // One that only Redis has lost is still there.
-        let is_listed = |id| opened.iter().any(|(card, _)| card.id == id);
+        let is_listed = |id| opened.iter().any(|(member, _)| member.id == id);
         self.others.write().retain(|other| is_listed(other.id) || !other.has_failed());
-        cards.len() - opened.len()
+        heartbeats.len() - opened.len()
     }
 }

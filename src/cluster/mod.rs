@@ -4,11 +4,11 @@
 
 mod frame;
 mod homes;
+mod last_home;
 mod members;
 mod replica;
 mod server;
 mod tls;
-mod trail;
 
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
@@ -70,7 +70,7 @@ pub struct Cluster {
     homes: homes::Homes,
     /// Raised when the first look for others is over.
     joined: CancellationToken,
-    /// The card in Redis must be signed anew.
+    /// The heartbeat in Redis must be signed anew.
     rekeyed: Notify,
     leaving: AtomicBool,
     closing: CancellationToken,
@@ -80,7 +80,7 @@ pub struct Cluster {
 
 /// How a replica introduces itself, in Redis and on each connection.
 #[derive(Serialize, Deserialize)]
-struct Card {
+struct Member {
     id: ReplicaId,
     address: SocketAddr,
     is_leaving: bool,
@@ -131,7 +131,7 @@ impl Cluster {
     }
 
     /// How many others are connected, how many are alive but cannot be reached, and how many have another secret.
-    pub fn census(&self) -> [usize; 3] {
+    pub fn replica_counts(&self) -> [usize; 3] {
         let others = self.others.read();
         let count = |test: fn(&Replica) -> bool| others.iter().filter(|other| test(other)).count();
         [count(Replica::is_connected), count(Replica::is_unreachable), self.strangers.load(Ordering::Relaxed)]
@@ -154,8 +154,8 @@ impl Cluster {
     /// Has the others take over this one's callers. It still takes what lets its calls end.
     pub async fn leave(&self) {
         self.leaving.store(true, Ordering::Relaxed);
-        let (card, others) = (self.card(), self.others.read().clone());
-        let told = others.iter().map(|other| self.ask_at::<Card>(other, HELLO, &card));
+        let (member, others) = (self.as_member(), self.others.read().clone());
+        let told = others.iter().map(|other| self.ask_at::<Member>(other, HELLO, &member));
         drop(tokio::time::timeout(NOTICE_WAIT, join_all(told)).await);
     }
 
@@ -166,19 +166,19 @@ impl Cluster {
         drop(tokio::time::timeout(NOTICE_WAIT, self.connections.wait()).await);
     }
 
-    fn card(&self) -> Option<Card> {
-        Some(Card { id: self.id, address: *self.address.get()?, is_leaving: self.is_leaving() })
+    fn as_member(&self) -> Option<Member> {
+        Some(Member { id: self.id, address: *self.address.get()?, is_leaving: self.is_leaving() })
     }
 
-    /// The replica of this card, which is known from now on.
-    fn meet(&self, card: &Card) -> Arc<Replica> {
+    /// The replica that `member` describes, which is known from now on.
+    fn meet(&self, member: &Member) -> Arc<Replica> {
         let mut others = self.others.write();
-        let replica = others.iter().find(|other| other.id == card.id).cloned().unwrap_or_else(|| {
-            let new = Arc::new(Replica::new(card));
+        let replica = others.iter().find(|other| other.id == member.id).cloned().unwrap_or_else(|| {
+            let new = Arc::new(Replica::new(member));
             others.push(new.clone());
             new
         });
-        replica.note(card);
+        replica.note(member);
         replica
     }
 }

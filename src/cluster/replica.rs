@@ -15,15 +15,15 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::{CONNECTION_WINDOW, MAX_FRAME, PING_EVERY, PING_TIMEOUT, STREAM_WINDOW};
-use super::{Card, Cluster, Frames, HELLO, ReplicaId, WORK, pack};
+use super::{Cluster, Frames, HELLO, Member, ReplicaId, WORK, pack};
 use crate::turns::Outgoing;
 use crate::wire::Rope;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(3);
 /// For a replica that answers pings and nothing else. One that hangs altogether is given up sooner.
 const ASK_TIMEOUT: Duration = Duration::from_secs(15);
-/// A replica may have left one more card just before it died, but not two.
-const BEATS_OF_THE_LIVING: u8 = 2;
+/// A replica may have written one more heartbeat just before it died, but not two.
+const HEARTBEATS_IF_ALIVE: u8 = 2;
 
 pub struct Replica {
     pub id: ReplicaId,
@@ -35,8 +35,8 @@ pub struct Replica {
 #[derive(Default)]
 struct State {
     sender: Option<SendRequest<Outgoing>>,
-    last_beat: u64,
-    /// While it cannot be connected to: the cards that it has left since.
+    last_heartbeat: u64,
+    /// While it cannot be connected to: the heartbeats that it has written since.
     failed: Option<u8>,
     is_leaving: bool,
 }
@@ -118,14 +118,14 @@ impl Cluster {
     }
 
     async fn sender(&self, to: &Replica) -> Result<SendRequest<Outgoing>, Lost> {
-        if let Some(known) = to.standing() {
+        if let Some(known) = to.connection() {
             return known;
         }
         let _turn = to.dialling.lock().await;
-        if to.standing().is_none() {
+        if to.connection().is_none() {
             Box::pin(self.dial(to)).await;
         }
-        to.standing().unwrap_or(Err(Lost::Unreachable))
+        to.connection().unwrap_or(Err(Lost::Unreachable))
     }
 
     async fn dial(&self, to: &Replica) {
@@ -164,12 +164,13 @@ impl Cluster {
             .await
             .map_err(io::Error::other)?;
         tokio::spawn(connection);
-        let hello = sender.send_request(request(HELLO, pack(&self.card(), Rope::default()))).await;
-        let (card, _): (Card, _) = Frames::new(hello.map_err(io::Error::other)?.into_body()).next().await?;
-        if card.id != to.id {
+        let hello = sender.send_request(request(HELLO, pack(&self.as_member(), Rope::default()))).await;
+        let (member, _): (Member, _) =
+            Frames::new(hello.map_err(io::Error::other)?.into_body()).next().await?;
+        if member.id != to.id {
             return Err(io::Error::other("another replica has its address"));
         }
-        to.note(&card);
+        to.note(&member);
         Ok(sender)
     }
 }
@@ -181,19 +182,20 @@ fn request(path: &'static str, frame: Rope) -> Request<Outgoing> {
 }
 
 impl Replica {
-    pub(super) fn new(card: &Card) -> Self {
-        Self { id: card.id, address: card.address, state: Mutex::default(), dialling: Default::default() }
+    pub(super) fn new(member: &Member) -> Self {
+        Self { id: member.id, address: member.address, state: Mutex::default(), dialling: Default::default() }
     }
 
-    pub(super) fn note(&self, card: &Card) {
-        self.state.lock().is_leaving |= card.is_leaving;
+    pub(super) fn note(&self, member: &Member) {
+        self.state.lock().is_leaving |= member.is_leaving;
     }
 
-    pub(super) fn note_beat(&self, beat: u64) {
+    pub(super) fn note_heartbeat(&self, heartbeat: u64) {
         let mut state = self.state.lock();
-        if beat > state.last_beat {
-            (state.last_beat, state.failed) = (beat, state.failed.map(|beats| beats.saturating_add(1)));
-            if state.failed == Some(BEATS_OF_THE_LIVING) {
+        if heartbeat > state.last_heartbeat {
+            (state.last_heartbeat, state.failed) =
+                (heartbeat, state.failed.map(|heartbeats| heartbeats.saturating_add(1)));
+            if state.failed == Some(HEARTBEATS_IF_ALIVE) {
                 let advice = "check the network between replicas, or set cluster.listen";
                 tracing::error!(address = %self.address, advice, "a replica is alive but cannot be reached");
             }
@@ -203,7 +205,7 @@ impl Replica {
     /// It has just called, so an earlier failure says nothing any more.
     pub(super) fn note_call(&self) {
         let mut state = self.state.lock();
-        state.failed = state.failed.filter(|beats| *beats >= BEATS_OF_THE_LIVING);
+        state.failed = state.failed.filter(|heartbeats| *heartbeats >= HEARTBEATS_IF_ALIVE);
     }
 
     pub(super) fn disconnect(&self) {
@@ -211,11 +213,11 @@ impl Replica {
     }
 
     pub(super) fn is_connected(&self) -> bool {
-        matches!(self.standing(), Some(Ok(_)))
+        matches!(self.connection(), Some(Ok(_)))
     }
 
     pub(super) fn is_unreachable(&self) -> bool {
-        matches!(self.standing(), Some(Err(Lost::Unreachable)))
+        matches!(self.connection(), Some(Err(Lost::Unreachable)))
     }
 
     pub(super) fn has_failed(&self) -> bool {
@@ -227,9 +229,10 @@ impl Replica {
     }
 
     /// `None` if only an attempt to connect can tell.
-    fn standing(&self) -> Option<Result<SendRequest<Outgoing>, Lost>> {
+    fn connection(&self) -> Option<Result<SendRequest<Outgoing>, Lost>> {
         let state = self.state.lock();
-        let failure = |beats| Err(if beats < BEATS_OF_THE_LIVING { Lost::Gone } else { Lost::Unreachable });
+        let failure =
+            |heartbeats| Err(if heartbeats < HEARTBEATS_IF_ALIVE { Lost::Gone } else { Lost::Unreachable });
         state.sender.clone().filter(|sender| !sender.is_closed()).map(Ok).or(state.failed.map(failure))
     }
 }

@@ -16,7 +16,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
-use super::{CLAIM, Card, Cluster, Frames, HELLO, WORK, pack};
+use super::{CLAIM, Cluster, Frames, HELLO, Member, WORK, pack};
 use super::{CONNECTION_WINDOW, MAX_FRAME, MAX_HEADERS, PING_EVERY, PING_TIMEOUT, STREAM_WINDOW};
 use crate::generator::{Generator, Step};
 use crate::turns::Outgoing;
@@ -105,11 +105,11 @@ async fn respond(cluster: &Cluster, request: Request<Incoming>, handler: Handler
             Step::Done(last) => Some(last).filter(|last| !last.is_empty())?,
         }
     } else if head.uri == HELLO {
-        let (card, _): (Card, _) = frames.next().await.ok()?;
-        if card.id != cluster.id {
-            cluster.meet(&card).note_call();
+        let (member, _): (Member, _) = frames.next().await.ok()?;
+        if member.id != cluster.id {
+            cluster.meet(&member).note_call();
         }
-        pack(&cluster.card(), Rope::default())
+        pack(&cluster.as_member(), Rope::default())
     } else if head.uri == CLAIM {
         pack(&cluster.contest(frames.next().await.ok()?.0), Rope::default())
     } else {

@@ -38,7 +38,7 @@ pub struct Cluster {
     #[serde(default, deserialize_with = "value::delay")]
     #[schemars(with = "Text<value::Delay>")]
     pub secret_grace: Option<Duration>,
-    /// Keeps apart the fleets that share a Redis.
+    /// Keeps apart the clusters that share a Redis.
     #[serde(default = "usual_name")]
     pub name: String,
     /// For other replicas. Absent: a free port on the address from which Redis is reached.
@@ -64,10 +64,9 @@ impl Cluster {
         (all.map(|secret| secret.0.expose_secret()).collect(), self.secret_grace.unwrap_or(USUAL_GRACE))
     }
 
-    /// Whether they differ in no more than their secrets.
-    pub(super) fn is_same_place(&self, other: &Self) -> bool {
-        let place = |of: &Self| (of.redis_timeout, of.name.clone(), of.listen, of.advertise);
-        place(self) == place(other) && self.redis_url.0.expose_secret() == other.redis_url.0.expose_secret()
+    pub(super) fn differs_only_in_secrets(&self, other: &Self) -> bool {
+        let rest = |of: &Self| (of.redis_timeout, of.name.clone(), of.listen, of.advertise);
+        rest(self) == rest(other) && self.redis_url.0.expose_secret() == other.redis_url.0.expose_secret()
     }
 }
 

@@ -29,7 +29,7 @@ pub struct Limit {
     /// Calls in a day of UTC.
     pub daily: Option<u64>,
     pub in_flight: Option<usize>,
-    /// How many calls may wait for a place in flight. Absent: as many as may run.
+    /// How many calls may wait for a slot in flight. Absent: as many as may run.
     pub queue: Option<usize>,
     #[serde(deserialize_with = "value::some")]
     #[schemars(with = "Text<Duration>")]

@@ -16,7 +16,7 @@ use url::Url;
 
 use super::error::Fault;
 use super::expand::{CALLER_DIR, Scope};
-use super::replicas::Urls;
+use super::nodes::Urls;
 use super::schema::{Agent, Endpoint, HttpEndpoint, Isolation, StdioEndpoint, Upstream};
 use super::value::{FromText, Text};
 use super::{Breaker, credentials, layers, names, validate};

@@ -116,7 +116,7 @@ async fn sweep(gateway: &'static Gateway) {
         let policy = gateway.snapshot().policy.clone();
         policy.sources.iter().for_each(|source| source.upstream.sweep());
         gateway.ledger.sweep(std::time::SystemTime::now());
-        gateway.gates.sweep();
+        gateway.concurrency.sweep();
         policy.identities.sweep();
         gateway.parking.sweep();
         gateway.results.sweep();

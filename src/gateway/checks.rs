@@ -11,8 +11,8 @@ use super::request::Request;
 use super::route::Call;
 use super::{Gateway, Policy, Reply};
 use crate::access::{
-    Caller, Cap, Charge, Draws, Grant, Lack, Limits, Permits, Refusal, Rule, SharedLimits, Thing, ThingKind,
-    Ticket,
+    CallInfo, CallLimits, Caller, Cap, Grant, LimitKind, Limits, Permits, Refusal, Rule, SharedLimits, Thing,
+    ThingKind, Waiter,
 };
 use crate::catalog::Name;
 use crate::telemetry::Outcome;
@@ -49,7 +49,7 @@ pub(super) async fn charge(request: &Request, call: &Call, paid: bool) -> Result
     let mut judged = snapshot.policy.generation;
     let arrived = gateway.shared_limits.as_ref().map(|shared| (shared, Instant::now()));
     // Places come first, because they can be given back.
-    let mut permits = match gateway.gates.try_enter(&draws.caps) {
+    let mut permits = match gateway.concurrency.try_acquire(&draws.caps) {
         Some(permits) => permits,
         None => {
             let permits = Box::pin(queue(gateway, &draws)).await.map_err(refuse)?;
@@ -162,18 +162,18 @@ async fn share(
     call: &Call,
     mut judged: u64,
     (shared, started): (&Arc<SharedLimits>, Instant),
-    draws: &Draws<'_>,
+    draws: &CallLimits<'_>,
     permits: &mut Permits,
 ) -> Result<(), Box<Reply>> {
     let (gateway, name, mut pause) = (request.gateway, fastrand::u64(..), Duration::from_millis(5));
     let may_wait = |refusal: &Refusal| {
         let patient =
             |cap: &Cap<'_>| cap.limit == refusal.limit && cap.queue > 0 && started.elapsed() < cap.patience;
-        refusal.lack == Lack::InFlight && draws.caps.iter().any(patient)
+        refusal.kind == LimitKind::InFlight && draws.caps.iter().any(patient)
     };
     let taken = loop {
         let waited = draws.caps.iter().any(|cap| cap.queue > 0).then(|| started.elapsed());
-        match shared.take(&gateway.ledger, draws, Ticket { call: name, waited }).await {
+        match shared.take(&gateway.ledger, draws, Waiter { call: name, waited }).await {
             Ok(Err(refusal)) if may_wait(&refusal) => tokio::time::sleep(pause).await,
             Ok(taken) => break taken.map(|lease| permits.shared = lease),
             Err(down) => {
@@ -188,23 +188,23 @@ async fn share(
     judge_again(request, call, &mut judged).await
 }
 
-fn draws<'a>(limits: &'a Limits, directory: &Directory, request: &Request, call: &Call) -> Draws<'a> {
+fn draws<'a>(limits: &'a Limits, directory: &Directory, request: &Request, call: &Call) -> CallLimits<'a> {
     let (kind, tool) = match call.method {
         Method::CallTool => (ThingKind::tool_of(call.server.upstream.config()), &*call.subject),
         Method::GetPrompt => (ThingKind::Prompt, &*call.subject),
         Method::ReadResource => (ThingKind::Resource, ""),
-        _ => return Draws::default(),
+        _ => return CallLimits::default(),
     };
     let upstream = call.upstream_name();
     let is_caught_by = &|rule: &Rule| call.tool.is_some() && directory.catches_tool(rule, upstream, tool);
     let thing = Thing { is_caught_by, ..Thing::unnamed(kind, Some(upstream)) };
-    limits.draws(&Charge { caller: &request.caller, thing: &thing, tool, groups: &call.groups })
+    limits.for_call(&CallInfo { caller: &request.caller, target: &thing, tool, groups: &call.groups })
 }
 
-async fn queue(gateway: &Gateway, draws: &Draws<'_>) -> Result<Permits, Refusal> {
+async fn queue(gateway: &Gateway, draws: &CallLimits<'_>) -> Result<Permits, Refusal> {
     // A call that a budget will refuse must not take another's place in line.
     gateway.ledger.peek(&draws.budgets, SystemTime::now())?;
-    gateway.gates.enter(&draws.caps).await
+    gateway.concurrency.acquire(&draws.caps).await
 }
 
 fn refuse(request: &Request, refusal: &Refusal) -> Reply {

@@ -35,7 +35,7 @@ impl Gateway {
         metrics.parked_calls.set(self.parking.len() as i64);
         metrics.requests_in_progress.set(self.load.requests() as i64);
         metrics.buffered_bytes.set(self.environment.budget.used() as i64);
-        let census = self.cluster.get().map(|cluster| cluster.census()).unwrap_or_default();
+        let census = self.cluster.get().map(|cluster| cluster.replica_counts()).unwrap_or_default();
         metrics.cluster.others.iter().zip(census).for_each(|(gauge, count)| gauge.set(count as i64));
         metrics.cluster.redis_up.set(self.redis.as_ref().is_some_and(|redis| redis.is_up()).into());
         metrics.render().map_err(|error| error.to_string())
@@ -51,7 +51,7 @@ impl Gateway {
              alone, and large results returned whole.".to_owned()
         });
         let [_, unreachable, strangers] =
-            self.cluster.get().map(|cluster| cluster.census()).unwrap_or_default();
+            self.cluster.get().map(|cluster| cluster.replica_counts()).unwrap_or_default();
         let others = [
             (unreachable, "Replicas that are alive but cannot be reached from this one"),
             (strangers, "Gateways on this Redis with this cluster.name but another cluster.secret"),

@@ -58,7 +58,7 @@ pub use load::Admission;
 pub use replicas::Via;
 pub use snapshot::{Policy, Snapshot};
 
-use crate::access::{Gates, Ledger, SharedLimits};
+use crate::access::{ConcurrencyLimiter, Ledger, SharedLimits};
 use crate::budget::Budget;
 use crate::cluster::Cluster;
 use crate::config::Config;
@@ -90,7 +90,7 @@ pub struct Gateway {
     exporter: Option<Arc<traces::Exporter>>,
     /// What the limits have counted. It is kept apart from the policy, and so outlasts a change of config.
     ledger: Ledger,
-    gates: Gates,
+    concurrency: ConcurrencyLimiter,
     shared_limits: Option<Arc<SharedLimits>>,
     sealer: Arc<Sealer>,
     pub redis: Option<Arc<Redis>>,
@@ -174,7 +174,7 @@ impl Gateway {
             audit: audit.transpose()?,
             exporter: exporter.transpose()?,
             ledger: Ledger::default(),
-            gates: Gates::default(),
+            concurrency: ConcurrencyLimiter::default(),
             shared_limits: redis.clone().map(SharedLimits::new),
             sealer,
             redis,

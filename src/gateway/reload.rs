@@ -70,7 +70,7 @@ impl Gateway {
     }
 
     fn prepare(&self, mut config: Config, before: &Policy) -> Result<Policy, String> {
-        let kept = config.succeed(&before.config)?;
+        let kept = config.keep_startup_settings(&before.config)?;
         check_commands(&config, &before.config)?;
         let policy = Policy::new(config, &self.environment, Some(before))?;
         if !kept.is_empty() {

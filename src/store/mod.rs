@@ -7,9 +7,9 @@ pub mod files;
 mod kv;
 mod logins;
 mod redis;
-mod results;
 mod seal;
 mod sessions;
+mod stored_results;
 
 use std::io;
 use std::path::PathBuf;
@@ -21,9 +21,9 @@ use aws_lc_rs::digest::{SHA256, digest};
 pub use self::redis::{Down, Redis};
 pub use kv::{Kv, Lease};
 pub use logins::{Lock, Login, Logins, Tokens, Zone};
-pub use results::{ResultId, Results, Room, Stored};
 pub use seal::{Purpose, Sealer};
 pub use sessions::{Fact, Recalled, Sessions};
+pub use stored_results::{Capacity, ResultId, Results, Stored};
 
 use crate::config::Config;
 

@@ -1,13 +1,13 @@
-//! How much a caller may do. [`Limits`] says what a call draws on, and counts nothing.
+//! How much a caller may do. [`Limits`] says which limits apply to a call, and counts nothing.
 //!
-//! The state is in a [`Ledger`] for rates and quotas, and in [`Gates`] for calls in flight. Both go by keys that
+//! The state is in a [`Ledger`] for rates and quotas, and in [`ConcurrencyLimiter`] for calls in flight. Both go by keys that
 //! are the same in every process, so they outlast the config that named them, and replicas can share them in
 //! [`SharedLimits`].
 
-mod arrears;
-mod gates;
+mod concurrency;
 mod keys;
 mod ledger;
+mod pending;
 mod shared;
 mod take;
 
@@ -16,10 +16,10 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-pub use gates::{Gates, Permits};
+pub use concurrency::{ConcurrencyLimiter, Permits};
 pub use ledger::Ledger;
 pub use shared::SharedLimits;
-pub use take::Ticket;
+pub use take::Waiter;
 
 use self::keys::{KeyCache, Keys, Scope};
 use super::{Caller, Rule, Thing};
@@ -48,19 +48,19 @@ struct Limit {
     cap: Option<Cap<'static>>,
 }
 
-/// What a call is counted against.
-pub struct Charge<'a> {
+/// What decides which limits apply to a call, and whose budgets it uses.
+pub struct CallInfo<'a> {
     pub caller: &'a Caller,
     /// For limits that apply to some tools only.
-    pub thing: &'a Thing<'a>,
+    pub target: &'a Thing<'a>,
     /// A tool's or a prompt's name. Resources of one upstream count as one.
     pub tool: &'a str,
     pub groups: &'a [String],
 }
 
-/// All that one call needs. No key comes twice.
+/// The budgets and caps that apply to one call. No key comes twice.
 #[derive(Default)]
-pub struct Draws<'a> {
+pub struct CallLimits<'a> {
     pub budgets: SmallVec<[Budget<'a>; 3]>,
     pub caps: SmallVec<[Cap<'a>; 2]>,
 }
@@ -92,13 +92,13 @@ pub struct Cap<'a> {
 #[derive(Debug)]
 pub struct Refusal {
     pub limit: String,
-    pub lack: Lack,
+    pub kind: LimitKind,
     pub wait: Duration,
 }
 
 /// What ran out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Lack {
+pub enum LimitKind {
     Rate,
     Daily,
     InFlight,
@@ -107,7 +107,7 @@ pub enum Lack {
 impl Limits {
     pub fn new(limits: &BTreeMap<String, config::Limit>) -> Self {
         let mut limits: Vec<_> = limits.iter().map(|(name, settings)| Limit::new(name, settings)).collect();
-        // A call that waits behind its own caller's calls must not hold a place that others share.
+        // A call that waits behind its own caller's calls must not hold a slot that others share.
         limits.sort_by_key(|limit| !limit.per_caller);
         Self { limits, keys: KeyCache::new() }
     }
@@ -120,18 +120,21 @@ impl Limits {
         self.limits.iter().map(|limit| limit.name.as_str())
     }
 
-    pub fn draws(&self, charge: &Charge<'_>) -> Draws<'_> {
-        let mut draws = Draws::default();
-        for limit in self.limits.iter().filter(|limit| limit.applies_to(charge)) {
+    pub fn for_call(&self, call: &CallInfo<'_>) -> CallLimits<'_> {
+        let mut applying = CallLimits::default();
+        for limit in self.limits.iter().filter(|limit| limit.applies_to(call)) {
             let part = |is_counted, text| if is_counted { text } else { "" };
-            let caller = part(limit.per_caller, &*charge.caller.id);
-            let upstream = part(limit.per_upstream, charge.thing.upstream.unwrap_or_default());
-            let tool = part(limit.per_tool, charge.tool);
-            for group in if limit.per_group { charge.groups } else { NO_GROUP } {
-                limit.add_to(&mut draws, self.keys.get(&Scope([&limit.name, caller, upstream, tool, group])));
+            let caller = part(limit.per_caller, &*call.caller.id);
+            let upstream = part(limit.per_upstream, call.target.upstream.unwrap_or_default());
+            let tool = part(limit.per_tool, call.tool);
+            for group in if limit.per_group { call.groups } else { NO_GROUP } {
+                limit.add_to(
+                    &mut applying,
+                    self.keys.get(&Scope([&limit.name, caller, upstream, tool, group])),
+                );
             }
         }
-        draws
+        applying
     }
 }
 
@@ -164,21 +167,21 @@ impl Limit {
         }
     }
 
-    fn applies_to(&self, charge: &Charge<'_>) -> bool {
-        let held = |role| charge.caller.grant.roles.contains(role);
+    fn applies_to(&self, call: &CallInfo<'_>) -> bool {
+        let held = |role| call.caller.grant.roles.contains(role);
         self.roles.as_ref().is_none_or(|roles| roles.iter().any(held))
-            && self.tools.as_ref().is_none_or(|rules| rules.iter().any(|rule| rule.restricts(charge.thing)))
+            && self.tools.as_ref().is_none_or(|rules| rules.iter().any(|rule| rule.restricts(call.target)))
     }
 
-    fn add_to<'a>(&'a self, draws: &mut Draws<'a>, keys: Keys) {
+    fn add_to<'a>(&'a self, applying: &mut CallLimits<'a>, keys: Keys) {
         let limit = self.name.as_str();
         for (measure, key) in [(self.rate, keys.rate), (self.daily, keys.daily)] {
             if let Some(measure) = measure {
-                draws.budgets.push(Budget { limit, key, measure });
+                applying.budgets.push(Budget { limit, key, measure });
             }
         }
         if let Some(cap) = self.cap {
-            draws.caps.push(Cap { limit, key: keys.in_flight, ..cap });
+            applying.caps.push(Cap { limit, key: keys.in_flight, ..cap });
         }
     }
 }
@@ -186,7 +189,7 @@ impl Limit {
 impl Refusal {
     fn full(cap: &Cap<'_>) -> Self {
         // Nobody knows when a running call will end.
-        Self { limit: cap.limit.to_owned(), lack: Lack::InFlight, wait: Duration::from_secs(1) }
+        Self { limit: cap.limit.to_owned(), kind: LimitKind::InFlight, wait: Duration::from_secs(1) }
     }
 
     pub fn seconds(&self) -> u64 {
@@ -195,10 +198,10 @@ impl Refusal {
 
     pub fn cause(&self) -> String {
         let limit = &self.limit;
-        match self.lack {
-            Lack::Rate => format!("Rate limit \"{limit}\" is used up"),
-            Lack::Daily => format!("Daily quota \"{limit}\" is used up until midnight UTC"),
-            Lack::InFlight => format!("Limit \"{limit}\" allows no more calls at once"),
+        match self.kind {
+            LimitKind::Rate => format!("Rate limit \"{limit}\" is used up"),
+            LimitKind::Daily => format!("Daily quota \"{limit}\" is used up until midnight UTC"),
+            LimitKind::InFlight => format!("Limit \"{limit}\" allows no more calls at once"),
         }
     }
 

@@ -1,4 +1,4 @@
-//! Budgets and caps that all replicas draw on, in one round trip to Redis for a call.
+//! Budgets and caps that all replicas share, in one round trip to Redis for a call.
 //!
 //! The replica's own [`Ledger`] follows what Redis says. So it can go on from there while Redis is down, refuse a
 //! flood without asking, and put back what Redis has lost.
@@ -10,16 +10,16 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 use redis::Script;
 
-use super::arrears::{self, Arrears};
 use super::ledger::Terms;
-use super::take::{self, Take, Ticket};
-use super::{Budget, Draws, Ledger, Refusal};
+use super::pending::{self, PendingCharges};
+use super::take::{self, Take, Waiter};
+use super::{Budget, CallLimits, Ledger, Refusal};
 use crate::store::{Down, Redis};
 
-/// How long a place outlasts a replica that was killed.
+/// How long a slot outlasts a replica that was killed.
 const LEASE_MS: u64 = 5000;
 
-/// Renews the place that each name has under each cap. A lease of zero gives it up.
+/// Renews the slot that each name has under each cap. A lease of zero gives it up.
 static RENEW: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "local time, lease = redis.call('TIME'), tonumber(ARGV[1])
@@ -36,12 +36,12 @@ static RENEW: LazyLock<Script> = LazyLock::new(|| {
 
 pub struct SharedLimits {
     pub(super) redis: Arc<Redis>,
-    /// The caps of each running call. Renewing puts back a place that Redis has lost.
+    /// The caps of each running call. Renewing puts back a slot that Redis has lost.
     held: Mutex<HashMap<u64, Vec<String>>>,
-    pub(super) arrears: Arrears,
+    pub(super) pending: PendingCharges,
 }
 
-/// A call's places among all replicas, until it is dropped.
+/// A call's slots among all replicas, until it is dropped.
 pub struct Lease {
     limits: Arc<SharedLimits>,
     call: u64,
@@ -50,31 +50,31 @@ pub struct Lease {
 
 impl SharedLimits {
     pub fn new(redis: Arc<Redis>) -> Arc<Self> {
-        Arc::new(Self { redis, held: Mutex::default(), arrears: Arrears::default() })
+        Arc::new(Self { redis, held: Mutex::default(), pending: PendingCharges::default() })
     }
 
-    /// Takes all of `draws`, or nothing.
+    /// Takes from every budget and cap, or from none.
     pub async fn take(
         self: &Arc<Self>,
         ledger: &Ledger,
-        draws: &Draws<'_>,
-        ticket: Ticket,
+        applying: &CallLimits<'_>,
+        waiter: Waiter,
     ) -> Result<Result<Option<Lease>, Refusal>, Down> {
-        let (now, budgets, call) = (SystemTime::now(), &draws.budgets, ticket.call);
+        let (now, budgets, call) = (SystemTime::now(), &applying.budgets, waiter.call);
         if let Err(refusal) = ledger.peek(budgets, now) {
             return Ok(Err(refusal));
         }
-        let mut take = Take::new(budgets.len(), ticket, LEASE_MS);
+        let mut take = Take::new(budgets.len(), waiter, LEASE_MS);
         for (budget, debt) in budgets.iter().zip(ledger.debts(budgets, now)) {
             let terms = Terms::of(budget.measure, now);
             let key = take::key(&self.redis, budget, &terms);
-            // Arrears reach Redis by themselves, and must not count twice.
-            take.budget(&key, &terms, debt.saturating_sub(self.arrears.of(&key, &terms)));
+            // Pending charges reach Redis by themselves, and must not count twice.
+            take.budget(&key, &terms, debt.saturating_sub(self.pending.of(&key, &terms)));
         }
         let caps: Vec<_> =
-            draws.caps.iter().map(|cap| self.redis.key(format_args!("cap:{:016x}", cap.key))).collect();
-        caps.iter().zip(&draws.caps).for_each(|(key, cap)| take.cap(key, cap.in_flight));
-        // Made first, since the places may be taken even if this future is dropped.
+            applying.caps.iter().map(|cap| self.redis.key(format_args!("cap:{:016x}", cap.key))).collect();
+        caps.iter().zip(&applying.caps).for_each(|(key, cap)| take.cap(key, cap.in_flight));
+        // Made first, since the slots may be taken even if this future is dropped.
         let mut lease = (!caps.is_empty()).then(|| Lease { limits: self.clone(), call, caps });
 
         let (taken, full, debts) = take.run(&self.redis).await?;
@@ -84,7 +84,7 @@ impl SharedLimits {
             return Ok(Ok(lease));
         }
         lease.iter_mut().for_each(|lease| lease.caps.clear());
-        let cap = || full.checked_sub(1).and_then(|full| draws.caps.get(full)).map(Refusal::full);
+        let cap = || full.checked_sub(1).and_then(|full| applying.caps.get(full)).map(Refusal::full);
         // With no cause, the script's rounding was stricter than the ledger's.
         Ok(refusal.or_else(cap).map_or(Ok(None), Err))
     }
@@ -96,12 +96,12 @@ impl SharedLimits {
         ledger.take(budgets, now)?;
         for (budget, debt) in budgets.iter().zip(debts).filter(|_| !down.may_run) {
             let key = take::key(&self.redis, budget, &Terms::of(budget.measure, now));
-            self.arrears.note(key, budget.measure, debt, now);
+            self.pending.note(key, budget.measure, debt, now);
         }
         Ok(())
     }
 
-    /// Renews the places of running calls, and hands in arrears. Never returns.
+    /// Renews the slots of running calls, and sends the pending charges. Never returns.
     pub async fn keep_up(self: Arc<Self>) {
         let renewing = async {
             loop {
@@ -110,13 +110,13 @@ impl SharedLimits {
                 self.renew(held, LEASE_MS).await;
             }
         };
-        let settling = async {
+        let flushing = async {
             loop {
-                self.arrears.settle(&self.redis).await;
-                tokio::time::sleep(arrears::PAUSE).await;
+                self.pending.flush(&self.redis).await;
+                tokio::time::sleep(pending::PAUSE).await;
             }
         };
-        tokio::join!(renewing, settling);
+        tokio::join!(renewing, flushing);
     }
 
     async fn renew(&self, held: HashMap<u64, Vec<String>>, lease_ms: u64) {

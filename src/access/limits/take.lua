@@ -1,6 +1,6 @@
--- Takes one call from every budget and a place under every cap, or takes nothing.
+-- Takes one call from every budget and a slot under every cap, or takes nothing.
 -- KEYS: the budgets, and then each cap with the call that is next in line for it.
--- ARGV: the number of budgets, the call's name, the milliseconds that a place is held for, and the microseconds that the
+-- ARGV: the number of budgets, the call's name, the milliseconds that a slot is held for, and the microseconds that the
 -- call has waited, or -1 if it will not wait. Then for each budget a call's cost, the allowance, the debt that the
 -- replica knows of, and for a daily one the milliseconds that are left of the day. Then each cap's size.
 -- Returns whether it took, the number of a cap that is full, and each budget's debt before this call.
@@ -30,7 +30,7 @@ end
 for at = budgets + 1, #KEYS, 2 do
   local cap = (at - budgets + 1) / 2
   redis.call('ZREMRANGEBYSCORE', KEYS[at], 0, now)
-  -- A free place is kept for the call that has waited longest, for as long as that keeps asking.
+  -- A free slot is kept for the call that has waited longest, for as long as that keeps asking.
   local since, first = string.match(redis.call('GET', KEYS[at + 1]) or '', '^(%d+) (%d+)$')
   local yields = first and first ~= call and tonumber(since) <= arrived
   if redis.call('ZCARD', KEYS[at]) + (yields and 1 or 0) >= tonumber(ARGV[4 + budgets * 4 + cap]) then

@@ -1,4 +1,4 @@
-//! One run of `take.lua`, which charges budgets and takes places in Redis: all of them, or none.
+//! One run of `take.lua`, which charges budgets and takes slots in Redis: all of them, or none.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -17,15 +17,15 @@ static TAKE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("take.
 /// Its budgets must all be given before its caps.
 pub(super) struct Take(ScriptInvocation<'static>);
 
-/// One call's attempts.
-pub struct Ticket {
+/// Names one call over all its attempts, so that it keeps its turn at a full cap.
+pub struct Waiter {
     pub call: u64,
     /// For how long it has waited, if it may go on waiting.
     pub waited: Option<Duration>,
 }
 
 impl Take {
-    pub fn new(budgets: usize, Ticket { call, waited }: Ticket, lease_ms: u64) -> Self {
+    pub fn new(budgets: usize, Waiter { call, waited }: Waiter, lease_ms: u64) -> Self {
         let mut script = TAKE.arg(budgets);
         script.arg(call).arg(lease_ms).arg(waited.map_or(-1, |waited| waited.as_micros() as i64));
         Self(script)

@@ -8,7 +8,7 @@ use super::parts::{audience, is_text, listed, name, repeats, small_below, text_i
 use crate::config;
 use crate::gateway::request::Request;
 use crate::gateway::route::Call;
-use crate::store::{ResultId, Room, Stored};
+use crate::store::{Capacity, ResultId, Stored};
 use crate::wire::json::{Edits, Val};
 use crate::wire::{Message, Method, Revision, Rope, headers, meta};
 
@@ -60,8 +60,8 @@ pub async fn shorten(request: &Request, call: &Call, reply: Message) -> Message 
     }
     let metrics = &request.gateway.metrics;
     let usual = if policy.identities.is_open() { settings.store_size } else { settings.store_size / 2 };
-    let for_one = settings.caller_store_size.map_or(usual, |size| size.as_u64() as usize);
-    let room = Room { in_all: settings.store_size, for_one };
+    let per_caller = settings.caller_store_size.map_or(usual, |size| size.as_u64() as usize);
+    let room = Capacity { total: settings.store_size, per_caller };
     if !request.gateway.results.put(&request.caller.id, shortener.entries, room).await {
         metrics.results_unstored.inc();
         return reply;

@@ -35,7 +35,7 @@ pub struct Versioned {
 
 impl Versioned {
     pub fn start(redis: Arc<Redis>) -> Arc<Self> {
-        let mut connections = redis.connections();
+        let mut connections = redis.on_connect();
         let records = Arc::new(Self { redis, newest: Mutex::default() });
         let weak = Arc::downgrade(&records);
         // At once, before another replica spends a refresh token that this one has already replaced.

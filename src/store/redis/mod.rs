@@ -3,7 +3,7 @@
 //! All state is changed by scripts, so each change is atomic and one round trip. Commands of many calls share a
 //! connection, and so are pipelined.
 
-mod fitness;
+mod diagnosis;
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -42,11 +42,11 @@ pub struct Redis {
     /// Why it may drop what it holds. It is still better than none.
     eviction: Mutex<Option<String>>,
     /// Absent until the first attempt has ended.
-    state: watch::Sender<Option<Result<Arc<Lanes>, Down>>>,
+    state: watch::Sender<Option<Result<Arc<Connections>, Down>>>,
 }
 
-/// A large result must not hold up the limits of other calls.
-struct Lanes {
+/// A large stored result must not hold up the limits of other calls.
+struct Connections {
     quick: MultiplexedConnection,
     bulk: MultiplexedConnection,
 }
@@ -86,18 +86,18 @@ impl Redis {
     }
 
     pub async fn run<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T, Down> {
-        self.run_on(|lanes| &lanes.quick, script).await
+        self.run_on(|connections| &connections.quick, script).await
     }
 
     /// For a script that carries much data.
     pub async fn run_bulk<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T, Down> {
-        self.run_on(|lanes| &lanes.bulk, script).await
+        self.run_on(|connections| &connections.bulk, script).await
     }
 
     pub async fn get<T: FromRedisValue>(&self, key: &str) -> Result<Option<T>, Down> {
-        let lanes = self.lanes().await?;
-        let value = redis::cmd("GET").arg(key).query_async(&mut lanes.quick.clone()).await;
-        value.map_err(|error| self.failed(&lanes, &error))
+        let connections = self.connected().await?;
+        let value = redis::cmd("GET").arg(key).query_async(&mut connections.quick.clone()).await;
+        value.map_err(|error| self.failed(&connections, &error))
     }
 
     /// Whether all that the gateway has lately asked of it has worked, and nothing that it holds can be evicted.
@@ -112,7 +112,7 @@ impl Redis {
     }
 
     /// Yields after each new connection.
-    pub fn connections(&self) -> BoxStream<'static, ()> {
+    pub fn on_connect(&self) -> BoxStream<'static, ()> {
         Box::pin(stream::unfold(self.state.subscribe(), async |mut state| {
             loop {
                 state.changed().await.ok()?;
@@ -124,7 +124,7 @@ impl Redis {
     }
 
     pub async fn check(&self) -> Result<(), Down> {
-        self.lanes().await?;
+        self.connected().await?;
         self.eviction.lock().clone().map_or(Ok(()), |reason| Err(Down::unfit(reason)))
     }
 
@@ -146,18 +146,21 @@ impl Redis {
 
     async fn run_on<T: FromRedisValue>(
         &self,
-        lane: fn(&Lanes) -> &MultiplexedConnection,
+        choose: fn(&Connections) -> &MultiplexedConnection,
         script: &ScriptInvocation<'_>,
     ) -> Result<T, Down> {
-        let lanes = self.lanes().await?;
-        script.invoke_async(&mut lane(&lanes).clone()).await.map_err(|error| self.failed(&lanes, &error))
+        let connections = self.connected().await?;
+        script
+            .invoke_async(&mut choose(&connections).clone())
+            .await
+            .map_err(|error| self.failed(&connections, &error))
     }
 
-    fn failed(&self, lanes: &Arc<Lanes>, error: &RedisError) -> Down {
+    fn failed(&self, connections: &Arc<Connections>, error: &RedisError) -> Down {
         let down = Down::new(error);
         if error.is_io_error() {
             self.state.send_if_modified(|state| {
-                let is_current = matches!(state, Some(Ok(current)) if Arc::ptr_eq(current, lanes));
+                let is_current = matches!(state, Some(Ok(current)) if Arc::ptr_eq(current, connections));
                 if is_current {
                     down.log();
                     *state = Some(Err(down.clone()));
@@ -181,7 +184,7 @@ impl Redis {
         down
     }
 
-    async fn lanes(&self) -> Result<Arc<Lanes>, Down> {
+    async fn connected(&self) -> Result<Arc<Connections>, Down> {
         if let Some(state) = &*self.state.borrow() {
             return state.clone();
         }
@@ -190,7 +193,7 @@ impl Redis {
         first.unwrap_or_else(|| Err(Down::passing("the gateway is stopping")))
     }
 
-    async fn connect(&self) -> RedisResult<Lanes> {
+    async fn connect(&self) -> RedisResult<Connections> {
         let open = async |timeout| {
             let settings = AsyncConnectionConfig::new()
                 .set_connection_timeout(Some(CONNECT_TIMEOUT.max(self.timeout)))
@@ -198,14 +201,14 @@ impl Redis {
             self.client.get_multiplexed_async_connection_with_config(&settings).await
         };
         let (mut quick, bulk) = tokio::try_join!(open(self.timeout), open(BULK_TIMEOUT.max(self.timeout)))?;
-        fitness::probe(&mut quick, &self.prefix).await?;
-        let lanes = Lanes { quick, bulk };
-        self.look_for_eviction(&lanes).await;
-        Ok(lanes)
+        diagnosis::probe(&mut quick, &self.prefix).await?;
+        let connections = Connections { quick, bulk };
+        self.look_for_eviction(&connections).await;
+        Ok(connections)
     }
 
-    async fn look_for_eviction(&self, lanes: &Lanes) {
-        let found = fitness::eviction(&mut lanes.quick.clone()).await;
+    async fn look_for_eviction(&self, connections: &Connections) {
+        let found = diagnosis::eviction(&mut connections.quick.clone()).await;
         let before = std::mem::replace(&mut *self.eviction.lock(), found.clone());
         if let (None, Some(reason)) = (before, found) {
             tracing::error!(reason, "Redis may lose the counts of limits");
@@ -213,7 +216,10 @@ impl Redis {
     }
 }
 
-async fn keep_connected(redis: Weak<Redis>, mut state: watch::Receiver<Option<Result<Arc<Lanes>, Down>>>) {
+async fn keep_connected(
+    redis: Weak<Redis>,
+    mut state: watch::Receiver<Option<Result<Arc<Connections>, Down>>>,
+) {
     let mut relapses = 0;
     while let Some(redis) = redis.upgrade() {
         let now = redis.connect().await.map(Arc::new).map_err(|error| Down::new(&error));
@@ -225,7 +231,7 @@ async fn keep_connected(redis: Weak<Redis>, mut state: watch::Receiver<Option<Re
         }
         let connected_at = Instant::now();
         tokio::time::sleep(RETRY_EVERY).await;
-        let Ok(lanes) = now else {
+        let Ok(connections) = now else {
             // The probe sees this fault, so it will also see its end.
             (*redis.refused_at.lock(), relapses) = (None, 0);
             continue;
@@ -237,7 +243,7 @@ async fn keep_connected(redis: Weak<Redis>, mut state: watch::Receiver<Option<Re
                 () = redis.doubted.notified() => break,
                 () = tokio::time::sleep(SETTINGS_EVERY) => {}
             }
-            redis.look_for_eviction(&lanes).await;
+            redis.look_for_eviction(&connections).await;
         }
         // One that passes each probe and then times out or hangs up must not look well in between.
         relapses = if connected_at.elapsed() < SETTINGS_EVERY { MAX_RELAPSES.min(relapses + 1) } else { 0 };
@@ -249,8 +255,8 @@ async fn keep_connected(redis: Weak<Redis>, mut state: watch::Receiver<Option<Re
 
 impl Down {
     fn new(error: &RedisError) -> Self {
-        match fitness::diagnose(error) {
-            Some(diagnosis) => Self::unfit(format!("{diagnosis}. It said: {error}")),
+        match diagnosis::diagnose(error) {
+            Some(fault) => Self::unfit(format!("{fault}. It said: {error}")),
             None => Self::passing(error),
         }
     }

@@ -19,7 +19,7 @@ const SHARE_EVERY: Duration = Duration::from_secs(2);
 impl Sealer {
     /// Never returns.
     pub(in crate::store) async fn keep_shared(self: Arc<Self>, redis: Arc<Redis>) {
-        let (mut connections, mut changes) = (redis.connections(), self.changes());
+        let (mut connections, mut changes) = (redis.on_connect(), self.changes());
         let kv = Kv::in_redis(redis);
         loop {
             match self.share(&kv).await {

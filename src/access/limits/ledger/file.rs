@@ -10,12 +10,12 @@ use std::time::{Duration, SystemTime};
 
 use serde::de::DeserializeOwned;
 
-use super::{Book, Ledger};
+use super::{Ledger, SavedCounts};
 use crate::config::{Stamp, stamp};
 use crate::store::files;
 
 const LOCK_WAIT: Duration = Duration::from_secs(2);
-/// Over twice what a full ledger and full arrears take.
+/// Over twice what a full ledger and a full list of pending charges take.
 const MAX_BYTES: u64 = 128 << 20;
 
 pub struct LedgerFile<'a> {
@@ -49,11 +49,11 @@ impl LedgerFile<'_> {
             return self.load();
         }
         let _lock = files::lock(&self.path, LOCK_WAIT)?;
-        let (mut book, now): (Book, _) = (read(&self.path)?, SystemTime::now());
-        let entered = ledger.enter_into(&mut book, now);
-        files::replace(&self.path, &serde_json::to_vec(&book)?)?;
-        ledger.mark_saved(&entered);
-        ledger.rebase(&book, now);
+        let (mut counts, now): (SavedCounts, _) = (read(&self.path)?, SystemTime::now());
+        let merged = ledger.merge_into(&mut counts, now);
+        files::replace(&self.path, &serde_json::to_vec(&counts)?)?;
+        ledger.mark_saved(&merged);
+        ledger.rebase(&counts, now);
         self.seen = stamp(&self.path);
         Ok(())
     }

@@ -6,32 +6,33 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Book, Ledger, file};
+use super::{Ledger, SavedCounts, file};
 use crate::access::limits::SharedLimits;
-use crate::access::limits::arrears::Owed;
+use crate::access::limits::pending::PendingCharge;
 use crate::store::files;
 
-const SETTLE_WAIT: Duration = Duration::from_secs(1);
+const FLUSH_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Default, Serialize, Deserialize)]
 struct Handover {
     /// The last counts that it knew.
-    ledger: Book,
-    arrears: Vec<(String, Owed)>,
+    ledger: SavedCounts,
+    #[serde(rename = "arrears")]
+    pending: Vec<(String, PendingCharge)>,
 }
 
 impl SharedLimits {
-    /// Hands in the arrears, or else leaves them in a new file in `dir`.
+    /// Sends the pending charges, or else leaves them in a new file in `dir`.
     pub async fn hand_over(&self, ledger: &Ledger, dir: &Path) -> io::Result<()> {
         if self.redis.is_connected() {
-            drop(tokio::time::timeout(SETTLE_WAIT, self.arrears.settle(&self.redis)).await);
+            drop(tokio::time::timeout(FLUSH_WAIT, self.pending.flush(&self.redis)).await);
         }
-        let mut left = Handover { arrears: self.arrears.list(usize::MAX), ..Handover::default() };
-        if left.arrears.is_empty() && self.redis.is_up() {
+        let mut left = Handover { pending: self.pending.list(usize::MAX), ..Handover::default() };
+        if left.pending.is_empty() && self.redis.is_up() {
             return Ok(());
         }
-        ledger.enter_into(&mut left.ledger, SystemTime::now());
-        if left.arrears.is_empty() && left.ledger.is_empty() {
+        ledger.merge_into(&mut left.ledger, SystemTime::now());
+        if left.pending.is_empty() && left.ledger.is_empty() {
             return Ok(());
         }
         files::replace(&dir.join(format!("{:016x}.json", fastrand::u64(..))), &serde_json::to_vec(&left)?)
@@ -44,9 +45,9 @@ impl SharedLimits {
             if path.extension().is_some_and(|extension| extension == "json") {
                 let left: Handover = file::read(&path)?;
                 ledger.raise_to(&left.ledger);
-                // Of two replicas that start together, the one that removes the file owes its arrears.
+                // Of two replicas that start together, the one that removes the file owes its pending charges.
                 if std::fs::remove_file(&path).is_ok() {
-                    self.arrears.inherit(left.arrears, SystemTime::now());
+                    self.pending.inherit(left.pending, SystemTime::now());
                 }
             }
         }

@@ -2,9 +2,9 @@
 //!
 //! A daily quota is a budget whose clock stands at the coming midnight, and whose calls cost a nanosecond each.
 
-mod book;
 mod file;
 mod handover;
+mod saved;
 
 use std::time::{Duration, SystemTime};
 
@@ -12,8 +12,8 @@ use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use self::book::Book;
-use super::{Budget, Lack, Measure, Refusal, nanos};
+use self::saved::SavedCounts;
+use super::{Budget, LimitKind, Measure, Refusal, nanos};
 
 const SHARDS: usize = 250;
 const MAX_BUDGETS: usize = 500_000;
@@ -136,10 +136,13 @@ impl Held<'_> {
         let lacking = self.balances.iter().filter_map(|Balance { budget, terms, debt, .. }| {
             let excess =
                 debt.saturating_add(terms.cost).checked_sub(terms.allowance).filter(|excess| *excess > 0)?;
-            Some((terms.day.map_or((excess, Lack::Rate), |(_, left)| (left, Lack::Daily)), budget.limit))
+            Some((
+                terms.day.map_or((excess, LimitKind::Rate), |(_, left)| (left, LimitKind::Daily)),
+                budget.limit,
+            ))
         });
-        let ((wait, lack), limit) = lacking.min_by_key(|((wait, _), _)| std::cmp::Reverse(*wait))?;
-        Some(Refusal { limit: limit.to_owned(), lack, wait: Duration::from_nanos(wait) })
+        let ((wait, kind), limit) = lacking.min_by_key(|((wait, _), _)| std::cmp::Reverse(*wait))?;
+        Some(Refusal { limit: limit.to_owned(), kind, wait: Duration::from_nanos(wait) })
     }
 
     fn store(&mut self, charged: bool) {
@@ -217,7 +220,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::access::{Caller, Charge, Grant, Limits, Thing, ThingKind};
+    use crate::access::{CallInfo, Caller, Grant, Limits, Thing, ThingKind};
 
     fn at(hours: u64) -> SystemTime {
         SystemTime::UNIX_EPOCH + Duration::from_secs((20_000 * 24 + hours) * 3600)
@@ -238,7 +241,7 @@ mod tests {
         ledger.sweep(at(20));
         ledger.take(&[daily(2)], at(20)).unwrap();
         let refusal = ledger.take(&[daily(2)], at(21)).unwrap_err();
-        assert_eq!((refusal.lack, refusal.seconds()), (Lack::Daily, 3 * 3600));
+        assert_eq!((refusal.kind, refusal.seconds()), (LimitKind::Daily, 3 * 3600));
         assert_eq!([22, 23].map(|hour| ledger.take(&[daily(3)], at(hour)).is_ok()), [true, false]);
         assert_eq!([24; 3].map(|hour| ledger.take(&[daily(2)], at(hour)).is_ok()), [true, true, false]);
     }
@@ -287,8 +290,9 @@ mod tests {
         let thing = Thing::unnamed(ThingKind::Tool, None);
         let call = |id: &str| {
             let caller = Caller::new(id, grant.clone());
-            let draws = limits.draws(&Charge { caller: &caller, thing: &thing, tool: "", groups: &[] });
-            ledger.take(&draws.budgets, at(0)).is_ok()
+            let applying =
+                limits.for_call(&CallInfo { caller: &caller, target: &thing, tool: "", groups: &[] });
+            ledger.take(&applying.budgets, at(0)).is_ok()
         };
         let bytes = || {
             ledger.0.iter().map(|shard| shard.lock().capacity()).sum::<usize>() * size_of::<(u64, Account)>()

@@ -1,7 +1,7 @@
-//! Large results, kept until they expire. None is dropped early, so a reference holds for as long as it says.
+//! Stored results: large results of tools, kept until they expire. None is dropped early, so a reference holds for as long as it says.
 
 mod memory;
-mod shared;
+mod redis;
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,8 +17,8 @@ const OVERHEAD: usize = 512;
 
 #[derive(Default)]
 pub struct Results {
-    memory: Mutex<memory::Shelf>,
-    shared: Option<shared::Shelf>,
+    memory: Mutex<memory::InMemory>,
+    redis: Option<redis::InRedis>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -35,10 +35,10 @@ pub struct Stored {
 
 /// How many bytes the store may hold.
 #[derive(Clone, Copy)]
-pub struct Room {
-    pub in_all: usize,
+pub struct Capacity {
+    pub total: usize,
     /// A caller who has nothing stored may go past this.
-    pub for_one: usize,
+    pub per_caller: usize,
 }
 
 /// It holds its own expiry, so that an expired result can be told from an unknown one with nothing kept.
@@ -50,21 +50,21 @@ pub struct ResultId {
 
 impl Results {
     pub fn on_redis(redis: Arc<Redis>, sealer: Arc<Sealer>) -> Self {
-        Self { shared: Some(shared::Shelf { redis, sealer }), ..Self::default() }
+        Self { redis: Some(redis::InRedis { redis, sealer }), ..Self::default() }
     }
 
     /// Keeps all of the entries of one `owner`, or none.
-    pub async fn put(&self, owner: &Arc<str>, entries: Vec<(ResultId, Stored)>, room: Room) -> bool {
-        match &self.shared {
-            Some(shelf) => shelf.put(owner, entries, room).await.unwrap_or(false),
-            None => self.memory.lock().put(owner, entries, room),
+    pub async fn put(&self, owner: &Arc<str>, entries: Vec<(ResultId, Stored)>, capacity: Capacity) -> bool {
+        match &self.redis {
+            Some(redis) => redis.put(owner, entries, capacity).await.unwrap_or(false),
+            None => self.memory.lock().put(owner, entries, capacity),
         }
     }
 
     pub async fn get(&self, id: ResultId) -> Result<Option<Arc<Stored>>, Down> {
-        match &self.shared {
+        match &self.redis {
             _ if id.has_expired() => Ok(None),
-            Some(shelf) => Ok(shelf.get(id).await?.map(Arc::new)),
+            Some(redis) => Ok(redis.get(id).await?.map(Arc::new)),
             None => Ok(self.memory.lock().get(id)),
         }
     }

@@ -41,11 +41,11 @@ impl Cluster {
 
     /// Renews the records before they expire, and whenever Redis may have lost them. Never returns.
     pub(super) async fn keep_homes_marked(&self) {
-        let mut connections = self.redis.connections();
+        let mut connections = self.redis.on_connect();
         loop {
             drop(tokio::time::timeout(RENEW_EVERY, connections.next()).await);
             if !self.is_leaving() {
-                self.mark_homes(&self.homes.residents()).await;
+                self.mark_homes(&self.homes.local_callers()).await;
             }
         }
     }

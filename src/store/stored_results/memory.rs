@@ -1,23 +1,23 @@
-//! Results in this process's memory.
+//! Stored results in this process's memory.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::{ResultId, Room, Stored};
+use super::{Capacity, ResultId, Stored};
 
 #[derive(Default)]
-pub struct Shelf {
+pub struct InMemory {
     entries: BTreeMap<ResultId, Arc<Stored>>,
     size: usize,
     by_owner: HashMap<Arc<str>, usize>,
 }
 
-impl Shelf {
-    pub fn put(&mut self, owner: &Arc<str>, entries: Vec<(ResultId, Stored)>, room: Room) -> bool {
+impl InMemory {
+    pub fn put(&mut self, owner: &Arc<str>, entries: Vec<(ResultId, Stored)>, capacity: Capacity) -> bool {
         self.sweep();
         let size: usize = entries.iter().map(|(_, stored)| stored.size()).sum();
-        let fits = self.size + size <= room.in_all
-            && self.by_owner.get(owner).is_none_or(|own| own + size <= room.for_one);
+        let fits = self.size + size <= capacity.total
+            && self.by_owner.get(owner).is_none_or(|own| own + size <= capacity.per_caller);
         if fits {
             self.size += size;
             *self.by_owner.entry(owner.clone()).or_default() += size;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Measure;
 use super::ledger::Terms;
-use super::take::{Take, Ticket};
+use super::take::{Take, Waiter};
 use crate::store::Redis;
 
 const MAX_BUDGETS: usize = 100_000;
@@ -18,11 +18,11 @@ const BATCH_KNOWN_MS: u64 = 24 * 3600 * 1000;
 
 /// By each budget's key in Redis.
 #[derive(Default)]
-pub(super) struct Arrears(RwLock<HashMap<String, Owed>>);
+pub(super) struct PendingCharges(RwLock<HashMap<String, PendingCharge>>);
 
 /// As in the ledger, a debt is the moment at which time will have paid it off.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Owed {
+pub(super) struct PendingCharge {
     #[serde(with = "StoredMeasure")]
     measure: Measure,
     /// The debt before these calls.
@@ -38,17 +38,17 @@ enum StoredMeasure {
     Daily { calls: u64 },
 }
 
-impl Arrears {
+impl PendingCharges {
     /// Notes one call, which found the budget at `debt`.
     pub fn note(&self, key: String, measure: Measure, debt: u64, now: SystemTime) {
         let Terms { clock, cost, .. } = Terms::of(measure, now);
         let [before, added] = [debt, cost].map(|amount| clock.saturating_add(amount));
-        self.add(key, Owed { measure, before, added }, clock);
+        self.add(key, PendingCharge { measure, before, added }, clock);
     }
 
     /// Adds what another process still owed when it stopped.
-    pub fn inherit(&self, arrears: Vec<(String, Owed)>, now: SystemTime) {
-        for (key, owed) in arrears {
+    pub fn inherit(&self, pending: Vec<(String, PendingCharge)>, now: SystemTime) {
+        for (key, owed) in pending {
             let clock = Terms::of(owed.measure, now).clock;
             if owed.added > clock {
                 self.add(key, owed, clock);
@@ -56,16 +56,16 @@ impl Arrears {
         }
     }
 
-    pub fn list(&self, at_most: usize) -> Vec<(String, Owed)> {
+    pub fn list(&self, at_most: usize) -> Vec<(String, PendingCharge)> {
         self.0.read().iter().take(at_most).map(|(key, owed)| (key.clone(), *owed)).collect()
     }
 
-    fn add(&self, key: String, Owed { measure, before, added }: Owed, clock: u64) {
+    fn add(&self, key: String, PendingCharge { measure, before, added }: PendingCharge, clock: u64) {
         let mut all = self.0.write();
         if all.len() < MAX_BUDGETS || all.contains_key(&key) {
-            let owed = all.entry(key).or_insert(Owed { measure, before, added: clock });
+            let owed = all.entry(key).or_insert(PendingCharge { measure, before, added: clock });
             let added = owed.added.max(clock).saturating_add(added - clock);
-            *owed = Owed { measure, before: owed.before.min(before), added };
+            *owed = PendingCharge { measure, before: owed.before.min(before), added };
         }
     }
 
@@ -74,21 +74,21 @@ impl Arrears {
     }
 
     /// Returns when Redis has them all.
-    pub async fn settle(&self, redis: &Redis) {
+    pub async fn flush(&self, redis: &Redis) {
         loop {
             let batch = self.list(BATCH);
             if batch.is_empty() {
                 return;
             }
-            self.hand_in(batch, redis).await;
+            self.send(batch, redis).await;
         }
     }
 
-    async fn hand_in(&self, batch: Vec<(String, Owed)>, redis: &Redis) {
+    async fn send(&self, batch: Vec<(String, PendingCharge)>, redis: &Redis) {
         let name = fastrand::u64(..);
         let sent_at = loop {
             let now = SystemTime::now();
-            let mut take = Take::new(batch.len(), Ticket { call: name, waited: None }, BATCH_KNOWN_MS);
+            let mut take = Take::new(batch.len(), Waiter { call: name, waited: None }, BATCH_KNOWN_MS);
             for (key, owed) in &batch {
                 let terms = Terms::of(owed.measure, now);
                 let [cost, debt] = [owed.added, owed.before].map(|until| until.saturating_sub(terms.clock));
@@ -106,7 +106,14 @@ impl Arrears {
             let paid = sent.added.saturating_sub(Terms::of(sent.measure, sent_at).clock);
             let since = all.remove(&key).filter(|owed| owed.added > sent.added);
             all.extend(since.map(|owed| {
-                (key, Owed { before: owed.before.saturating_add(paid), added: owed.added - paid, ..owed })
+                (
+                    key,
+                    PendingCharge {
+                        before: owed.before.saturating_add(paid),
+                        added: owed.added - paid,
+                        ..owed
+                    },
+                )
             }));
         }
     }

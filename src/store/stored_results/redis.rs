@@ -1,4 +1,4 @@
-//! Results in Redis. Each is one encrypted value: a line of JSON that describes it, and then its content.
+//! Stored results in Redis. Each is one encrypted value: a line of JSON that describes it, and then its content.
 
 use std::io;
 use std::sync::{Arc, LazyLock};
@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use bytes::Bytes;
 use redis::Script;
 
-use super::{ResultId, Room, Stored};
+use super::{Capacity, ResultId, Stored};
 use crate::store::{Down, Redis, Sealer, short_digest};
 
 const USAGE: &str = "results";
@@ -14,18 +14,23 @@ const USAGE: &str = "results";
 static PUT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("put.lua")));
 static GET: LazyLock<Script> = LazyLock::new(|| Script::new("return redis.call('GET', KEYS[1])"));
 
-pub struct Shelf {
+pub struct InRedis {
     pub redis: Arc<Redis>,
     pub sealer: Arc<Sealer>,
 }
 
-impl Shelf {
-    pub async fn put(&self, owner: &str, entries: Vec<(ResultId, Stored)>, room: Room) -> io::Result<bool> {
+impl InRedis {
+    pub async fn put(
+        &self,
+        owner: &str,
+        entries: Vec<(ResultId, Stored)>,
+        capacity: Capacity,
+    ) -> io::Result<bool> {
         let size: usize = entries.iter().map(|(_, stored)| stored.size()).sum();
         let lasts = entries.iter().map(|(id, _)| id.left_ms()).max().unwrap_or(0).max(1);
         let mut script = PUT.prepare_invoke();
         script.key(self.redis.key("results:expiry")).key(self.redis.key("results:sizes"));
-        script.arg(short_digest(owner)).arg(size).arg(lasts).arg(room.in_all).arg(room.for_one);
+        script.arg(short_digest(owner)).arg(size).arg(lasts).arg(capacity.total).arg(capacity.per_caller);
         for (id, stored) in entries {
             let plain = [&serde_json::to_vec(&stored)?[..], b"\n", stored.content.as_bytes()].concat();
             script.key(self.key(id)).arg(self.sealer.encrypt(USAGE, &id.to_string(), plain)?);

@@ -4,7 +4,7 @@ use super::Config;
 
 impl Config {
     /// Puts back the running values of settings that are read only at the start, and names those that differed.
-    pub fn succeed(&mut self, running: &Self) -> Result<Vec<&'static str>, String> {
+    pub fn keep_startup_settings(&mut self, running: &Self) -> Result<Vec<&'static str>, String> {
         // A file that is cut short may well be valid.
         if running.auth.is_some() && self.auth.is_none() {
             return Err("the file has lost its [auth] table, which would let everyone use everything; \
@@ -25,7 +25,7 @@ impl Config {
         keep!(server.threads, admin.listen, log.level, log.format, audit, traces);
         match (&mut self.cluster, &running.cluster) {
             (None, None) => {}
-            (Some(new), Some(old)) if new.is_same_place(old) => {}
+            (Some(new), Some(old)) if new.differs_only_in_secrets(old) => {}
             (new, old) => {
                 new.clone_from(old);
                 kept.push("cluster");

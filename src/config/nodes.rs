@@ -1,4 +1,4 @@
-//! An upstream's `url`: one, or a list of replicas.
+//! An upstream's `url`: one, or a list of its nodes.
 
 use std::fmt;
 

@@ -35,7 +35,7 @@ const DIAGNOSES: [(&[&str], &str); 6] = [
     ),
 ];
 
-/// A Redis that is loading, read-only or sharded would answer a PING.
+/// A Redis that is loading, read-only or part of a Redis Cluster would answer a PING.
 pub(super) async fn probe(connection: &mut MultiplexedConnection, prefix: &str) -> RedisResult<()> {
     let mut script = PROBE.key(format!("{prefix}probe"));
     KINDS.iter().for_each(|kind| _ = script.key(format!("{prefix}{kind}:probe")));
