@@ -1,6 +1,7 @@
 //! The JSON Schema of the config, derived from the types that parse it.
 //!
 //! A setting that is written as text and parsed into another type names its written form with `#[schemars(with)]`.
+//! Doc comments are for programmers and stay out of the schema. Words for users go under the keyword `x-expected`.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

@@ -301,7 +301,7 @@ pub struct Auth {
     pub anonymous_roles: Option<Vec<String>>,
     pub keys: BTreeMap<String, Key>,
     #[serde(deserialize_with = "identity::one_or_more")]
-    #[schemars(with = "serde_json::Value")]
+    #[schemars(with = "serde_json::Value", extend("x-expected" = "a table, or a list of them"))]
     pub jwt: Vec<Jwt>,
     pub certificates: BTreeMap<String, Certificate>,
 }

@@ -14,6 +14,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
+use super::credentials::WrittenHeaders;
 use super::error::Fault;
 use super::expand::{CALLER_DIR, Scope};
 use super::nodes::Urls;
@@ -48,9 +49,9 @@ pub(super) struct Written {
     wait: Option<Text<Duration>>,
     headers: BTreeMap<String, Text<String>>,
     ca_file: Option<PathBuf>,
-    #[schemars(with = "Value", extend("type" = ["array", "object"]))]
+    #[schemars(with = "Value", extend("x-expected" = WrittenHeaders::EXPECTED, "type" = ["array", "object"]))]
     #[schemars(extend("items" = { "type": "string" }, "additionalProperties" = { "type": "string" }))]
-    pass_headers: credentials::WrittenHeaders,
+    pass_headers: WrittenHeaders,
     pass_claims: credentials::WrittenClaims,
     oauth: Option<credentials::WrittenOAuth>,
     /// The parser would run a program named `true`, which nobody means.

@@ -145,6 +145,11 @@ fn title(name: &str) -> String {
         .collect()
 }
 
+impl WrittenHeaders {
+    pub const EXPECTED: &str =
+        r#"a list such as ["X-Tenant"], or a table such as { Authorization = "X-Jira-Token" }"#;
+}
+
 impl<'de> Deserialize<'de> for WrittenHeaders {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         from.deserialize_any(Self::default())
@@ -155,7 +160,7 @@ impl<'de> Visitor<'de> for WrittenHeaders {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(r#"a list such as ["X-Tenant"], or a table such as { Authorization = "X-Jira-Token" }"#)
+        f.write_str(Self::EXPECTED)
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self, A::Error> {
