@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::join_all;
@@ -82,16 +82,14 @@ pub(super) type Out = Emitter<Rope>;
 impl Gateway {
     /// Takes one message, or a batch of them.
     pub async fn handle(&'static self, incoming: Incoming, body: Bytes) -> Answer {
-        let started = Instant::now();
-        let answer = match turns::scan(body).await {
+        let _working = self.metrics.time_work();
+        match turns::scan(body).await {
             Ok(json) if json.root().is_array() => self.batch(incoming, &json),
             Ok(json) => self.single(incoming, json),
             Err(error) => {
                 self.refuse_unread(&incoming, Reply::error(StatusCode::BAD_REQUEST, b"", &error.into()))
             }
-        };
-        self.metrics.count_work(started.elapsed());
-        answer
+        }
     }
 
     /// A legacy session's stream of messages that belong to no request.
@@ -237,9 +235,8 @@ impl Gateway {
 
 impl Answer {
     pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Step<Rope, Reply>> {
-        let started = self.steps.as_ref().is_some_and(Generator::is_due).then(Instant::now);
+        let _working = self.steps.as_ref().is_some_and(Generator::is_due).then(|| self.metrics.time_work());
         let step = self.steps.as_mut().map_or(Poll::Pending, |steps| steps.poll_next(cx));
-        started.inspect(|started| self.metrics.count_work(started.elapsed()));
         if let Poll::Ready(Step::Done(_)) = step {
             self.steps = None;
         }

@@ -3,7 +3,6 @@
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU64};
-use std::time::Duration;
 
 use prometheus::core::Collector;
 use prometheus::{
@@ -13,6 +12,7 @@ use prometheus::{
 
 use super::cluster::ClusterMetrics;
 use super::outcome::{OUTCOMES, Outcome};
+use super::work::{Work, WorkTimer};
 use super::{Recent, logs};
 use crate::threads::PerThread;
 use crate::wire::Method;
@@ -65,7 +65,7 @@ pub struct Metrics {
 struct Tally {
     requests: [[AtomicU64; OUTCOMES]; Method::COUNT],
     in_flight: AtomicI64,
-    own_nanos: AtomicU64,
+    work: Work,
     list_bytes_served: AtomicU64,
     list_bytes_saved: AtomicU64,
 }
@@ -227,9 +227,10 @@ impl Metrics {
         self.tallies.own().requests[method as usize][outcome as usize].fetch_add(1, Relaxed);
     }
 
-    /// Counts time that a request spent in the gateway itself.
-    pub fn count_work(&self, took: Duration) {
-        self.tallies.own().own_nanos.fetch_add(took.as_nanos() as u64, Relaxed);
+    /// Counts the time until the result is dropped as spent in the gateway itself.
+    #[must_use]
+    pub fn time_work(&self) -> Option<WorkTimer<'_>> {
+        self.tallies.own().work.start()
     }
 
     pub fn count_list(&self, served: usize, whole_catalog: usize) {
@@ -306,7 +307,7 @@ impl Metrics {
         for tally in self.tallies.all() {
             self.list_bytes_served.inc_by(tally.list_bytes_served.swap(0, Relaxed));
             self.list_bytes_saved.inc_by(tally.list_bytes_saved.swap(0, Relaxed));
-            self.own_time.inc_by(Duration::from_nanos(tally.own_nanos.swap(0, Relaxed)).as_secs_f64());
+            self.own_time.inc_by(tally.work.take().as_secs_f64());
             for (method, counts) in Method::ALL.into_iter().zip(&tally.requests) {
                 let counts = Outcome::ALL.into_iter().zip(counts.iter().map(|count| count.swap(0, Relaxed)));
                 for (outcome, count) in counts.filter(|(_, count)| *count > 0) {
@@ -322,7 +323,7 @@ impl Default for Tally {
         Self {
             requests: Method::ALL.map(|_| Default::default()),
             in_flight: 0.into(),
-            own_nanos: 0.into(),
+            work: Work::default(),
             list_bytes_served: 0.into(),
             list_bytes_saved: 0.into(),
         }

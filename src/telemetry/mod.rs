@@ -10,6 +10,7 @@ mod recent;
 mod span;
 mod trace;
 mod tracer;
+mod work;
 
 pub use metrics::{InFlight, Metrics, ToolCounters, Totals};
 pub use outcome::Outcome;
@@ -18,3 +19,4 @@ pub use recent::{Call, Recent};
 pub use span::Span;
 pub use trace::{TraceContext, TraceId, TraceParent};
 pub use tracer::{Batch, Tracer};
+pub use work::WorkTimer;
