@@ -33,19 +33,10 @@ pub struct Limits {
     keys: KeyCache,
 }
 
-/// One `[limits.NAME]` table, with all that is the same for every call worked out.
 struct Limit {
     name: String,
-    roles: Option<Vec<String>>,
+    settings: config::Limit,
     tools: Option<Vec<Rule>>,
-    per_caller: bool,
-    per_upstream: bool,
-    per_tool: bool,
-    per_group: bool,
-    rate: Option<Measure>,
-    daily: Option<Measure>,
-    /// It lacks its limit's name and its key.
-    cap: Option<Cap<'static>>,
 }
 
 /// What decides which limits apply to a call, and whose budgets it uses.
@@ -108,7 +99,7 @@ impl Limits {
     pub fn new(limits: &BTreeMap<String, config::Limit>) -> Self {
         let mut limits: Vec<_> = limits.iter().map(|(name, settings)| Limit::new(name, settings)).collect();
         // A call that waits behind its own caller's calls must not hold a slot that others share.
-        limits.sort_by_key(|limit| !limit.per_caller);
+        limits.sort_by_key(|limit| !limit.settings.per.contains(&Per::Caller));
         Self { limits, keys: KeyCache::new() }
     }
 
@@ -123,15 +114,14 @@ impl Limits {
     pub fn for_call(&self, call: &CallInfo<'_>) -> CallLimits<'_> {
         let mut applying = CallLimits::default();
         for limit in self.limits.iter().filter(|limit| limit.applies_to(call)) {
+            let by = |per| limit.settings.per.contains(&per);
             let part = |is_counted, text| if is_counted { text } else { "" };
-            let caller = part(limit.per_caller, &*call.caller.id);
-            let upstream = part(limit.per_upstream, call.target.upstream.unwrap_or_default());
-            let tool = part(limit.per_tool, call.tool);
-            for group in if limit.per_group { call.groups } else { NO_GROUP } {
-                limit.add_to(
-                    &mut applying,
-                    self.keys.get(&Scope([&limit.name, caller, upstream, tool, group])),
-                );
+            let caller = part(by(Per::Caller), &*call.caller.id);
+            let upstream = part(by(Per::Upstream) || by(Per::Tool), call.target.upstream.unwrap_or_default());
+            let tool = part(by(Per::Tool), call.tool);
+            for group in if by(Per::Group) { call.groups } else { NO_GROUP } {
+                let scope = Scope([&limit.name, caller, upstream, tool, group]);
+                limit.add_to(&mut applying, self.keys.get(&scope));
             }
         }
         applying
@@ -140,48 +130,31 @@ impl Limits {
 
 impl Limit {
     fn new(name: &str, settings: &config::Limit) -> Self {
-        let per = |part| settings.per.contains(&part);
-        Self {
-            name: name.to_owned(),
-            roles: settings.roles.clone(),
-            tools: settings
-                .tools
-                .as_ref()
-                .map(|rules| rules.iter().map(|text| Rule::new(name, text)).collect()),
-            per_caller: per(Per::Caller),
-            per_upstream: per(Per::Upstream) || per(Per::Tool),
-            per_tool: per(Per::Tool),
-            per_group: per(Per::Group),
-            rate: settings.rate.map(|rate| Measure::Rate {
-                interval: Duration::from_nanos(nanos(rate.period) / rate.count.max(1)),
-                burst: settings.burst.unwrap_or(rate.count),
-            }),
-            daily: settings.daily.map(|calls| Measure::Daily { calls }),
-            cap: settings.in_flight.map(|in_flight| Cap {
-                limit: "",
-                key: 0,
-                in_flight,
-                queue: settings.queue.unwrap_or(in_flight),
-                patience: settings.queue_timeout.unwrap_or(USUAL_QUEUE_TIMEOUT),
-            }),
-        }
+        let tools =
+            settings.tools.as_ref().map(|rules| rules.iter().map(|text| Rule::new(name, text)).collect());
+        Self { name: name.to_owned(), settings: settings.clone(), tools }
     }
 
     fn applies_to(&self, call: &CallInfo<'_>) -> bool {
         let held = |role| call.caller.grant.roles.contains(role);
-        self.roles.as_ref().is_none_or(|roles| roles.iter().any(held))
+        self.settings.roles.as_ref().is_none_or(|roles| roles.iter().any(held))
             && self.tools.as_ref().is_none_or(|rules| rules.iter().any(|rule| rule.restricts(call.target)))
     }
 
     fn add_to<'a>(&'a self, applying: &mut CallLimits<'a>, keys: Keys) {
-        let limit = self.name.as_str();
-        for (measure, key) in [(self.rate, keys.rate), (self.daily, keys.daily)] {
-            if let Some(measure) = measure {
-                applying.budgets.push(Budget { limit, key, measure });
-            }
+        let (limit, settings) = (self.name.as_str(), &self.settings);
+        if let Some(rate) = settings.rate {
+            let interval = Duration::from_nanos(nanos(rate.period) / rate.count.max(1));
+            let measure = Measure::Rate { interval, burst: settings.burst.unwrap_or(rate.count) };
+            applying.budgets.push(Budget { limit, key: keys.rate, measure });
         }
-        if let Some(cap) = self.cap {
-            applying.caps.push(Cap { limit, key: keys.in_flight, ..cap });
+        if let Some(calls) = settings.daily {
+            applying.budgets.push(Budget { limit, key: keys.daily, measure: Measure::Daily { calls } });
+        }
+        if let Some(in_flight) = settings.in_flight {
+            let (queue, patience) =
+                (settings.queue.unwrap_or(in_flight), settings.queue_timeout.unwrap_or(USUAL_QUEUE_TIMEOUT));
+            applying.caps.push(Cap { limit, key: keys.in_flight, in_flight, queue, patience });
         }
     }
 }
