@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use tokio::sync::mpsc;
@@ -124,9 +124,8 @@ impl Answer {
     }
 
     pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Step<Rope, Reply>> {
-        let started = self.steps.as_ref().is_some_and(Generator::is_due).then(Instant::now);
+        let _working = self.steps.as_ref().is_some_and(Generator::is_due).then(|| self.metrics.time_work());
         let step = self.steps.as_mut().map_or(Poll::Pending, |steps| steps.poll_next(cx));
-        started.inspect(|started| self.metrics.count_work(started.elapsed()));
         if let Poll::Ready(Step::Done(_)) = step {
             self.steps = None;
         }

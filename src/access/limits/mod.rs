@@ -1,32 +1,37 @@
-//! How much a caller may do. [`Limits`] says what a call draws on, and keeps no state.
+//! How much a caller may do. [`Limits`] says which limits apply to a call, and counts nothing.
 //!
-//! The state is in a [`Ledger`] for rates and quotas, and in [`Gates`] for calls in flight. Both go by keys that
+//! The state is in a [`Ledger`] for rates and quotas, and in [`ConcurrencyLimiter`] for calls in flight. Both go by keys that
 //! are the same in every process, so they outlast the config that named them, and replicas can share them in
 //! [`SharedLimits`].
 
-mod arrears;
-mod gates;
+mod concurrency;
+mod keys;
 mod ledger;
+mod pending;
 mod shared;
 mod take;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use aws_lc_rs::digest::{SHA256, digest};
 use smallvec::SmallVec;
 
-pub use gates::{Gates, Permits};
+pub use concurrency::{ConcurrencyLimiter, Permits};
 pub use ledger::Ledger;
 pub use shared::SharedLimits;
-pub use take::Ticket;
+pub use take::Waiter;
 
+use self::keys::{KeyCache, Keys, Scope};
 use super::{Caller, Rule, Thing};
 use crate::config::{self, Per};
 
 const USUAL_QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
+const NO_GROUP: &[String] = &[String::new()];
 
-pub struct Limits(Vec<Limit>);
+pub struct Limits {
+    limits: Vec<Limit>,
+    keys: KeyCache,
+}
 
 struct Limit {
     name: String,
@@ -34,19 +39,19 @@ struct Limit {
     tools: Option<Vec<Rule>>,
 }
 
-/// What a call is counted against.
-pub struct Charge<'a> {
+/// What decides which limits apply to a call, and whose budgets it uses.
+pub struct CallInfo<'a> {
     pub caller: &'a Caller,
     /// For limits that apply to some tools only.
-    pub thing: &'a Thing<'a>,
+    pub target: &'a Thing<'a>,
     /// A tool's or a prompt's name. Resources of one upstream count as one.
     pub tool: &'a str,
     pub groups: &'a [String],
 }
 
-/// All that one call needs. No key comes twice.
+/// The budgets and caps that apply to one call. No key comes twice.
 #[derive(Default)]
-pub struct Draws<'a> {
+pub struct CallLimits<'a> {
     pub budgets: SmallVec<[Budget<'a>; 3]>,
     pub caps: SmallVec<[Cap<'a>; 2]>,
 }
@@ -78,13 +83,13 @@ pub struct Cap<'a> {
 #[derive(Debug)]
 pub struct Refusal {
     pub limit: String,
-    pub lack: Lack,
+    pub kind: LimitKind,
     pub wait: Duration,
 }
 
 /// What ran out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Lack {
+pub enum LimitKind {
     Rate,
     Daily,
     InFlight,
@@ -92,91 +97,72 @@ pub enum Lack {
 
 impl Limits {
     pub fn new(limits: &BTreeMap<String, config::Limit>) -> Self {
-        let limits = limits.iter().map(|(name, settings)| Limit {
-            name: name.clone(),
-            tools: settings
-                .tools
-                .as_ref()
-                .map(|rules| rules.iter().map(|text| Rule::new(name, text)).collect()),
-            settings: settings.clone(),
-        });
-        let mut limits: Vec<Limit> = limits.collect();
-        // A call that waits behind its own caller's calls must not hold a place that others share.
+        let mut limits: Vec<_> = limits.iter().map(|(name, settings)| Limit::new(name, settings)).collect();
+        // A call that waits behind its own caller's calls must not hold a slot that others share.
         limits.sort_by_key(|limit| !limit.settings.per.contains(&Per::Caller));
-        Self(limits)
+        Self { limits, keys: KeyCache::new() }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.limits.is_empty()
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|limit| limit.name.as_str())
+        self.limits.iter().map(|limit| limit.name.as_str())
     }
 
-    pub fn draws(&self, charge: &Charge<'_>) -> Draws<'_> {
-        let mut draws = Draws::default();
-        for limit in self.0.iter().filter(|limit| limit.applies_to(charge)) {
+    pub fn for_call(&self, call: &CallInfo<'_>) -> CallLimits<'_> {
+        let mut applying = CallLimits::default();
+        for limit in self.limits.iter().filter(|limit| limit.applies_to(call)) {
             let by = |per| limit.settings.per.contains(&per);
             let part = |is_counted, text| if is_counted { text } else { "" };
-            let caller = part(by(Per::Caller), &*charge.caller.id);
-            let upstream =
-                part(by(Per::Upstream) || by(Per::Tool), charge.thing.upstream.unwrap_or_default());
-            let groups = charge.groups.iter().map(String::as_str).filter(|_| by(Per::Group));
-            for group in groups.chain((!by(Per::Group)).then_some("")) {
-                limit.draw(
-                    keys([&limit.name, caller, upstream, part(by(Per::Tool), charge.tool), group]),
-                    &mut draws,
-                );
+            let caller = part(by(Per::Caller), &*call.caller.id);
+            let upstream = part(by(Per::Upstream) || by(Per::Tool), call.target.upstream.unwrap_or_default());
+            let tool = part(by(Per::Tool), call.tool);
+            for group in if by(Per::Group) { call.groups } else { NO_GROUP } {
+                let scope = Scope([&limit.name, caller, upstream, tool, group]);
+                limit.add_to(&mut applying, self.keys.get(&scope));
             }
         }
-        draws
+        applying
     }
 }
 
 impl Limit {
-    fn applies_to(&self, charge: &Charge<'_>) -> bool {
-        let held = |role| charge.caller.grant.roles.contains(role);
-        self.settings.roles.as_ref().is_none_or(|roles| roles.iter().any(held))
-            && self.tools.as_ref().is_none_or(|rules| rules.iter().any(|rule| rule.restricts(charge.thing)))
+    fn new(name: &str, settings: &config::Limit) -> Self {
+        let tools =
+            settings.tools.as_ref().map(|rules| rules.iter().map(|text| Rule::new(name, text)).collect());
+        Self { name: name.to_owned(), settings: settings.clone(), tools }
     }
 
-    fn draw<'a>(&'a self, [for_rate, for_day, for_cap]: [u64; 3], draws: &mut Draws<'a>) {
+    fn applies_to(&self, call: &CallInfo<'_>) -> bool {
+        let held = |role| call.caller.grant.roles.contains(role);
+        self.settings.roles.as_ref().is_none_or(|roles| roles.iter().any(held))
+            && self.tools.as_ref().is_none_or(|rules| rules.iter().any(|rule| rule.restricts(call.target)))
+    }
+
+    fn add_to<'a>(&'a self, applying: &mut CallLimits<'a>, keys: Keys) {
         let (limit, settings) = (self.name.as_str(), &self.settings);
         if let Some(rate) = settings.rate {
             let interval = Duration::from_nanos(nanos(rate.period) / rate.count.max(1));
             let measure = Measure::Rate { interval, burst: settings.burst.unwrap_or(rate.count) };
-            draws.budgets.push(Budget { limit, key: for_rate, measure });
+            applying.budgets.push(Budget { limit, key: keys.rate, measure });
         }
         if let Some(calls) = settings.daily {
-            draws.budgets.push(Budget { limit, key: for_day, measure: Measure::Daily { calls } });
+            applying.budgets.push(Budget { limit, key: keys.daily, measure: Measure::Daily { calls } });
         }
         if let Some(in_flight) = settings.in_flight {
             let (queue, patience) =
                 (settings.queue.unwrap_or(in_flight), settings.queue_timeout.unwrap_or(USUAL_QUEUE_TIMEOUT));
-            draws.caps.push(Cap { limit, key: for_cap, in_flight, queue, patience });
+            applying.caps.push(Cap { limit, key: keys.in_flight, in_flight, queue, patience });
         }
     }
-}
-
-/// A key for each measure of one limit. They come from a digest, so that no caller can pick a name that lands on
-/// another's budget.
-fn keys(parts: [&str; 5]) -> [u64; 3] {
-    let mut text = SmallVec::<[u8; 192]>::new();
-    for part in parts {
-        text.extend_from_slice(part.as_bytes());
-        // UTF-8 never holds this byte.
-        text.push(0xff);
-    }
-    let digest = digest(&SHA256, &text);
-    let (words, _) = digest.as_ref().as_chunks();
-    std::array::from_fn(|index| u64::from_be_bytes(words[index]))
 }
 
 impl Refusal {
     fn full(cap: &Cap<'_>) -> Self {
         // Nobody knows when a running call will end.
-        Self { limit: cap.limit.to_owned(), lack: Lack::InFlight, wait: Duration::from_secs(1) }
+        Self { limit: cap.limit.to_owned(), kind: LimitKind::InFlight, wait: Duration::from_secs(1) }
     }
 
     pub fn seconds(&self) -> u64 {
@@ -185,10 +171,10 @@ impl Refusal {
 
     pub fn cause(&self) -> String {
         let limit = &self.limit;
-        match self.lack {
-            Lack::Rate => format!("Rate limit \"{limit}\" is used up"),
-            Lack::Daily => format!("Daily quota \"{limit}\" is used up until midnight UTC"),
-            Lack::InFlight => format!("Limit \"{limit}\" allows no more calls at once"),
+        match self.kind {
+            LimitKind::Rate => format!("Rate limit \"{limit}\" is used up"),
+            LimitKind::Daily => format!("Daily quota \"{limit}\" is used up until midnight UTC"),
+            LimitKind::InFlight => format!("Limit \"{limit}\" allows no more calls at once"),
         }
     }
 
@@ -199,13 +185,4 @@ impl Refusal {
 
 fn nanos(duration: Duration) -> u64 {
     duration.as_nanos().try_into().unwrap_or(u64::MAX)
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn keys_are_the_same_in_every_process_and_keep_their_parts_apart() {
-        assert_eq!(super::keys(["l", "key:ci", "", "", ""])[0], 0x944f3fec42e425f1);
-        assert_ne!(super::keys(["l", "a", "bc", "", ""]), super::keys(["l", "ab", "c", "", ""]));
-    }
 }

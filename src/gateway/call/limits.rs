@@ -7,7 +7,8 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use crate::access::{
-    Cap, Charge, Draws, Gates, Lack, Ledger, Permits, Refusal, Rule, SharedLimits, Thing, ThingKind, Ticket,
+    CallInfo, CallLimits, Cap, ConcurrencyLimiter, Ledger, LimitKind, Permits, Refusal, Rule, SharedLimits,
+    Thing, ThingKind, Waiter,
 };
 use crate::gateway::request::{CallError, ErrorKind, Request, Target};
 use crate::gateway::resolve::is_still_granted;
@@ -18,7 +19,7 @@ use crate::wire::{Method, RpcError, code};
 pub struct Limiter {
     pub core: &'static Core,
     pub ledger: Ledger,
-    pub gates: Gates,
+    pub concurrency: ConcurrencyLimiter,
     pub shared: Option<Arc<SharedLimits>>,
 }
 
@@ -26,7 +27,7 @@ pub struct Limiter {
 struct Waiting<'a> {
     request: &'a Request,
     target: &'a Target,
-    draws: Draws<'a>,
+    limits: CallLimits<'a>,
     /// The generation of the config that last allowed the call.
     allowed_by: u64,
 }
@@ -36,7 +37,7 @@ impl Limiter {
         Self {
             core,
             ledger: Ledger::default(),
-            gates: Gates::default(),
+            concurrency: ConcurrencyLimiter::default(),
             shared: core.redis.clone().map(SharedLimits::new),
         }
     }
@@ -52,21 +53,21 @@ impl Limiter {
         if snapshot.policy.limits.is_empty() {
             return Ok(Permits::default());
         }
-        let mut draws = draws(&snapshot, request, &target.handle);
+        let mut limits = limits_of(&snapshot, request, &target.handle);
         if is_prepaid {
-            draws.budgets.clear();
+            limits.budgets.clear();
         }
-        let mut call = Waiting { request, target, draws, allowed_by: snapshot.policy.generation };
+        let mut call = Waiting { request, target, limits, allowed_by: snapshot.policy.generation };
         let arrived = self.shared.as_ref().map(|shared| (shared, Instant::now()));
         // Slots come first, because they can be given back.
-        let mut permits = match self.gates.try_enter(&call.draws.caps) {
+        let mut permits = match self.concurrency.try_acquire(&call.limits.caps) {
             Some(permits) => permits,
             None => Box::pin(self.queue(&mut call)).await?,
         };
-        match arrived.filter(|_| !(call.draws.budgets.is_empty() && call.draws.caps.is_empty())) {
+        match arrived.filter(|_| !(call.limits.budgets.is_empty() && call.limits.caps.is_empty())) {
             Some((shared, arrived)) => Box::pin(self.share(shared, arrived, &mut call, &mut permits)).await?,
             None => {
-                self.ledger.take(&call.draws.budgets, SystemTime::now()).map_err(|why| self.refuse(&why))?
+                self.ledger.take(&call.limits.budgets, SystemTime::now()).map_err(|why| self.refuse(&why))?
             }
         }
         Ok(permits)
@@ -74,8 +75,8 @@ impl Limiter {
 
     async fn queue(&self, call: &mut Waiting<'_>) -> Result<Permits, CallError> {
         // A call that a budget will refuse must not take another's place in line.
-        self.ledger.peek(&call.draws.budgets, SystemTime::now()).map_err(|why| self.refuse(&why))?;
-        let permits = self.gates.enter(&call.draws.caps).await.map_err(|why| self.refuse(&why))?;
+        self.ledger.peek(&call.limits.budgets, SystemTime::now()).map_err(|why| self.refuse(&why))?;
+        let permits = self.concurrency.acquire(&call.limits.caps).await.map_err(|why| self.refuse(&why))?;
         call.reauthorize().await.map(|()| permits)
     }
 
@@ -89,20 +90,20 @@ impl Limiter {
     ) -> Result<(), CallError> {
         let (id, mut pause) = (fastrand::u64(..), Duration::from_millis(5));
         let taken = loop {
-            let draws = &call.draws;
+            let limits = &call.limits;
             let may_wait = |refusal: &Refusal| {
                 let is_patient = |cap: &Cap<'_>| {
                     cap.limit == refusal.limit && cap.queue > 0 && arrived.elapsed() < cap.patience
                 };
-                refusal.lack == Lack::InFlight && draws.caps.iter().any(is_patient)
+                refusal.kind == LimitKind::InFlight && limits.caps.iter().any(is_patient)
             };
-            let waited = draws.caps.iter().any(|cap| cap.queue > 0).then(|| arrived.elapsed());
-            match shared.take(&self.ledger, draws, Ticket { call: id, waited }).await {
+            let waited = limits.caps.iter().any(|cap| cap.queue > 0).then(|| arrived.elapsed());
+            match shared.take(&self.ledger, limits, Waiter { call: id, waited }).await {
                 Ok(Err(refusal)) if may_wait(&refusal) => tokio::time::sleep(pause).await,
                 Ok(taken) => break taken.map(|lease| permits.shared = lease),
                 Err(down) => {
                     self.core.metrics.cluster.local_limits.inc();
-                    break shared.take_alone(&self.ledger, &draws.budgets, &down);
+                    break shared.take_alone(&self.ledger, &limits.budgets, &down);
                 }
             }
             call.reauthorize().await?;
@@ -141,12 +142,12 @@ impl Waiting<'_> {
     }
 }
 
-fn draws<'a>(snapshot: &'a Snapshot, request: &Request, handle: &Handle) -> Draws<'a> {
+fn limits_of<'a>(snapshot: &'a Snapshot, request: &Request, handle: &Handle) -> CallLimits<'a> {
     let (kind, tool) = match handle.method {
         Method::CallTool => (ThingKind::tool_of(handle.upstream().config()), &*handle.subject),
         Method::GetPrompt => (ThingKind::Prompt, &*handle.subject),
         Method::ReadResource => (ThingKind::Resource, ""),
-        _ => return Draws::default(),
+        _ => return CallLimits::default(),
     };
     let upstream = handle.upstream_name();
     let overlay = || request.core.overlays.get(&request.caller.id);
@@ -156,9 +157,9 @@ fn draws<'a>(snapshot: &'a Snapshot, request: &Request, handle: &Handle) -> Draw
                 || overlay().is_some_and(|overlay| overlay.directory.catches_tool(rule, upstream, tool)))
     };
     let thing = Thing { is_caught_by, ..Thing::unnamed(kind, Some(upstream)) };
-    snapshot.policy.limits.draws(&Charge {
+    snapshot.policy.limits.for_call(&CallInfo {
         caller: &request.caller,
-        thing: &thing,
+        target: &thing,
         tool,
         groups: &handle.groups,
     })

@@ -1,7 +1,6 @@
 //! Takes an MCP message or a batch, settles its era and session, and hands it to that era's adapter.
 
 use std::sync::{Arc, Weak};
-use std::time::Instant;
 
 use bytes::Bytes;
 use futures_util::future::join_all;
@@ -39,14 +38,12 @@ struct Admitted {
 impl Gateway {
     /// Takes one message, or a batch of them.
     pub async fn handle(&'static self, incoming: Incoming, body: Bytes) -> Answer {
-        let started = Instant::now();
-        let answer = match turns::scan(body).await {
+        let _working = self.metrics.time_work();
+        match turns::scan(body).await {
             Ok(json) if json.root().is_array() => self.batch(incoming, &json),
             Ok(json) => self.single(incoming, json),
             Err(error) => self.refuse(Sender::of(&incoming), b"", &error.into()),
-        };
-        self.metrics.count_work(started.elapsed());
-        answer
+        }
     }
 
     fn single(&'static self, mut incoming: Incoming, json: Json) -> Answer {

@@ -110,7 +110,7 @@ async fn sweep(gateway: &'static Gateway) {
         let policy = gateway.snapshot().policy.clone();
         policy.upstreams().for_each(|upstream| upstream.sweep());
         gateway.calls.limiter.ledger.sweep(std::time::SystemTime::now());
-        gateway.calls.limiter.gates.sweep();
+        gateway.calls.limiter.concurrency.sweep();
         policy.identities.sweep();
         gateway.calls.bridge.rounds.parking.sweep();
         gateway.calls.stored.0.sweep();

@@ -7,7 +7,7 @@ use super::parts::{audience, is_text, listed, name, repeats, small_below, text_i
 use crate::config;
 use crate::gateway::request::Request;
 use crate::gateway::state::Handle;
-use crate::store::{ResultId, Results, Room, Stored};
+use crate::store::{Capacity, ResultId, Results, Stored};
 use crate::wire::json::{Edits, Val};
 use crate::wire::{Message, Method, Rope, headers, meta};
 
@@ -59,8 +59,8 @@ pub async fn shorten(store: &Results, request: &Request, handle: &Handle, reply:
     }
     let metrics = &request.core.metrics;
     let usual = if policy.identities.is_open() { settings.store_size } else { settings.store_size / 2 };
-    let for_one = settings.caller_store_size.map_or(usual, |size| size.as_u64() as usize);
-    let room = Room { in_all: settings.store_size, for_one };
+    let per_caller = settings.caller_store_size.map_or(usual, |size| size.as_u64() as usize);
+    let room = Capacity { total: settings.store_size, per_caller };
     if !store.put(&request.caller.id, shortener.entries, room).await {
         metrics.results_unstored.inc();
         return reply;
