@@ -5,10 +5,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use crate::Bench;
-use crate::fleet::{Fleet, Shape};
+use crate::fleet::{Fleet, Shape, Transport};
 use crate::gateway::Gateway;
 use crate::load::patiently;
-use crate::nginx::Nginx;
+use crate::nginx::{self, Nginx};
 use crate::process::POLL;
 use crate::rig::Rig;
 use crate::turns::{self, Side, Tally};
@@ -49,7 +49,7 @@ pub async fn hold(bench: &Bench, workload: &Workload) -> Result<()> {
 }
 
 async fn control(bench: &Bench, workload: &Workload) -> Result<Comparison> {
-    let fleet = Fleet::start(&bench.corpus, Shape::USUAL).await?;
+    let fleet = Fleet::start(&bench.corpus, Shape { transport: workload.transport, ..Shape::USUAL }).await?;
     let tools: Vec<_> = fleet.members.iter().flat_map(|member| &member.tools).collect();
     fleet.mirror(&serde_json::to_vec(&tools)?.into());
     let nginx = Nginx::start(&bench.cores, &fleet, workload.entrance).await?;
@@ -65,7 +65,13 @@ async fn beside_nginx(
 ) -> Result<Comparison> {
     fleet.mirror(&subject.load.lanes[0].listed);
     let nginx = Nginx::start(&bench.cores, fleet, workload.entrance).await?;
-    pair(bench, subject, Side::warm(&bench.options, nginx.relay(), fleet, workload).await?).await
+    let baseline = Side::warm(&bench.options, nginx.relay(), fleet, workload).await?;
+    let mut comparison = pair(bench, subject, baseline).await?;
+    if workload.transport == Transport::Http2 && !nginx::proxies_http2()? {
+        comparison.note =
+            Some("nginx used HTTP/1.1, since it has HTTP/2 to upstreams only from 1.29.4".into());
+    }
+    Ok(comparison)
 }
 
 async fn against_itself(

@@ -10,10 +10,12 @@ use hyper_util::rt::TokioIo;
 use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use rcgen::{CertifiedKey, KeyPair};
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::PrivateKeyDer;
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
-use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
+use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use crate::client::KEY;
 use crate::settings;
@@ -21,8 +23,9 @@ use crate::settings;
 const ISSUER: &str = "https://id.example.com/realms/benchmark";
 const AUDIENCE: &str = "https://mcp.example.com/mcp";
 
-static SERVER: LazyLock<CertifiedKey<KeyPair>> =
-    LazyLock::new(|| rcgen::generate_simple_self_signed(["localhost".to_owned()]).expect("a certificate"));
+static SERVER: LazyLock<CertifiedKey<KeyPair>> = LazyLock::new(|| {
+    rcgen::generate_simple_self_signed(["localhost", "127.0.0.1"].map(String::from)).expect("a certificate")
+});
 
 static SIGNER: LazyLock<EncodingKey> = LazyLock::new(|| {
     EncodingKey::from_ec_der(
@@ -77,13 +80,28 @@ pub fn write_certificate(folder: &Path) -> Result<()> {
     Ok(std::fs::write(folder.join("key.pem"), SERVER.signing_key.serialize_pem())?)
 }
 
-/// Offers TLS 1.3 with one cipher, so that the gateway and nginx do the same work.
-pub async fn secure(stream: TcpStream) -> Result<TlsStream<TcpStream>> {
+/// Has one cipher of TLS 1.3, so that the gateway and nginx do the same work.
+fn provider() -> Arc<CryptoProvider> {
     let mut provider = rustls::crypto::aws_lc_rs::default_provider();
     provider.cipher_suites = vec![rustls::crypto::aws_lc_rs::cipher_suite::TLS13_AES_128_GCM_SHA256];
+    Arc::new(provider)
+}
+
+/// TLS for an upstream that offers these protocols.
+pub fn acceptor(protocols: &[&str]) -> Result<TlsAcceptor> {
+    let key = PrivateKeyDer::Pkcs8(SERVER.signing_key.serialize_der().into());
+    let mut config = rustls::ServerConfig::builder_with_provider(provider())
+        .with_protocol_versions(&[&rustls::version::TLS13])?
+        .with_no_client_auth()
+        .with_single_cert(vec![SERVER.cert.der().clone()], key)?;
+    config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().to_vec()).collect();
+    Ok(Arc::new(config).into())
+}
+
+pub async fn secure(stream: TcpStream) -> Result<TlsStream<TcpStream>> {
     let mut roots = rustls::RootCertStore::empty();
     roots.add(SERVER.cert.der().clone())?;
-    let config = rustls::ClientConfig::builder_with_provider(Arc::new(provider))
+    let config = rustls::ClientConfig::builder_with_provider(provider())
         .with_protocol_versions(&[&rustls::version::TLS13])?
         .with_root_certificates(roots)
         .with_no_client_auth();

@@ -12,24 +12,26 @@ use anyhow::{Context, Result, ensure};
 use bytes::{Buf, Bytes};
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE};
 use http::request::Parts;
-use http::{HeaderValue, Method, Request, Response, StatusCode};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Version};
 use http_body::{Body, Frame};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
 
-use crate::agent;
 use crate::answer::{HUGE, PIECE};
 use crate::corpus::{self, Corpus};
 use crate::protocol::{Era, JSON, METHOD_HEADER, NAME_HEADER, SESSION_HEADER, SSE, VERSION_HEADER};
 use crate::upstream::{Message, Reply, Server, UnknownMethod};
+use crate::{agent, entrance};
 
 pub const MIRROR: &str = "/mirror";
 /// Every upstream is also a collector of traces, which it throws away.
@@ -42,10 +44,37 @@ pub struct Shape {
     pub skills: usize,
     /// For other gateways: each upstream speaks both eras, takes any headers, and checks arguments by meaning.
     pub tolerant: bool,
+    pub transport: Transport,
+}
+
+/// How a relay reaches the upstreams.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Transport {
+    /// HTTP/1.1 in the clear.
+    Plain,
+    /// HTTP/1.1 on TLS.
+    Tls,
+    /// HTTP/2 on TLS. An older nginx falls back to HTTP/1.1, and the gateway may not.
+    Http2,
+}
+
+impl Transport {
+    pub fn scheme(self) -> &'static str {
+        if self == Self::Plain { "http" } else { "https" }
+    }
+
+    fn acceptor(self) -> Result<Option<TlsAcceptor>> {
+        match self {
+            Self::Plain => Ok(None),
+            Self::Tls => entrance::acceptor(&["http/1.1"]).map(Some),
+            Self::Http2 => entrance::acceptor(&["h2", "http/1.1"]).map(Some),
+        }
+    }
 }
 
 impl Shape {
-    pub const USUAL: Self = Self { upstreams: 20, tools_each: 30, skills: 10, tolerant: false };
+    pub const USUAL: Self =
+        Self { upstreams: 20, tools_each: 30, skills: 10, tolerant: false, transport: Transport::Plain };
     pub const LARGE: Self = Self { upstreams: 100, tools_each: 100, skills: 1000, ..Self::USUAL };
     pub const VAST: Self = Self { tools_each: 500, skills: 10_000, ..Self::LARGE };
     pub const WATCHED: Self = Self { upstreams: 50, skills: 0, ..Self::LARGE };
@@ -74,6 +103,7 @@ impl Fleet {
                 address: listener.local_addr()?,
                 tools,
                 tolerant: shape.tolerant,
+                transport: shape.transport,
                 requests: AtomicU64::new(0),
                 mirrored: Mutex::default(),
                 list: Mutex::new(list),
@@ -116,6 +146,7 @@ pub struct Member {
     /// Of any kind, so far.
     pub requests: AtomicU64,
     tolerant: bool,
+    transport: Transport,
     list: Mutex<Bytes>,
     mirrored: Mutex<Bytes>,
     listed: Notify,
@@ -133,12 +164,20 @@ impl Member {
     }
 
     async fn listen(self: Arc<Self>, listener: TcpListener) -> Result<()> {
+        let tls = self.transport.acceptor()?;
         loop {
             let (stream, _) = listener.accept().await?;
             stream.set_nodelay(true)?;
             let member = self.clone();
             let service = service_fn(move |request| member.clone().serve(request));
-            tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+            let Some(tls) = tls.clone() else {
+                tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+                continue;
+            };
+            tokio::spawn(async move {
+                let stream = TokioIo::new(tls.accept(stream).await?);
+                auto::Builder::new(TokioExecutor::new()).serve_connection(stream, service).await
+            });
         }
     }
 
@@ -182,6 +221,8 @@ impl Member {
         let mirror = request.uri.path() == MIRROR;
         if !self.tolerant {
             ensure!(mirror || !request.headers.contains_key(AUTHORIZATION), "the caller's key was passed on");
+            let downgraded = self.transport == Transport::Http2 && request.version != Version::HTTP_2;
+            ensure!(mirror || !downgraded, "the gateway did not use HTTP/2");
             self.check_headers(request, message)?;
         }
         if message.is_notification() {

@@ -14,7 +14,7 @@ use crate::lane::Target;
 use crate::load::patiently;
 use crate::process::{POLL, Process};
 use crate::protocol::Era;
-use crate::{Bench, cores, settings, skills};
+use crate::{Bench, cores, instructions, settings, skills};
 
 pub struct Gateway {
     pub process: Process,
@@ -39,7 +39,13 @@ impl Gateway {
         skills::write_all(fleet, folder.path())?;
         entrance::write_certificate(folder.path())?;
         let config = write_config(folder.path(), settings)?;
-        let mut command = cores::pinned(cores, &bench.options.gateway);
+        let mut command = if bench.options.instructions {
+            let mut valgrind = cores::pinned(cores, "valgrind");
+            valgrind.args(instructions::valgrind_args(folder.path())).arg(&bench.options.gateway);
+            valgrind
+        } else {
+            cores::pinned(cores, &bench.options.gateway)
+        };
         command.args(["serve", "--config"]).arg(config).env("NO_PROXY", "127.0.0.1");
         // A model that the user has pulled would compute vectors on the core that is measured.
         command.env("TOOLCRIB_MODEL_DIR", folder.path().join("no-model"));

@@ -11,6 +11,7 @@ mod corpus;
 mod entrance;
 mod fleet;
 mod gateway;
+mod instructions;
 mod lane;
 mod latency;
 mod load;
@@ -49,7 +50,7 @@ use crate::cores::Cores;
 use crate::corpus::Corpus;
 use crate::protocol::Era;
 use crate::scenarios::Scenario;
-use crate::workloads::Workload;
+use crate::workloads::{Setup, Workload};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -90,6 +91,18 @@ struct Options {
     /// Put a second nginx in the gateway's place, to show the noise of the method
     #[arg(long, conflicts_with = "hold")]
     control: bool,
+    /// Count instructions under callgrind. With no filter, those of a small call in each pair of eras
+    #[arg(long, conflicts_with_all = ["hold", "control", "peer"])]
+    instructions: bool,
+    /// The requests to count for each workload
+    #[arg(long, default_value_t = 2000, requires = "instructions", value_parser = clap::value_parser!(u64).range(1..))]
+    requests: u64,
+    /// Fail if a request takes more instructions than this
+    #[arg(long, value_name = "COUNT", requires = "instructions")]
+    ceiling: Option<u64>,
+    /// Keep each workload's profile in this folder, for callgrind_annotate
+    #[arg(long, value_name = "FOLDER", requires = "instructions")]
+    keep: Option<PathBuf>,
     /// Be the gateway's stdio upstream
     #[arg(long, hide = true)]
     stdio_upstream: Option<Era>,
@@ -147,7 +160,8 @@ fn start(options: Options) -> Result<()> {
 
 async fn run(bench: &Bench) -> Result<()> {
     let options = &bench.options;
-    let mut workloads = workloads::all();
+    let only_small = options.instructions && options.filter.is_empty();
+    let mut workloads = if only_small { workloads::era_pairs(1).to_vec() } else { workloads::all() };
     workloads.retain(|w| options.selects(&w.name) && (!options.control || w.beside_nginx()));
     let mut scenarios = Scenario::ALL.to_vec();
     scenarios.retain(|(name, _)| options.selects(name) && !options.control);
@@ -158,6 +172,11 @@ async fn run(bench: &Bench) -> Result<()> {
     let no_match = || format!("{:?} selects no workload", options.filter);
     if options.hold {
         return compare::hold(bench, workloads.first().with_context(no_match)?).await;
+    }
+    if options.instructions {
+        workloads.retain(|workload| workload.setup != Setup::Forwarded);
+        ensure!(!workloads.is_empty(), no_match());
+        return instructions::run(bench, &workloads).await;
     }
     ensure!(workloads.len() + scenarios.len() + contests.len() > 0, no_match());
     report::preamble(bench)?;

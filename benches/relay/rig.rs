@@ -26,7 +26,7 @@ impl Rig {
             Setup::Crowded => Shape::CROWDED,
             _ => Shape::USUAL,
         };
-        let fleet = Fleet::start(&bench.corpus, shape).await?;
+        let fleet = Fleet::start(&bench.corpus, Shape { transport: workload.transport, ..shape }).await?;
         let (mut settings, first) = (settings::usual(&fleet), format!("http://{}", fleet.members[0].address));
         for (table, key, value) in workload.entrance.settings().await? {
             settings[table][key] = value;

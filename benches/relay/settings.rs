@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::agent;
 use crate::client::KEY;
 use crate::corpus::PROBE;
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, Transport};
 
 pub fn usual(fleet: &Fleet) -> Value {
     let mut settings = json!({
@@ -20,7 +20,11 @@ pub fn usual(fleet: &Fleet) -> Value {
         "limits": {"each-caller": {"per": ["caller"], "rate": "10000000/s"}},
     });
     for member in &fleet.members {
-        settings["upstreams"][&member.name]["url"] = format!("http://{}/mcp", member.address).into();
+        let (upstream, transport) = (&mut settings["upstreams"][&member.name], fleet.shape.transport);
+        upstream["url"] = format!("{}://{}/mcp", transport.scheme(), member.address).into();
+        if transport != Transport::Plain {
+            upstream["ca_file"] = "cert.pem".into();
+        }
     }
     settings
 }

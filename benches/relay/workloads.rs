@@ -2,6 +2,7 @@
 
 use crate::agent::Road;
 use crate::entrance::Entrance;
+use crate::fleet::Transport;
 use crate::protocol::Era::{self, Legacy, Modern};
 
 /// Starts the name of each workload that peers take part in.
@@ -15,15 +16,25 @@ pub fn all() -> Vec<Workload> {
     beside_nginx().into_iter().chain(against_itself()).collect()
 }
 
+/// A small call from a client of each era to an upstream of each era.
+pub fn era_pairs(connections: usize) -> [Workload; 4] {
+    [(Modern, Modern), (Modern, Legacy), (Legacy, Modern), (Legacy, Legacy)].map(|(client, upstream)| {
+        let work = Work::Call(Call { upstream, ..Call::SMALL });
+        Workload::new(&format!("small {client}-{upstream}"), client, connections, work)
+    })
+}
+
 fn beside_nginx() -> Vec<Workload> {
     let small = Call::SMALL;
     let mut table = Vec::new();
     for connections in [1, 32] {
-        for (client, upstream) in [(Modern, Modern), (Modern, Legacy), (Legacy, Modern), (Legacy, Legacy)] {
-            let work = Work::Call(Call { upstream, ..small });
-            table.push(Workload::new(&format!("small {client}-{upstream}"), client, connections, work));
-        }
+        table.extend(era_pairs(connections));
         table.push(Workload { entrance: Entrance::Tls, ..Workload::call("small tls", connections, small) });
+        for (name, transport) in
+            [("small to tls http1", Transport::Tls), ("small to tls http2", Transport::Http2)]
+        {
+            table.push(Workload { transport, ..Workload::call(name, connections, small) });
+        }
     }
     let sse = Call { upstream: Legacy, sse: true, ..small };
     table.extend([
@@ -111,6 +122,7 @@ pub struct Workload {
     pub connections: usize,
     pub work: Work,
     pub entrance: Entrance,
+    pub transport: Transport,
     pub setup: Setup,
     /// Other work of the gateway's own. Without it, the baseline is nginx.
     pub baseline: Option<Box<Self>>,
@@ -126,6 +138,7 @@ impl Workload {
             connections,
             work,
             entrance: Entrance::Key,
+            transport: Transport::Plain,
             setup: Setup::Usual,
             baseline: None,
         }
