@@ -44,10 +44,13 @@ fn wrapped(text: &str) -> Option<&str> {
 }
 
 /// Whether the content type is `expected`, whatever its parameters and case.
+#[inline]
 pub fn has_content_type(headers: &HeaderMap, expected: &str) -> bool {
     let value = headers.get(http::header::CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
-    let essence = value.split(|&byte| byte == b';').next().unwrap_or_default();
-    essence.trim_ascii().eq_ignore_ascii_case(expected.as_bytes())
+    value.trim_ascii_start().split_at_checked(expected.len()).is_some_and(|(essence, rest)| {
+        essence.eq_ignore_ascii_case(expected.as_bytes())
+            && matches!(rest.trim_ascii_start(), [] | [b';', ..])
+    })
 }
 
 /// Requires the header `name` to say what the body says: `expected`, or nothing.

@@ -2,17 +2,20 @@
 
 use bytes::Bytes;
 
-use super::json::{Json, Mark, Val};
+use super::json::{Json, Mark, Member, Val};
 use super::{Fields, Method, Rope, RpcError, code, meta};
 
+/// A message, with the places of the members that the gateway reads.
 #[derive(Debug, Clone)]
 pub struct Message {
     json: Json,
     kind: Kind,
-    id: Mark,
-    /// `result` for a response, and otherwise `params`.
-    body: Mark,
-    meta: Mark,
+    /// These follow the order of `ENVELOPE_KEYS`, `PARAMS_KEYS` and `META_KEYS`.
+    envelope: [Mark; 6],
+    params: [Mark; 9],
+    meta: [Mark; 5],
+    /// The first of those keys that is repeated or written in another case.
+    ambiguous: Option<&'static str>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,11 +25,21 @@ pub enum Kind {
     Response,
 }
 
-const ENVELOPE_KEYS: &[&str] = &["jsonrpc", "id", "method", "params", "result", "error"];
-const PARAMS_KEYS: &[&str] =
+const ENVELOPE_KEYS: &[&str; 6] = &["jsonrpc", "id", "method", "params", "result", "error"];
+const PARAMS_KEYS: &[&str; 9] =
     &["name", "uri", "arguments", "_meta", "ref", "task", "taskId", "requestState", "inputResponses"];
-const META_KEYS: &[&str] =
+const META_KEYS: &[&str; 5] =
     &[meta::PROGRESS_TOKEN, meta::VERSION, meta::CAPABILITIES, meta::SKILLS, meta::GROUPS];
+
+/// Defines a method for each member, which finds it with no search.
+macro_rules! members {
+    ($($marks:ident by $keys:ident { $($name:ident = $key:expr,)* })*) => {$($(
+        #[inline]
+        pub fn $name(&self) -> Val<'_> {
+            self.json.at(self.$marks[const { position($keys, $key) }])
+        }
+    )*)*};
+}
 
 impl Message {
     pub fn parse(text: Bytes) -> Result<Self, RpcError> {
@@ -35,34 +48,65 @@ impl Message {
 
     pub fn new(json: Json) -> Result<Self, RpcError> {
         let invalid = |why: &str| RpcError::new(code::INVALID_REQUEST, format!("Invalid message: {why}."));
-        let root = json.root();
-        if !root.is_object() {
+        if !json.root().is_object() {
             return Err(invalid("it must be a JSON object"));
         }
-        let (method, id) = (root.get("method"), root.get("id"));
+        let mut ambiguous = None;
+        let mut envelope = mark_keys(&json, None, ENVELOPE_KEYS, &mut ambiguous);
+        let [_, id, method, params, result, error] = &mut envelope;
+        let (method, id) = (json.at(*method), json.at(*id));
         let kind = match method.as_str().map(|name| Method::parse(&name)) {
             Some(method) if id.is_string() || id.is_number() => Kind::Request(method),
             Some(_) if id.exists() => return Err(invalid("`id` must be a string or a number")),
             Some(method) => Kind::Notification(method),
             None if method.is_set() => return Err(invalid("`method` must be a string")),
-            None if root.get("result").exists() || root.get("error").is_object() => Kind::Response,
+            None if json.at(*result).exists() || json.at(*error).is_object() => Kind::Response,
             None => return Err(invalid("it has no `method`, `result` or `error`")),
         };
-        let body = root.get(if kind == Kind::Response { "result" } else { "params" });
-        let meta = if kind == Kind::Response { Val::missing() } else { body.get("_meta") };
-        Ok(Self { id: json.mark(id), body: json.mark(body), meta: json.mark(meta), json, kind })
+        // A response has no parameters, and no other message has a result.
+        *if kind == Kind::Response { &mut *params } else { result } = Mark::MISSING;
+        let params = mark_keys(&json, Some(*params), PARAMS_KEYS, &mut ambiguous);
+        let meta = params[const { position(PARAMS_KEYS, "_meta") }];
+        let meta = mark_keys(&json, Some(meta), META_KEYS, &mut ambiguous);
+        Ok(Self { json, kind, envelope, params, meta, ambiguous })
+    }
+
+    members! {
+        envelope by ENVELOPE_KEYS {
+            jsonrpc = "jsonrpc",
+            id = "id",
+            method_name = "method",
+            params = "params",
+            result = "result",
+            raw_error = "error",
+        }
+        params by PARAMS_KEYS {
+            name = "name",
+            uri = "uri",
+            arguments = "arguments",
+            meta = "_meta",
+            reference = "ref",
+            task = "task",
+            task_id = "taskId",
+            request_state = "requestState",
+            input_responses = "inputResponses",
+        }
+        meta by META_KEYS {
+            progress_token = meta::PROGRESS_TOKEN,
+            version = meta::VERSION,
+            capabilities = meta::CAPABILITIES,
+            skills = meta::SKILLS,
+            groups = meta::GROUPS,
+        }
     }
 
     /// The stricter rules for clients: what policy reads must be what an upstream will read.
     pub fn check_unambiguous(&self) -> Result<(), RpcError> {
-        if !self.root().get("jsonrpc").is("2.0") {
+        if !self.jsonrpc().is("2.0") {
             return Err(RpcError::new(code::INVALID_REQUEST, "Invalid message: `jsonrpc` must be \"2.0\"."));
         }
-        let params = self.params();
-        Self::check_keys(self.root(), ENVELOPE_KEYS)?;
-        Self::check_keys(params, PARAMS_KEYS)?;
-        Self::check_keys(self.meta(), META_KEYS)?;
-        if [params, self.meta()].iter().any(|value| value.is_set() && !value.is_object()) {
+        self.ambiguous.map_or(Ok(()), refuse_key)?;
+        if [self.params(), self.meta()].iter().any(|value| value.is_set() && !value.is_object()) {
             return Err(RpcError::new(
                 code::INVALID_REQUEST,
                 "Invalid message: `params` and `_meta` must be objects.",
@@ -73,22 +117,8 @@ impl Message {
 
     /// Refuses an object in which one of `keys` is repeated or written in another case.
     pub fn check_keys(object: Val<'_>, keys: &[&str]) -> Result<(), RpcError> {
-        let mut seen = 0u32;
-        for member in object.members() {
-            let (is_plain, length) = (member.is_plain(), member.unquoted().len());
-            let resembles =
-                |key: &&str| (!is_plain || key.len() == length) && (member.is(key) || member.resembles(key));
-            let Some(index) = keys.iter().position(resembles) else { continue };
-            if seen & (1 << index) != 0 || !member.is(keys[index]) {
-                let why = format!(
-                    "Invalid message: `{}` is a duplicate, or is written in another case.",
-                    keys[index]
-                );
-                return Err(RpcError::new(code::INVALID_REQUEST, why));
-            }
-            seen |= 1 << index;
-        }
-        Ok(())
+        let members = object.members().map(|member| ((), member));
+        match_keys(members, keys, |_, ()| {}).map_or(Ok(()), refuse_key)
     }
 
     pub fn kind(&self) -> Kind {
@@ -110,31 +140,71 @@ impl Message {
         self.json.root()
     }
 
-    pub fn id(&self) -> Val<'_> {
-        self.json.at(self.id)
-    }
-
-    pub fn params(&self) -> Val<'_> {
-        if self.kind == Kind::Response { Val::missing() } else { self.json.at(self.body) }
-    }
-
-    pub fn meta(&self) -> Val<'_> {
-        self.json.at(self.meta)
-    }
-
-    pub fn result(&self) -> Val<'_> {
-        if self.kind == Kind::Response { self.json.at(self.body) } else { Val::missing() }
-    }
-
     /// The error, if this is a failed response.
     pub fn error(&self) -> Option<RpcError> {
-        let error = self.root().get("error");
+        let error = self.raw_error();
         error.is_object().then(|| RpcError::read(error))
     }
 
     pub fn into_result(self) -> Result<Self, RpcError> {
         self.error().map_or(Ok(self), Err)
     }
+}
+
+/// Where each of `keys` first stands in the object at `mark`, or in the root.
+#[inline(always)]
+fn mark_keys<const N: usize>(
+    json: &Json,
+    mark: Option<Mark>,
+    keys: &[&'static str; N],
+    ambiguous: &mut Option<&'static str>,
+) -> [Mark; N] {
+    let mut marks = [Mark::MISSING; N];
+    *ambiguous = ambiguous.or(match_keys(json.marked_members(mark), keys, |index, mark| marks[index] = mark));
+    marks
+}
+
+/// Tells `found` of the first member with each of `keys`. Returns the first key that is repeated or written in
+/// another case. It is inlined so that constant keys are compared in place.
+#[inline(always)]
+fn match_keys<'a, 'k, T>(
+    members: impl Iterator<Item = (T, Member<'a>)>,
+    keys: &[&'k str],
+    mut found: impl FnMut(usize, T),
+) -> Option<&'k str> {
+    let (mut seen, mut ambiguous) = (0u32, None);
+    for (tag, member) in members {
+        let written = member.unquoted();
+        let exact = keys.iter().position(|key| key.as_bytes() == written);
+        let Some(index) = exact.or_else(|| resembled(member, keys)) else { continue };
+        if seen & (1 << index) == 0 && (exact.is_some() || member.is(keys[index])) {
+            seen |= 1 << index;
+            found(index, tag);
+        } else {
+            ambiguous = ambiguous.or(Some(keys[index]));
+        }
+    }
+    ambiguous
+}
+
+/// The key that a lenient parser would take this member's for.
+fn resembled(member: Member<'_>, keys: &[&str]) -> Option<usize> {
+    let (is_plain, length) = (member.is_plain(), member.unquoted().len());
+    keys.iter().position(|key| (!is_plain || key.len() == length) && member.resembles(key))
+}
+
+fn refuse_key(key: &str) -> Result<(), RpcError> {
+    let why = format!("Invalid message: `{key}` is a duplicate, or is written in another case.");
+    Err(RpcError::new(code::INVALID_REQUEST, why))
+}
+
+/// For constants only: a key that is not there fails the build.
+const fn position(keys: &[&str], key: &str) -> usize {
+    let mut index = 0;
+    while !keys[index].eq_ignore_ascii_case(key) {
+        index += 1;
+    }
+    index
 }
 
 /// `method` must need no escapes.

@@ -144,10 +144,17 @@ impl Fields<'_> {
     /// Copies the members of `object` as they are, except those that are named.
     #[inline]
     pub fn copy(&mut self, object: Val<'_>, except: &[&str]) {
-        for member in object.members() {
-            if !except.iter().any(|name| member.is(name)) {
-                self.next().value(member.whole());
+        // Neighbours are copied as one piece.
+        let mut run = None;
+        for member in object.members().filter(|member| !except.iter().any(|name| member.is(name))) {
+            if let Some(longer) = run.and_then(|run| member.joined_to(run)) {
+                run = Some(longer);
+            } else if let Some(ended) = run.replace(member.whole()) {
+                self.next().value(ended);
             }
+        }
+        if let Some(last) = run {
+            self.next().value(last);
         }
     }
 

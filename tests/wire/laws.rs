@@ -5,7 +5,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use toolcrib::wire::json::{Edits, Json, SyntaxError, Val};
 use toolcrib::wire::sse::{Decoder, Event};
-use toolcrib::wire::{Line, Lines, Message, Remains, Rope};
+use toolcrib::wire::{Kind, Line, Lines, Message, Remains, Rope};
 
 /// The scanner accepts what serde_json does, reads the same values, and splices as a full parse would.
 pub fn json_agrees_with_a_full_parse(text: &[u8]) {
@@ -47,11 +47,12 @@ pub fn json_agrees_with_a_full_parse(text: &[u8]) {
             && message.check_unambiguous().is_ok()
         {
             let params = expected.get("params").unwrap_or(&Value::Null);
-            assert_eq!(message.params().get("name").to_value(), params["name"]);
-            assert_eq!(
-                &message.root().get("method").to_value(),
-                expected.get("method").unwrap_or(&Value::Null)
-            );
+            if message.kind() != Kind::Response {
+                assert_eq!(message.name().to_value(), params["name"]);
+                assert_eq!(message.uri().to_value(), params["uri"]);
+                assert_eq!(message.meta().to_value(), params["_meta"]);
+            }
+            assert_eq!(&message.method_name().to_value(), expected.get("method").unwrap_or(&Value::Null));
         }
     }
 }

@@ -65,6 +65,18 @@ proptest! {
     }
 
     #[test]
+    fn escapes_are_judged_as_a_full_parse_would_wherever_a_block_ends(
+        pieces in vec(select(vec![r"\\", r#"\""#, r"\n", r"\/", r"\u00e9", "n", "u", "é", "plain text"]), 0..120),
+        fault in select(vec!["", "", "\\", "\"", "\n", "\\\t", r"\x", r"\u12g4", r"\é"]),
+        at: Index,
+    ) {
+        let (before, after) = pieces.split_at(at.index(pieces.len() + 1));
+        let text = format!(r#"["{}{fault}{}","\n"]"#, before.concat(), after.concat());
+        laws::json_agrees_with_a_full_parse(text.as_bytes());
+        laws::json_agrees_with_a_full_parse(&text.as_bytes()[..at.index(text.len())]);
+    }
+
+    #[test]
     fn lines_survive_any_chunking(text in "[ab\r\n]{0,120}", sizes in sizes(), limit in 0..12usize) {
         laws::lines_survive_chunking(text.as_bytes(), &sizes, limit);
     }
@@ -102,6 +114,27 @@ fn nesting_is_limited() {
     let nested = |depth: usize| Json::parse(("[".repeat(depth) + &"]".repeat(depth)).into()).err();
     assert_eq!(nested(MAX_DEPTH), None);
     assert_eq!(nested(MAX_DEPTH + 1), Some(SyntaxError::TooDeep));
+}
+
+#[test]
+fn a_fault_in_a_string_is_reported_at_its_own_byte() {
+    for offset in 3..200 {
+        for fault in [r"\x", r"\u00", "\u{1}"] {
+            let text = format!(r#""\n{}{fault} and more""#, "a".repeat(offset - 3));
+            assert_eq!(Json::parse(text.into()).err(), Some(SyntaxError::Unexpected { offset }));
+        }
+    }
+}
+
+#[test]
+fn known_members_are_found_however_they_are_written_and_only_at_their_own_level() {
+    let text = r#"{"id":1,"result":5,"method":"tools/call","params":{"arguments":{"name":"inner","task":1},
+        "n\u0061me":"outer","_meta":{"uri":"x","progressToken":7}},"jsonrpc":"2.0"}"#;
+    let message = Message::parse(text.into()).unwrap();
+    message.check_unambiguous().unwrap();
+    assert!(message.name().is("outer") && message.arguments().get("name").is("inner"));
+    assert_eq!(message.progress_token().raw(), b"7");
+    assert!(![message.task(), message.uri(), message.result()].iter().any(|value| value.exists()));
 }
 
 #[test]

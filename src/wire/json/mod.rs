@@ -2,16 +2,19 @@
 //!
 //! Nothing here makes a typed copy, so unknown fields, key order and long numbers survive.
 
+mod edits;
 mod mend;
 mod scan;
+mod string;
 mod value;
 
 use bytes::Bytes;
 
+pub use edits::Edits;
 pub use mend::{mend, read_mended};
-use scan::{Entry, Scanner, Span};
+use scan::{Entry, Scanner};
 pub use scan::{MAX_DEPTH, SyntaxError};
-pub use value::{Edits, Mark, Member, Val};
+pub use value::{Mark, Member, Val};
 
 /// Valid JSON on one line, as event streams and stdio need it.
 #[derive(Debug, Clone, Default)]
@@ -35,13 +38,7 @@ impl Json {
         u32::try_from(text.len()).map_err(|_| SyntaxError::TooLong)?;
         simdutf8::basic::from_utf8(&text).map_err(|_| SyntaxError::NotUtf8)?;
 
-        let mut scanner = Scanner::pausing(&text, pause);
-        scanner.tape.reserve(16);
-        scanner.value(0, true)?;
-        if scanner.peek().is_some() {
-            return Err(scanner.unexpected());
-        }
-        let Scanner { tape, saw_line_break, saw_uri, .. } = scanner;
+        let Scanner { tape, saw_line_break, saw_uri, .. } = Scanner::document(&text, pause)?;
         if saw_line_break {
             // In valid JSON a raw line break is only ever white space.
             text = text.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }).collect();
@@ -71,10 +68,4 @@ fn trim(text: &[u8]) -> &[u8] {
 /// `text` as a JSON string.
 pub fn quote(text: &str) -> String {
     serde_json::Value::from(text).to_string()
-}
-
-impl Span {
-    fn range(self) -> std::ops::Range<usize> {
-        self.start as usize..self.end as usize
-    }
 }

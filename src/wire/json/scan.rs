@@ -2,20 +2,30 @@
 
 use std::fmt;
 
-use wide::u8x32;
+use super::string::{self, Blocks};
 
 pub const MAX_DEPTH: usize = 512;
 
-/// About a fifth of a millisecond of scanning.
+/// About a tenth of a millisecond of scanning.
 const STRETCH: usize = 512 << 10;
 
 /// The envelope, `params` or `result`, and `_meta` or `arguments`.
-pub(super) const INDEXED_DEPTH: usize = 3;
+pub(super) const INDEXED_DEPTH: u8 = 3;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Span {
     pub start: u32,
     pub end: u32,
+}
+
+impl Span {
+    pub fn new(start: usize, end: usize) -> Self {
+        Self { start: start as u32, end: end as u32 }
+    }
+
+    pub fn range(self) -> std::ops::Range<usize> {
+        self.start as usize..self.end as usize
+    }
 }
 
 /// An object's member. Its own members follow it on the tape.
@@ -25,6 +35,10 @@ pub(super) struct Entry {
     pub key: Span,
     pub key_escaped: bool,
     pub value: Span,
+    /// Whether the value is a string with no escape.
+    pub plain: bool,
+    /// How many levels of objects the tape covers from the value down.
+    pub indexed: u8,
     pub descendants: u32,
 }
 
@@ -51,173 +65,214 @@ impl fmt::Display for SyntaxError {
 
 impl std::error::Error for SyntaxError {}
 
+/// Each method takes an offset and returns the offset after what it passed, which keeps offsets in registers. On a
+/// fault it returns `None`, and leaves the reason in `fault`.
 pub(super) struct Scanner<'a> {
     text: &'a [u8],
-    pub at: usize,
     pub tape: Vec<Entry>,
     pub saw_line_break: bool,
     pub saw_uri: bool,
+    fault: SyntaxError,
     /// Called after every [`STRETCH`] bytes.
     pause: fn(),
     pause_at: usize,
 }
 
 impl<'a> Scanner<'a> {
-    pub fn new(text: &'a [u8], at: usize) -> Self {
+    pub fn new(text: &'a [u8]) -> Self {
         Self {
             text,
-            at,
             tape: Vec::new(),
             saw_line_break: false,
             saw_uri: false,
+            fault: SyntaxError::Unfinished,
             pause: || {},
             pause_at: usize::MAX,
         }
     }
 
-    pub fn pausing(text: &'a [u8], pause: fn()) -> Self {
-        Self { pause, pause_at: STRETCH, ..Self::new(text, 0) }
+    /// Scans a whole document.
+    pub fn document(text: &'a [u8], pause: fn()) -> Result<Self, SyntaxError> {
+        let mut scanner = Self { pause, pause_at: STRETCH, tape: Vec::with_capacity(32), ..Self::new(text) };
+        let (value, _) = scanner.value(0, 0, INDEXED_DEPTH).ok_or(scanner.fault)?;
+        match scanner.token(value.end as usize) {
+            (_, offset) if offset < text.len() => Err(SyntaxError::Unexpected { offset }),
+            _ => Ok(scanner),
+        }
     }
 
-    /// Passes one value. With `index`, the members of its outer objects go on the tape.
+    /// Passes one value, and says whether it is a string with no escape. The members of its outer `levels` of objects
+    /// go on the tape.
     #[inline(always)]
-    pub fn value(&mut self, depth: usize, index: bool) -> Result<Span, SyntaxError> {
-        let first = self.peek();
-        let start = self.at;
-        if first == Some(b'"') { self.string().map(drop) } else { self.other(first, depth, index) }?;
-        Ok(self.since(start))
+    pub fn value(&mut self, at: usize, depth: usize, levels: u8) -> Option<(Span, bool)> {
+        let (first, start) = self.token(at);
+        let (end, plain) = match first {
+            b'"' => self.string(start)?,
+            b'{' => (self.object(start, depth, levels)?, false),
+            _ => (self.other(first, start, depth)?, false),
+        };
+        Some((Span::new(start, end), plain))
     }
 
-    /// Kept apart, so that a string is passed with no call.
-    #[inline(never)]
-    fn other(&mut self, first: Option<u8>, depth: usize, index: bool) -> Result<(), SyntaxError> {
-        self.reach(self.at);
-        match first {
-            Some(b'{' | b'[') if depth >= MAX_DEPTH => Err(SyntaxError::TooDeep),
-            Some(b'{') => self.object(depth, index && depth < INDEXED_DEPTH),
-            Some(b'[') => self.array(depth),
-            Some(b't') => self.word(b"true"),
-            Some(b'f') => self.word(b"false"),
-            Some(b'n') => self.word(b"null"),
-            _ => self.number(),
-        }
-    }
-
-    /// Passes a key and its colon.
+    /// Passes a key and its colon, and says whether the key has no escape.
     #[inline(always)]
-    pub fn key(&mut self) -> Result<(Span, bool), SyntaxError> {
-        if self.peek() != Some(b'"') {
-            return Err(self.unexpected());
+    pub fn key(&mut self, at: usize) -> Option<(Span, bool, usize)> {
+        let start = self.expect(b'"', at)? - 1;
+        let (end, plain) = self.string(start)?;
+        if !plain || (end - start == 5 && self.text.get(start..end) == Some(b"\"uri\"")) {
+            self.saw_uri = true;
         }
-        let start = self.at;
-        let escaped = self.string()?;
-        let key = self.since(start);
-        self.saw_uri |= escaped || self.text.get(start..self.at) == Some(b"\"uri\"");
-        if !self.eat(b':') {
-            return Err(self.unexpected());
-        }
-        Ok((key, escaped))
+        Some((Span::new(start, end), plain, self.expect(b':', end)?))
     }
 
-    /// The next byte that is not white space.
-    #[inline]
-    pub fn peek(&mut self) -> Option<u8> {
+    /// Passes the comma that follows an item or a member, if there is one.
+    pub fn comma(&mut self, at: usize) -> usize {
+        let (byte, at) = self.token(at);
+        at + usize::from(byte == b',')
+    }
+
+    /// The next byte that is not white space, and its offset. Past the end it is zero, which starts nothing.
+    #[inline(always)]
+    fn token(&mut self, mut at: usize) -> (u8, usize) {
         loop {
-            match *self.text.get(self.at)? {
-                byte @ b'!'.. => return Some(byte),
+            match self.byte(at) {
+                byte @ b'!'.. => return (byte, at),
                 b' ' | b'\t' => {}
                 b'\n' | b'\r' => self.saw_line_break = true,
-                byte => return Some(byte),
+                byte => return (byte, at),
             }
-            self.at += 1;
+            at += 1;
         }
     }
 
-    #[inline]
-    pub fn eat(&mut self, byte: u8) -> bool {
-        let found = self.peek() == Some(byte);
-        self.at += usize::from(found);
-        found
-    }
-
-    pub fn unexpected(&self) -> SyntaxError {
-        match self.at < self.text.len() {
-            true => SyntaxError::Unexpected { offset: self.at },
-            false => SyntaxError::Unfinished,
-        }
-    }
-
-    fn object(&mut self, depth: usize, index: bool) -> Result<(), SyntaxError> {
-        self.at += 1;
-        if self.eat(b'}') {
-            return Ok(());
-        }
-        loop {
-            let (key, key_escaped) = self.key()?;
-            let slot = self.tape.len();
-            if index {
-                self.tape.push(Entry::default());
-            }
-            let value = self.value(depth + 1, index)?;
-            if index {
-                let descendants = (self.tape.len() - slot - 1) as u32;
-                self.tape[slot] = Entry { key, key_escaped, value, descendants };
-            }
-            if !self.eat(b',') {
-                return self.close(b'}');
-            }
-        }
-    }
-
-    fn array(&mut self, depth: usize) -> Result<(), SyntaxError> {
-        self.at += 1;
-        if self.eat(b']') {
-            return Ok(());
-        }
-        loop {
-            self.value(depth + 1, false)?;
-            if !self.eat(b',') {
-                return self.close(b']');
-            }
-        }
-    }
-
-    fn close(&mut self, bracket: u8) -> Result<(), SyntaxError> {
-        if self.eat(bracket) { Ok(()) } else { Err(self.unexpected()) }
-    }
-
-    /// Passes a string and says whether it holds an escape. Most of a large message is spent here.
     #[inline(always)]
-    fn string(&mut self) -> Result<bool, SyntaxError> {
-        let mut block = self.at + 1;
-        let mut escaped = false;
-        'blocks: loop {
-            self.reach(block);
-            let mut stops = stops(self.text.get(block..).unwrap_or_default());
-            while stops != 0 {
-                let at = block + stops.trailing_zeros() as usize;
-                let length = match self.text.get(at..).unwrap_or_default() {
-                    [b'"', ..] => {
-                        self.at = at + 1;
-                        return Ok(escaped);
-                    }
-                    [b'\\', next, ..] if SHORT_ESCAPES[usize::from(*next)] => 2,
-                    [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(|x| x.is_ascii_hexdigit()) => 6,
-                    _ => {
-                        self.at = at;
-                        return Err(self.unexpected());
-                    }
-                };
-                escaped = true;
-                let passed = at + length - block;
-                if passed >= BLOCK {
-                    block += passed;
-                    continue 'blocks;
-                }
-                stops &= u32::MAX << passed;
-            }
-            block += BLOCK;
+    fn expect(&mut self, wanted: u8, at: usize) -> Option<usize> {
+        if self.byte(at) == wanted {
+            return Some(at + 1);
         }
+        let (byte, at) = self.token(at);
+        if byte == wanted { Some(at + 1) } else { self.unexpected(at) }
+    }
+
+    #[inline(never)]
+    fn object(&mut self, start: usize, depth: usize, levels: u8) -> Option<usize> {
+        let (first, mut at) = self.open(start, depth)?;
+        if first == b'}' {
+            return Some(at + 1);
+        }
+        let indexed = levels.saturating_sub(1);
+        loop {
+            self.reach(at);
+            let (key, key_plain, colon) = self.key(at)?;
+            let slot = self.tape.len();
+            if levels > 0 {
+                self.tape.push(Entry { key, key_escaped: !key_plain, indexed, ..Entry::default() });
+            }
+            let (value, plain) = self.value(colon, depth + 1, indexed)?;
+            if let Some([entry, descendants @ ..]) = self.tape.get_mut(slot..) {
+                (entry.value, entry.plain, entry.descendants) = (value, plain, descendants.len() as u32);
+            }
+            at = match self.token(value.end as usize) {
+                (b',', comma) => comma + 1,
+                (_, end) => return self.expect(b'}', end),
+            };
+        }
+    }
+
+    fn array(&mut self, start: usize, depth: usize) -> Option<usize> {
+        let (first, mut at) = self.open(start, depth)?;
+        if first == b']' {
+            return Some(at + 1);
+        }
+        loop {
+            self.reach(at);
+            let (item, _) = self.value(at, depth + 1, 0)?;
+            at = match self.token(item.end as usize) {
+                (b',', comma) => comma + 1,
+                (_, end) => return self.expect(b']', end),
+            };
+        }
+    }
+
+    /// Passes an opening bracket, and gives the token after it.
+    #[inline(always)]
+    fn open(&mut self, at: usize, depth: usize) -> Option<(u8, usize)> {
+        if depth >= MAX_DEPTH {
+            self.fault = SyntaxError::TooDeep;
+            return None;
+        }
+        Some(self.token(at + 1))
+    }
+
+    /// Passes a value that is neither a string nor an object.
+    #[inline(never)]
+    fn other(&mut self, first: u8, at: usize, depth: usize) -> Option<usize> {
+        match first {
+            b'[' => self.array(at, depth),
+            b't' => self.word(at, b"true"),
+            b'f' => self.word(at, b"false"),
+            b'n' => self.word(at, b"null"),
+            _ => self.number(at),
+        }
+    }
+
+    /// Passes a string, and says whether it has no escape.
+    #[inline(always)]
+    fn string(&mut self, start: usize) -> Option<(usize, bool)> {
+        let mut at = start + 1;
+        loop {
+            match string::first_special(self.text, at) {
+                Some(quote) if self.byte(quote) == b'"' => return Some((quote + 1, true)),
+                Some(special) => return Some((self.escaped_string(special)?, false)),
+                None => at += string::STRIDE,
+            }
+            self.reach(at);
+        }
+    }
+
+    /// Passes the rest of a string, from its first backslash. Most of a large message is spent here.
+    #[inline(never)]
+    fn escaped_string(&mut self, mut at: usize) -> Option<usize> {
+        let (text, mut blocks) = (self.text, Blocks::default());
+        loop {
+            if let Some(stop) = blocks.stop(text, at) {
+                return if self.byte(stop) == b'"' { Some(stop + 1) } else { self.unexpected(stop) };
+            }
+            at += string::BLOCK;
+            self.reach(at);
+        }
+    }
+
+    #[inline(always)]
+    fn word(&mut self, at: usize, word: &[u8]) -> Option<usize> {
+        let end = at + word.len();
+        if self.text.get(at..end) == Some(word) { Some(end) } else { self.unexpected(at) }
+    }
+
+    fn number(&mut self, mut at: usize) -> Option<usize> {
+        at += usize::from(self.byte(at) == b'-');
+        at = if self.byte(at) == b'0' { at + 1 } else { self.digits(at)? };
+        if self.byte(at) == b'.' {
+            at = self.digits(at + 1)?;
+        }
+        if matches!(self.byte(at), b'e' | b'E') {
+            at = self.digits(at + 1 + usize::from(matches!(self.byte(at + 1), b'+' | b'-')))?;
+        }
+        Some(at)
+    }
+
+    #[inline(always)]
+    fn digits(&mut self, start: usize) -> Option<usize> {
+        let mut at = start;
+        while self.byte(at).is_ascii_digit() {
+            at += 1;
+        }
+        if at > start { Some(at) } else { self.unexpected(at) }
+    }
+
+    #[inline(always)]
+    fn byte(&self, at: usize) -> u8 {
+        self.text.get(at).copied().unwrap_or(0)
     }
 
     #[inline(always)]
@@ -229,69 +284,11 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    fn word(&mut self, word: &[u8]) -> Result<(), SyntaxError> {
-        if self.text.get(self.at..self.at + word.len()) != Some(word) {
-            return Err(self.unexpected());
+    #[cold]
+    fn unexpected(&mut self, offset: usize) -> Option<usize> {
+        if offset < self.text.len() {
+            self.fault = SyntaxError::Unexpected { offset };
         }
-        self.at += word.len();
-        Ok(())
+        None
     }
-
-    fn number(&mut self) -> Result<(), SyntaxError> {
-        self.one_of(b"-");
-        if !self.one_of(b"0") {
-            self.digits()?;
-        }
-        if self.one_of(b".") {
-            self.digits()?;
-        }
-        if self.one_of(b"eE") {
-            self.one_of(b"+-");
-            self.digits()?;
-        }
-        Ok(())
-    }
-
-    #[inline]
-    fn one_of(&mut self, bytes: &[u8]) -> bool {
-        let found = self.text.get(self.at).is_some_and(|next| bytes.iter().any(|byte| byte == next));
-        self.at += usize::from(found);
-        found
-    }
-
-    fn digits(&mut self) -> Result<(), SyntaxError> {
-        let start = self.at;
-        while self.text.get(self.at).is_some_and(u8::is_ascii_digit) {
-            self.at += 1;
-        }
-        if self.at > start { Ok(()) } else { Err(self.unexpected()) }
-    }
-
-    fn since(&self, start: usize) -> Span {
-        Span { start: start as u32, end: self.at as u32 }
-    }
-}
-
-const BLOCK: usize = 32;
-
-const SHORT_ESCAPES: [bool; 256] = {
-    let mut table = [false; 256];
-    let mut letters: &[u8] = br#""\/bfnrt"#;
-    while let [letter, rest @ ..] = letters {
-        table[*letter as usize] = true;
-        letters = rest;
-    }
-    table
-};
-
-/// A bit for each quote, backslash or control byte in the next block. The end of the text counts as one.
-#[inline]
-fn stops(text: &[u8]) -> u32 {
-    let block = u8x32::from(text.first_chunk::<BLOCK>().copied().unwrap_or_else(|| {
-        let mut padded = [0; BLOCK];
-        padded[..text.len()].copy_from_slice(text);
-        padded
-    }));
-    let control = block.min(u8x32::splat(0x1f)).simd_eq(block);
-    (control | block.simd_eq(u8x32::splat(b'"')) | block.simd_eq(u8x32::splat(b'\\'))).to_bitmask()
 }

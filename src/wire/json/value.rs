@@ -1,4 +1,4 @@
-//! Reading values in place, and replacing some of them.
+//! Reading values in place.
 
 use std::borrow::Cow;
 
@@ -6,16 +6,17 @@ use bytes::Bytes;
 
 use super::scan::{Entry, INDEXED_DEPTH, Scanner, Span};
 use super::{Json, read_mended};
-use crate::wire::Rope;
 
 /// A value within a [`Json`](super::Json), or the lack of one, so that look-ups chain.
 #[derive(Debug, Clone, Copy)]
 pub struct Val<'a> {
     text: &'a Bytes,
-    span: Span,
+    pub(super) span: Span,
     tape: &'a [Entry],
     /// How many levels of objects the tape covers from here. Deeper ones are scanned again on demand.
     indexed: u8,
+    /// Whether it is known to be a string with no escape.
+    plain: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -25,82 +26,69 @@ pub struct Member<'a> {
     pub value: Val<'a>,
 }
 
-/// Where a value lies in its document, to come back to with no search.
-#[derive(Debug, Clone, Copy)]
-pub struct Mark {
-    span: Span,
-    tape: Span,
-    indexed: u8,
+/// Where a member lies in its document, to come back to with no search.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Mark(u32);
+
+impl Mark {
+    pub const MISSING: Self = Self(u32::MAX);
 }
 
 static NOTHING: Bytes = Bytes::new();
 
 impl Json {
-    /// `value` must be of this document, or missing.
-    pub fn mark(&self, value: Val<'_>) -> Mark {
-        let start = value.tape.first().and_then(|first| self.tape.element_offset(first)).unwrap_or(0);
-        Mark {
-            span: value.span,
-            tape: Span { start: start as u32, end: (start + value.tape.len()) as u32 },
-            indexed: value.indexed,
-        }
+    /// The members of the object at `mark`, or of the root, each with a mark of its own. Only the outer three levels
+    /// have marks.
+    #[inline]
+    pub fn marked_members(&self, mark: Option<Mark>) -> impl Iterator<Item = (Mark, Member<'_>)> {
+        let (mut next, object) =
+            mark.map_or((0, self.root()), |mark| (mark.0.wrapping_add(1), self.at(mark)));
+        object.indexed_members().map(move |member| {
+            let mark = Mark(next);
+            next += 1 + member.value.tape.len() as u32;
+            (mark, member)
+        })
     }
 
     #[inline]
     pub fn at(&self, mark: Mark) -> Val<'_> {
-        Val {
-            text: &self.text,
-            span: mark.span,
-            tape: self.tape.get(mark.tape.range()).unwrap_or_default(),
-            indexed: mark.indexed,
+        match self.tape.get(mark.0 as usize..) {
+            Some([entry, rest @ ..]) => Member::new(&self.text, entry, rest).value,
+            _ => Val::missing(),
         }
     }
 }
 
 impl<'a> Val<'a> {
     pub(super) fn root(text: &'a Bytes, tape: &'a [Entry]) -> Self {
-        Self { text, span: Span { start: 0, end: text.len() as u32 }, tape, indexed: INDEXED_DEPTH as u8 }
+        Self { text, span: Span::new(0, text.len()), tape, indexed: INDEXED_DEPTH, plain: false }
     }
 
     pub fn missing() -> Self {
-        Self { text: &NOTHING, span: Span::default(), tape: &[], indexed: 0 }
+        Self { text: &NOTHING, span: Span::default(), tape: &[], indexed: 0, plain: false }
     }
 
     /// The first member called `key`.
     #[inline(always)]
     pub fn get(self, key: &str) -> Self {
-        // Most look-ups are of an indexed object, and most keys differ in length.
-        let mut at = 0;
-        while let Some(entry) = self.tape.get(at) {
-            if entry.key_escaped || entry.key.end.wrapping_sub(entry.key.start) as usize == key.len() + 2 {
-                return self.get_from(at, key);
-            }
-            at += 1 + entry.descendants as usize;
+        match self.indexed_members().find(|member| member.is(key)) {
+            Some(member) => member.value,
+            None if self.needs_scan() => self.scan_for(key),
+            None => Self::missing(),
         }
-        if self.indexed == 0 && self.is_object() { self.scan_for(key) } else { Self::missing() }
     }
 
     #[inline]
     pub fn members(self) -> impl Iterator<Item = Member<'a>> {
-        let mut tape = self.tape;
-        let mut at = (self.indexed == 0 && self.is_object()).then_some(self.span.start as usize + 1);
-        std::iter::from_fn(move || {
-            let Some((entry, rest)) = tape.split_first() else {
-                return self.scan_member(at.as_mut()?);
-            };
-            let (own, later) = rest.split_at_checked(entry.descendants as usize)?;
-            tape = later;
-            Some(self.member(entry, own))
-        })
+        let mut indexed = self.indexed_members();
+        let mut at = self.needs_scan().then_some(self.span.start as usize + 1);
+        std::iter::from_fn(move || indexed.next().or_else(|| self.scan_member(at.as_mut()?)))
     }
 
     pub fn items(self) -> impl Iterator<Item = Self> {
-        let mut scanner = self.is_array().then(|| Scanner::new(self.text, self.span.start as usize + 1));
-        std::iter::from_fn(move || {
-            let scanner = scanner.as_mut()?;
-            scanner.eat(b',');
-            Some(self.unindexed(scanner.value(0, false).ok()?))
-        })
+        let mut at = self.is_array().then_some(self.span.start as usize + 1);
+        let mut scanner = Scanner::new(self.text);
+        std::iter::from_fn(move || self.scan_value(&mut scanner, at.as_mut()?))
     }
 
     /// The value's own text; empty if it is missing.
@@ -154,22 +142,25 @@ impl<'a> Val<'a> {
     /// Whether this is the string `text`, however it is escaped.
     #[inline]
     pub fn is(self, text: &str) -> bool {
-        match self.raw() {
-            [b'"', inner @ .., b'"'] if !has_escape(inner) => inner == text.as_bytes(),
-            [b'"', ..] => self.as_str().is_some_and(|own| own == text),
-            _ => false,
+        match self.unescaped() {
+            Some(inner) => inner == text.as_bytes(),
+            None => self.is_string() && self.as_str().is_some_and(|own| own == text),
         }
     }
 
     /// A string, with its escapes decoded, unless it holds half a surrogate pair. For names, ids and keys.
     pub fn as_str(self) -> Option<Cow<'a, str>> {
-        match self.raw() {
-            [b'"', inner @ .., b'"'] if !has_escape(inner) => {
-                simdutf8::basic::from_utf8(inner).ok().map(Cow::Borrowed)
-            }
-            raw @ [b'"', ..] => serde_json::from_slice(raw).ok().map(Cow::Owned),
-            _ => None,
+        match self.unescaped() {
+            Some(inner) => simdutf8::basic::from_utf8(inner).ok().map(Cow::Borrowed),
+            None if self.is_string() => serde_json::from_slice(self.raw()).ok().map(Cow::Owned),
+            None => None,
         }
+    }
+
+    /// What stands between the quotes, if this is a string with no escape.
+    #[inline]
+    fn unescaped(self) -> Option<&'a [u8]> {
+        self.plain.then(|| self.text.get(self.span.start as usize + 1..self.span.end as usize - 1))?
     }
 
     pub fn as_string(self) -> Option<String> {
@@ -190,24 +181,20 @@ impl<'a> Val<'a> {
         read_mended(self.raw()).unwrap_or_default()
     }
 
-    #[inline]
-    fn member(self, entry: &Entry, own: &'a [Entry]) -> Member<'a> {
-        let value = Self { text: self.text, span: entry.value, tape: own, indexed: self.indexed - 1 };
-        Member { key: entry.key, escaped: entry.key_escaped, value }
+    #[inline(always)]
+    fn indexed_members(self) -> impl Iterator<Item = Member<'a>> {
+        let mut tape = self.tape;
+        std::iter::from_fn(move || {
+            let (entry, rest) = tape.split_first()?;
+            tape = rest.get(entry.descendants as usize..)?;
+            Some(Member::new(self.text, entry, rest))
+        })
     }
 
-    fn get_from(&self, at: usize, key: &str) -> Self {
-        let mut tape = self.tape.get(at..).unwrap_or_default();
-        while let [entry, rest @ ..] = tape
-            && let Some((own, later)) = rest.split_at_checked(entry.descendants as usize)
-        {
-            let member = self.member(entry, own);
-            if member.is(key) {
-                return member.value;
-            }
-            tape = later;
-        }
-        Self::missing()
+    /// Whether this is an object that has members, which the tape does not cover.
+    #[inline(always)]
+    fn needs_scan(self) -> bool {
+        self.indexed == 0 && self.span.range().len() > "{}".len() && self.is_object()
     }
 
     #[cold]
@@ -216,36 +203,49 @@ impl<'a> Val<'a> {
     }
 
     fn scan_member(self, at: &mut usize) -> Option<Member<'a>> {
-        let mut scanner = Scanner::new(self.text, *at);
-        scanner.eat(b',');
-        let (key, escaped) = scanner.key().ok()?;
-        let value = self.unindexed(scanner.value(0, false).ok()?);
-        *at = scanner.at;
-        Some(Member { key, escaped, value })
+        let mut scanner = Scanner::new(self.text);
+        let (key, plain, colon) = scanner.key(*at)?;
+        *at = colon;
+        Some(Member { key, escaped: !plain, value: self.scan_value(&mut scanner, at)? })
     }
 
-    fn unindexed(self, span: Span) -> Self {
-        Self { text: self.text, span, tape: &[], indexed: 0 }
+    /// Moves `at` past the value and the comma after it.
+    fn scan_value(self, scanner: &mut Scanner<'_>, at: &mut usize) -> Option<Self> {
+        let (span, plain) = scanner.value(*at, 0, 0)?;
+        *at = scanner.comma(span.end as usize);
+        Some(Self { plain, ..self.unindexed(span) })
     }
-}
 
-#[inline]
-fn has_escape(text: &[u8]) -> bool {
-    memchr::memchr(b'\\', text).is_some()
+    pub(super) fn unindexed(self, span: Span) -> Self {
+        Self { text: self.text, span, tape: &[], indexed: 0, plain: false }
+    }
 }
 
 impl<'a> Member<'a> {
-    /// The key, as a string value.
-    pub fn key(self) -> Val<'a> {
-        self.value.unindexed(self.key)
+    /// `rest` is the tape after `entry`.
+    #[inline(always)]
+    fn new(text: &'a Bytes, entry: &Entry, rest: &'a [Entry]) -> Self {
+        let tape = rest.get(..entry.descendants as usize).unwrap_or_default();
+        let value = Val { text, span: entry.value, tape, indexed: entry.indexed, plain: entry.plain };
+        Self { key: entry.key, escaped: entry.key_escaped, value }
     }
 
-    #[inline]
+    /// The key, as a string value.
+    pub fn key(self) -> Val<'a> {
+        Val { plain: !self.escaped, ..self.value.unindexed(self.key) }
+    }
+
+    #[inline(always)]
     pub fn is(self, name: &str) -> bool {
-        match self.escaped {
-            true => self.key().is(name),
-            false => self.key.range().len() == name.len() + 2 && self.unquoted() == name.as_bytes(),
+        #[cold]
+        fn decodes_to(key: &[u8], name: &str) -> bool {
+            serde_json::from_slice::<String>(key).is_ok_and(|key| key == name)
         }
+        if self.escaped {
+            return decodes_to(self.key().raw(), name);
+        }
+        self.key.end.wrapping_sub(self.key.start) as usize == name.len() + 2
+            && self.unquoted() == name.as_bytes()
     }
 
     /// Whether the key is ASCII with no escape, and so resembles only names of its own length.
@@ -271,60 +271,21 @@ impl<'a> Member<'a> {
                 .is_some_and(|key| key.to_uppercase().to_lowercase().eq_ignore_ascii_case(name))
     }
 
-    /// The key, the colon and the value together.
+    /// The text from the key to the end of the value.
+    #[inline]
     pub(in crate::wire) fn whole(self) -> Val<'a> {
         self.value.unindexed(Span { start: self.key.start, end: self.value.span.end })
+    }
+
+    /// The text of `earlier` members and of this one, if only a comma parts them.
+    #[inline]
+    pub(in crate::wire) fn joined_to(self, earlier: Val<'a>) -> Option<Val<'a>> {
+        let span = Span { start: earlier.span.start, end: self.value.span.end };
+        (earlier.span.end + 1 == self.key.start).then(|| self.value.unindexed(span))
     }
 
     #[inline]
     pub(in crate::wire) fn unquoted(self) -> &'a [u8] {
         self.value.text.get(self.key.start as usize + 1..self.key.end as usize - 1).unwrap_or_default()
-    }
-}
-
-/// Changes to parts of one document. All else is kept byte for byte.
-#[derive(Debug, Default)]
-pub struct Edits(Vec<(Span, Vec<u8>)>);
-
-impl Edits {
-    pub fn replace(&mut self, old: Val<'_>, json: impl Into<Vec<u8>>) {
-        if old.exists() {
-            self.0.push((old.span, json.into()));
-        }
-    }
-
-    /// Puts text on both sides of a value.
-    pub fn wrap(&mut self, value: Val<'_>, before: &str, after: &str) {
-        self.insert(value.span.start, before.into());
-        self.insert(value.span.end, after.into());
-    }
-
-    /// Adds `"key":value` text at the start of an object, once at most for an empty one.
-    pub fn prepend(&mut self, object: Val<'_>, member: &str) {
-        let comma = if object.members().next().is_some() { "," } else { "" };
-        self.insert(object.span.start + 1, format!("{member}{comma}").into());
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// Writes `value` with the edits that lie within it. Of two that overlap, the outer one wins.
-    pub fn apply(mut self, value: Val<'_>) -> Rope {
-        self.0.sort_by_key(|(span, _)| (span.start, span.end > span.start, std::cmp::Reverse(span.end)));
-        let mut out = Rope::new();
-        let mut start = value.span.start;
-        for (span, text) in self.0 {
-            if span.start >= start && span.end <= value.span.end {
-                out.value(value.unindexed(Span { start, end: span.start })).raw(text);
-                start = span.end;
-            }
-        }
-        out.value(value.unindexed(Span { start, end: value.span.end }));
-        out
-    }
-
-    fn insert(&mut self, at: u32, text: Vec<u8>) {
-        self.0.push((Span { start: at, end: at }, text));
     }
 }
