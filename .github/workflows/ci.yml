@@ -11,7 +11,7 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
         with:
@@ -23,7 +23,7 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
-      - run: sudo apt-get update && sudo apt-get install --yes prometheus
+      - run: sudo apt-get update && sudo apt-get install --yes prometheus valgrind
       - run: .ci/run
         env:
           CHROMIUM: google-chrome
