@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use aws_lc_rs::digest::{SHA256, digest};
 use foldhash::HashMap;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName};
@@ -11,7 +10,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::certificates::{Certificates, ClientCertificate};
 use super::jwt::Tokens;
-use super::{Grant, Roles};
+use super::{Grant, LastKey, Roles};
 use crate::config;
 
 pub const ANONYMOUS: &str = "anonymous";
@@ -142,8 +141,18 @@ impl Identities {
         headers: &HeaderMap,
         certificate: Option<&Arc<ClientCertificate>>,
     ) -> Option<Result<Arc<Caller>, AuthFailure>> {
+        self.identify_after(&LastKey::default(), headers, certificate)
+    }
+
+    /// The same, on a connection that may have shown its key before.
+    pub fn identify_after(
+        &self,
+        last_key: &LastKey,
+        headers: &HeaderMap,
+        certificate: Option<&Arc<ClientCertificate>>,
+    ) -> Option<Result<Arc<Caller>, AuthFailure>> {
         let (has_keys, has_issuers) = (!self.keys.is_empty(), !self.tokens.issuers.is_empty());
-        let key = |key: &[u8], header: &HeaderName| self.key(digest(&SHA256, key).as_ref(), header);
+        let key = |key: &[u8], header: &HeaderName| self.key(&last_key.digest(key), header);
         // A proxy in front may use `Authorization` for itself, so the other header goes first.
         let found = if has_keys && let Some(sent) = headers.get(&API_KEY) {
             key(sent.as_bytes(), &API_KEY)

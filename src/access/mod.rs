@@ -5,6 +5,7 @@ mod certificates;
 mod identity;
 mod jwks;
 mod jwt;
+mod last_key;
 mod limits;
 mod roles;
 mod unambiguous;
@@ -12,6 +13,7 @@ mod unambiguous;
 pub use arguments::Conditions;
 pub use certificates::ClientCertificate;
 pub use identity::{ANONYMOUS, AuthFailure, Caller, Identities, Proof};
+pub use last_key::LastKey;
 pub use limits::{
     Budget, Cap, Charge, Draws, Gates, Lack, Ledger, Limits, Measure, Permits, Refusal, SharedLimits, Ticket,
 };

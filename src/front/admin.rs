@@ -5,18 +5,21 @@ use std::net::SocketAddr;
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{AUTHORIZATION, ORIGIN, WWW_AUTHENTICATE};
-use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
 use tokio_util::sync::CancellationToken;
 
-use super::audit::Refused;
-use super::body::{Body, whole};
+use super::body::{Body, Refused, whole};
 use super::dashboard::Dashboard;
+use super::hosts::AllowedHosts;
+use super::layers::audit;
 use crate::gateway::Gateway;
 
 pub struct Admin {
     gateway: &'static Gateway,
     stopping: CancellationToken,
     is_loopback: bool,
+    hosts: AllowedHosts,
     dashboard: Dashboard,
 }
 
@@ -29,12 +32,23 @@ impl Admin {
         url: String,
     ) -> Self {
         let dashboard = Dashboard::start(gateway, url);
-        Self { gateway, stopping, is_loopback: address.ip().is_loopback(), dashboard }
+        let (is_loopback, settings) = (address.ip().is_loopback(), &gateway.current().policy.config.server);
+        // Probes and Prometheus reach an open admin listener under names of their own.
+        let hosts =
+            if is_loopback { AllowedHosts::new(settings, address) } else { AllowedHosts::any(settings) };
+        Self { gateway, stopping, is_loopback, hosts, dashboard }
     }
 
-    pub fn respond<B>(&self, request: &Request<B>) -> Response<Body> {
-        match request.uri().path() {
-            _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
+    pub fn respond(&self, mut head: Parts) -> Response<Body> {
+        // Browsers send the dashboard's own origin for its scripts. No other page can change or read anything here,
+        // since the listener takes only GET and sends no CORS headers.
+        head.headers.remove(ORIGIN);
+        audit::admin(self.gateway, self.hosts.refusal(&head).unwrap_or_else(|| self.route(&head)))
+    }
+
+    fn route(&self, head: &Parts) -> Response<Body> {
+        match head.uri.path() {
+            _ if ![Method::GET, Method::HEAD].contains(&head.method) => {
                 text(StatusCode::METHOD_NOT_ALLOWED, "Use GET.")
             }
             "/healthz" => text(StatusCode::OK, "ok"),
@@ -45,7 +59,7 @@ impl Admin {
                 Ok(page) => whole(StatusCode::OK, HeaderValue::from_static(prometheus::TEXT_FORMAT), page.into()),
                 Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, &error),
             },
-            _ => self.refusal(request.headers()).or_else(|| self.dashboard.respond(request.uri())).unwrap_or_else(|| {
+            _ => self.refusal(&head.headers).or_else(|| self.dashboard.respond(&head.uri)).unwrap_or_else(|| {
                 let advice = "This is toolcrib's admin listener. It has /metrics, /healthz, /readyz and a dashboard at /.";
                 text(StatusCode::NOT_FOUND, advice)
             }),
@@ -76,13 +90,6 @@ impl Admin {
         response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
         Some(response)
     }
-}
-
-/// Browsers send the dashboard's own origin for its scripts. No other page can change or read anything here, since
-/// the listener takes only GET and sends no CORS headers.
-pub fn without_origin<B>(mut request: Request<B>) -> Request<B> {
-    request.headers_mut().remove(ORIGIN);
-    request
 }
 
 fn presented_key(headers: &HeaderMap) -> Option<String> {

@@ -1,33 +1,31 @@
-//! HTTP bodies: reading a request's within the limits, and writing a response as JSON or as events.
+//! Responses, with their bodies as JSON or as events.
 
 use std::io;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::FutureExt;
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderName, HeaderValue, Response, StatusCode};
-use http_body::{Body as _, Frame, SizeHint};
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
-use tokio::time::{Instant, Sleep, sleep, timeout};
+use http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
+use http_body::{Frame, SizeHint};
+use tokio::time::{Instant, Sleep, sleep};
 
+use super::keep_alive::KEEP_ALIVE;
 use super::stalled::Paced;
-use crate::budget::Hold;
-use crate::gateway::{Answer, Detached, Gateway, Reply};
+use crate::gateway::{Answer, Detached, Reply};
 use crate::generator::Step;
 use crate::turns::Outgoing;
 use crate::wire::{Rope, RpcError, code, headers, sse};
 
-/// Well within the minute after which most proxies close a silent response.
-pub const KEEP_ALIVE: Duration = Duration::from_secs(15);
-/// A whole body may take this many times the longest pause.
-const PAUSES: u32 = 10;
-/// A declared length is believed only this far before its bytes arrive.
-const TRUSTED_LENGTH: usize = 1 << 20;
+/// hyper parses a connection's next request into the map of its last response, which should not have to grow.
+const USUAL_HEADERS: usize = 12;
+
+/// A response that ends a handler early. It is boxed to keep the handler's results small.
+pub type Refusal = Box<Response<Body>>;
+
+/// Marks a response as a refusal that the gateway never saw, with its reason for the audit log.
+#[derive(Clone)]
+pub struct Refused(pub Box<str>);
 
 pub enum Body {
     Whole(Outgoing),
@@ -41,77 +39,25 @@ pub struct Events {
     quiet: Pin<Box<Sleep>>,
 }
 
-pub async fn read(gateway: &Gateway, caller: &Arc<str>, mut body: Incoming) -> Result<Bytes, Response<Body>> {
-    let (limit, pause) = {
-        let settings = &gateway.current().policy.config.server;
-        (settings.max_message_size, settings.read_timeout)
-    };
-    let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-    let (mut whole, mut started) = (Vec::new(), None);
-    let mut held = None;
-    let (status, error) = loop {
-        if declared.max(whole.len()) > limit {
-            let why = super::too_large(limit);
-            break (StatusCode::PAYLOAD_TOO_LARGE, RpcError::new(code::INVALID_REQUEST, why));
-        }
-        // Most bodies are here already, and need no timer.
-        let frame = match body.frame().now_or_never() {
-            Some(frame) => frame,
-            None => {
-                let left = pause
-                    .saturating_mul(PAUSES)
-                    .saturating_sub(started.get_or_insert_with(Instant::now).elapsed());
-                let slow = |_| {
-                    refusal(
-                        StatusCode::REQUEST_TIMEOUT,
-                        code::INVALID_REQUEST,
-                        "The body came too slowly (server.read_timeout).",
-                    )
-                };
-                Box::pin(timeout(pause.min(left), body.frame())).await.map_err(slow)?
-            }
-        };
-        let broken = |error| {
-            refusal(StatusCode::BAD_REQUEST, code::PARSE, &format!("The body could not be read: {error}."))
-        };
-        let chunk = match frame.transpose().map_err(broken)?.map(Frame::into_data) {
-            None => return Ok(counted(whole, held)),
-            Some(Ok(chunk)) => chunk,
-            Some(Err(_trailers)) => continue,
-        };
-        if let Err(busy) = gateway.buffer(caller, &mut held, limit.min(whole.len() + chunk.len()), declared) {
-            break (StatusCode::SERVICE_UNAVAILABLE, busy);
-        }
-        if whole.is_empty() && body.is_end_stream() && chunk.len() <= limit {
-            return Ok(counted(chunk, held));
-        }
-        whole.reserve(declared.min(TRUSTED_LENGTH).saturating_sub(whole.len()));
-        whole.extend_from_slice(&chunk);
-    };
-    // A client that is still sending would see a reset in place of the refusal.
-    tokio::spawn(timeout(
-        Duration::from_secs(2),
-        async move { while let Some(Ok(_)) = body.frame().await {} },
-    ));
-    Err(refusal(status, error.code, &error.message))
-}
-
-fn counted<T: AsRef<[u8]> + Into<Bytes> + Send + 'static>(bytes: T, held: Option<Hold>) -> Bytes {
-    match held {
-        Some(held) => held.attach(bytes),
-        None => bytes.into(),
-    }
-}
-
 pub fn refusal(status: StatusCode, code: i64, why: &str) -> Response<Body> {
     refuse(Reply::error(status, b"", &RpcError::new(code, why)).because(why))
 }
 
-/// A refusal that the gateway never saw, marked for the audit log.
+/// Refuses a request for an error in its URL or headers.
+pub fn bad_request(error: RpcError) -> Response<Body> {
+    refuse(Reply::error(StatusCode::BAD_REQUEST, b"", &error))
+}
+
+pub fn wrong_method(allowed: &'static str, why: &str) -> Response<Body> {
+    let mut response = refusal(StatusCode::METHOD_NOT_ALLOWED, code::INVALID_REQUEST, why);
+    response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
+    response
+}
+
 pub fn refuse(mut reply: Reply) -> Response<Body> {
     let reason = reply.reason.take().unwrap_or_default();
     let mut response = json(reply);
-    response.extensions_mut().insert(super::audit::Refused(reason));
+    response.extensions_mut().insert(Refused(reason));
     response
 }
 
@@ -136,6 +82,7 @@ pub fn json(reply: Reply) -> Response<Body> {
 pub fn whole(status: StatusCode, content_type: HeaderValue, body: Rope) -> Response<Body> {
     let mut response = Response::new(Body::Whole(body.into()));
     *response.status_mut() = status;
+    *response.headers_mut() = HeaderMap::with_capacity(USUAL_HEADERS);
     response.headers_mut().insert(CONTENT_TYPE, content_type);
     response
 }

@@ -1,49 +1,46 @@
 //! The endpoints for function calling: a view's tools as a model's API takes them, and their calls.
 
-use http::header::{ALLOW, CACHE_CONTROL};
-use http::request::Parts;
+use std::sync::Arc;
+
+use http::header::CACHE_CONTROL;
 use http::{HeaderValue, Method, Response, StatusCode};
 
-use super::body::{self, Body, refusal};
-use super::site::Visitor;
-use super::{auth, mcp, routes};
-use crate::gateway::{Gateway, Incoming, Reply};
+use super::body::{self, Body, Refusal};
+use super::connection::Request;
+use super::exchange::{admit, deliver};
+use super::layers::limit::Limited;
+use super::paths;
+use crate::access::Caller;
+use crate::gateway::{Gateway, Incoming};
 use crate::view::{List, MAX_OPENAI_TOOLS};
-use crate::wire::{Rope, RpcError, code, headers};
+use crate::wire::{Rope, RpcError, headers};
 
-pub const ROOT: &str = "/v1/tools";
-pub const OPENAPI: &str = "/v1/openapi.json";
-
-pub async fn respond(visitor: &Visitor, head: &mut Parts, body: hyper::body::Incoming) -> Response<Body> {
-    let gateway = visitor.site.gateway;
-    let base = (head.uri.path() == OPENAPI).then(|| visitor.site.base_url(head));
-    let mut incoming = match mcp::admit_when_ready(visitor, head).await {
-        Ok(incoming) => incoming,
-        Err(refusal) => return *refusal,
-    };
-    match (&head.method, routes::below(head.uri.path(), ROOT).filter(|name| !name.is_empty())) {
-        (&Method::POST, Some(name)) => match auth::read_body(gateway, &mut incoming.caller, body).await {
-            Ok(arguments) => {
+pub async fn respond(mut request: Request<Limited>, caller: Arc<Caller>) -> Result<Response<Body>, Refusal> {
+    let base = (request.head.uri.path() == paths::OPENAPI).then(|| request.base_url());
+    let (gateway, mut incoming) = (request.gateway(), admit(&mut request, caller)?);
+    let Request { connection, head, body } = request;
+    Ok(
+        match (&head.method, paths::below(head.uri.path(), paths::FUNCTIONS).filter(|name| !name.is_empty()))
+        {
+            (&Method::POST, Some(name)) => {
+                let arguments = body.read(&mut incoming.caller).await?;
                 let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy();
-                mcp::deliver(gateway.handle_function(incoming, &name, arguments), false, body::json).await
+                deliver(&connection, gateway.handle_function(incoming, &name, arguments), false, body::json)
+                    .await
             }
-            Err(refusal) => refusal,
+            (&Method::GET, None) => {
+                let document = match base {
+                    Some(base) => openapi(gateway, &incoming, &base),
+                    None => definitions(gateway, &incoming, head.uri.query().unwrap_or_default()),
+                };
+                document.map_or_else(body::bad_request, serve)
+            }
+            (_, name) => {
+                let why = "GET /v1/tools lists the tools. POST a tool's arguments to /v1/tools/NAME.";
+                body::wrong_method(name.map_or("GET", |_| "POST"), why)
+            }
         },
-        (&Method::GET, None) => {
-            let document = match base {
-                Some(base) => openapi(gateway, &incoming, &base),
-                None => definitions(gateway, &incoming, head.uri.query().unwrap_or_default()),
-            };
-            document
-                .map_or_else(|error| body::refuse(Reply::error(StatusCode::BAD_REQUEST, b"", &error)), serve)
-        }
-        (_, name) => {
-            let why = "GET /v1/tools lists the tools. POST a tool's arguments to /v1/tools/NAME.";
-            let mut response = refusal(StatusCode::METHOD_NOT_ALLOWED, code::INVALID_REQUEST, why);
-            response.headers_mut().insert(ALLOW, HeaderValue::from_static(name.map_or("GET", |_| "POST")));
-            response
-        }
-    }
+    )
 }
 
 fn definitions(gateway: &Gateway, incoming: &Incoming, query: &str) -> Result<Rope, RpcError> {

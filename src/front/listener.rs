@@ -1,15 +1,15 @@
 //! Accepts connections and serves HTTP/1.1 and HTTP/2 on them, within the limits on their number and their pace.
 
-use std::convert::Infallible;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::TryFutureExt;
-use http::{Request, Response};
+use http::Request;
+use http::request::Parts;
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
@@ -19,14 +19,14 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use tower::{Service, ServiceExt};
 
-use super::body::Body;
 use super::full::Full;
+use super::layers::Responded;
 use super::stalled::{Backlog, Socket};
 use super::tls::Tls;
 use crate::access::ClientCertificate;
 use crate::config;
+use crate::generator::{Generator, Step};
 use crate::threads::Workers;
 
 const BACKLOG: u32 = 4096;
@@ -37,22 +37,24 @@ pub struct Remote {
     pub certificate: Option<Arc<ClientCertificate>>,
 }
 
-pub trait Responder:
-    Service<Request<Incoming>, Response = Response<Body>, Error = Infallible, Future: Send>
-    + Clone
-    + Send
-    + Sync
-    + 'static
-{
+/// Why the gateway ends a connection.
+enum Ending {
+    /// The client sends no request, or reads nothing.
+    Silent,
+    Stopping,
 }
 
-impl<S> Responder for S where
-    S: Service<Request<Incoming>, Response = Response<Body>, Error = Infallible, Future: Send>
-        + Clone
-        + Send
-        + Sync
-        + 'static
+/// Answers the requests of one connection.
+pub trait Handler: Fn(Parts, Incoming) -> Self::Future + Send + Sync + 'static {
+    type Future: Future<Output = Responded> + Send + 'static;
+}
+
+impl<H, F> Handler for H
+where
+    H: Fn(Parts, Incoming) -> F + Send + Sync + 'static,
+    F: Future<Output = Responded> + Send + 'static,
 {
+    type Future = F;
 }
 
 pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
@@ -66,7 +68,7 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 /// Returns after `stop`, once every connection has finished its requests.
-pub async fn serve<S: Responder>(
+pub async fn serve<S: Handler>(
     listener: TcpListener,
     tls: Option<Arc<Tls>>,
     workers: Workers,
@@ -128,33 +130,42 @@ pub async fn serve<S: Responder>(
 async fn connection(
     http: Arc<Builder<TokioExecutor>>,
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    service: impl Responder,
+    service: impl Handler,
     patience: Duration,
     stop: CancellationToken,
 ) {
-    let (used, backlog) = (AtomicBool::new(false), Arc::<Backlog>::default());
+    let backlog = Arc::<Backlog>::default();
     let service = hyper::service::service_fn(|request: Request<Incoming>| {
-        used.store(true, Ordering::Relaxed);
+        backlog.has_had_request.store(true, Ordering::Relaxed);
         let backlog = (request.version() == http::Version::HTTP_2).then(|| backlog.clone());
         let pace = move |body| match backlog {
             Some(backlog) => backlog.pace(body, patience),
             None => body,
         };
-        service.clone().oneshot(request).map_ok(move |response| response.map(pace))
+        let (head, body) = request.into_parts();
+        service(head, body).map_ok(move |response| response.map(pace))
     });
     let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
-    // hyper's own timeout starts only once it knows which protocol it is reading.
-    let silent = async {
-        tokio::time::sleep(patience).await;
-        if used.load(Ordering::Relaxed) {
-            backlog.stuck(patience).await;
-        }
-    };
+    // The connection's task wakes several times for each request. A generator runs only on wakes of its own.
+    let mut ending = Generator::<(), _>::new(|_| watch(backlog.clone(), patience, stop));
     tokio::select! {
         biased;
         _ = &mut connection => return,
-        () = silent => return,
-        () = stop.cancelled() => connection.as_mut().graceful_shutdown(),
+        ending = ending.next() => match ending {
+            Step::Done(Ending::Stopping) => connection.as_mut().graceful_shutdown(),
+            _ => return,
+        },
     }
     drop(connection.await);
+}
+
+async fn watch(backlog: Arc<Backlog>, patience: Duration, stop: CancellationToken) -> Ending {
+    // hyper's own timeout starts only once it knows which protocol it is reading.
+    let silent = async {
+        tokio::time::sleep(patience).await;
+        if backlog.has_had_request.load(Ordering::Relaxed) {
+            backlog.stuck(patience).await;
+        }
+    };
+    tokio::select! { biased; () = silent => Ending::Silent, () = stop.cancelled() => Ending::Stopping }
 }

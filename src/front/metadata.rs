@@ -2,24 +2,24 @@
 //!
 //! A group's URL is a resource of its own, and a query is no part of one. Whether the group exists is not told.
 
-use http::request::Parts;
 use http::{HeaderValue, Method, Response, StatusCode};
 use indexmap::IndexSet;
 use serde_json::json;
 
 use super::body::{self, Body};
-use super::routes::{self, below};
-use super::site::Site;
+use super::connection::Request;
+use super::paths::{self, below};
 use crate::config::{Config, Jwt};
 use crate::wire::headers;
 
 const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
 
 /// The document that this request asks for, if there is one.
-pub fn document(site: &Site, head: &Parts) -> Option<Response<Body>> {
+pub fn document(request: &Request) -> Option<Response<Body>> {
+    let head = &request.head;
     let asked =
         below(head.uri.path(), WELL_KNOWN).filter(|_| matches!(head.method, Method::GET | Method::HEAD))?;
-    let (snapshot, base) = (site.gateway.current(), site.base_url(head));
+    let (snapshot, base) = (request.gateway().current(), request.base_url());
     let issuers = issuers(&snapshot.policy.config)?;
     // A client puts the well-known part before the whole public path, and the challenge puts it after the prefix.
     let prefix = base.splitn(4, '/').nth(3).map(|prefix| format!("{prefix}/mcp"));
@@ -40,11 +40,11 @@ pub fn document(site: &Site, head: &Parts) -> Option<Response<Body>> {
 }
 
 /// The parameters that lead from a refusal to the document, each after a comma. The scopes are those of `issuer`.
-pub fn challenge(site: &Site, head: &Parts, issuer: usize) -> String {
-    let snapshot = site.gateway.current();
+pub fn challenge(request: &Request, issuer: usize) -> String {
+    let snapshot = request.gateway().current();
     let Some(issuers) = issuers(&snapshot.policy.config) else { return String::new() };
-    let path = resource_path(issuers, routes::group(head.uri.path()).unwrap_or_default());
-    let document = format!(r#", resource_metadata="{}{WELL_KNOWN}{path}""#, site.base_url(head));
+    let path = resource_path(issuers, paths::group(request.head.uri.path()).unwrap_or_default());
+    let document = format!(r#", resource_metadata="{}{WELL_KNOWN}{path}""#, request.base_url());
     match issuers.get(issuer).map(|jwt| jwt.scopes.join(" ")).unwrap_or_default() {
         scopes if scopes.is_empty() => document,
         scopes => format!(r#"{document}, scope="{scopes}""#),

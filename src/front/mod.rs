@@ -2,23 +2,24 @@
 
 mod a2a;
 mod admin;
-mod audit;
-mod auth;
 mod body;
-mod cors;
+mod connection;
 mod dashboard;
+mod exchange;
 mod full;
 mod functions;
-mod guard;
+mod hosts;
+mod keep_alive;
+mod layers;
 mod listener;
 mod mcp;
 mod metadata;
+mod paths;
 mod project;
 mod routes;
-mod site;
-mod slowing;
 mod stalled;
 pub mod stdio;
+mod throttle;
 mod tls;
 
 use std::io;
@@ -28,14 +29,12 @@ use std::time::Duration;
 
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use tower::Layer;
 
 use crate::config::Config;
 use crate::gateway::Gateway;
 use crate::threads::Workers;
-use audit::Audited;
-use guard::Guard;
-use site::{Site, Visitor};
+use connection::{Connection, Request, Server};
+use hosts::AllowedHosts;
 pub use tls::Tls;
 
 const USUAL_ADMIN: ([u8; 4], u16) = ([127, 0, 0, 1], 8751);
@@ -84,7 +83,7 @@ impl Listeners {
 
     /// The MCP endpoint, as clients reach it.
     pub fn url(&self, config: &Config) -> String {
-        site::base_url(&config.server, &self.address.to_string()) + "/mcp"
+        connection::base_url(&config.server, &self.address.to_string()) + "/mcp"
     }
 
     /// Serves until `stop`, and then until running calls have finished.
@@ -96,16 +95,7 @@ impl Listeners {
         let url = self.url(&gateway.snapshot().policy.config);
         if let Some((listener, address)) = self.admin.zip(self.admin_address) {
             let admin = Arc::new(admin::Admin::new(gateway, stop.clone(), address, url));
-            let service = tower::service_fn(move |request| std::future::ready(Ok(admin.respond(&request))));
-            // Probes and Prometheus reach an open admin listener under names of their own.
-            let guard = if address.ip().is_loopback() {
-                Guard::new(&settings, address)
-            } else {
-                Guard::for_any_host(&settings)
-            };
-            let service = tower::ServiceExt::map_request(guard.layer(service), admin::without_origin);
-            let service =
-                tower::ServiceExt::map_response(service, |response| audit::admin(gateway, response));
+            let service = move |head, _| std::future::ready(Ok(admin.respond(head)));
             tokio::spawn(listener::serve(
                 listener,
                 None,
@@ -120,14 +110,11 @@ impl Listeners {
         if let Some(tls) = self.tls.clone() {
             tokio::spawn(stop.clone().run_until_cancelled_owned(tls.follow()));
         }
-        let site = Arc::new(Site { gateway, address: self.address, failures: Default::default() });
-        let guard = Guard::new(&settings, self.address);
+        let (address, hosts) = (self.address, AllowedHosts::new(&settings, self.address));
+        let server = Arc::new(Server { gateway, address, hosts, throttle: Default::default() });
         let service_for = move |remote| {
-            let visitor = Arc::new(Visitor { site: site.clone(), remote });
-            let served = visitor.clone();
-            let inner =
-                guard.layer(tower::service_fn(move |request| routes::respond(served.clone(), request)));
-            Audited { visitor, inner }
+            let connection = Connection::new(server.clone(), remote);
+            move |head, body| routes::respond(Request { connection: connection.clone(), head, body })
         };
         let close = CancellationToken::new();
         let _open = close.clone().drop_guard();

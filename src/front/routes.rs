@@ -1,56 +1,59 @@
-//! Which handler takes each path of the main listener.
+//! The way of a request through the main listener: the layers in their order, and which handler takes each path.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
-use http::header::CONNECTION;
-use http::{HeaderValue, Method, Request, Response, StatusCode};
-use hyper::body::Incoming;
+use http::{Method, StatusCode};
+use tower::{Service, ServiceBuilder, service_fn};
 
-use super::body::{Body, refusal};
-use super::site::Visitor;
-use super::{a2a, cors, functions, mcp, metadata};
+use super::body::refusal;
+use super::connection::Request;
+use super::layers::limit::Limited;
+use super::layers::{self, Next, Responded, Responding, audit, auth, cors, drain, from_fn, limit};
+use super::paths::Api;
+use super::{a2a, functions, mcp, metadata};
+use crate::access::Caller;
 use crate::wire::code;
 
-/// A handler that serves callers starts with [`auth::identify`](super::auth::identify).
-/// Any that awaits, other than MCP's, belongs in a `Box::pin`, so that a small call's future stays small.
-pub async fn respond(
-    visitor: Arc<Visitor>,
-    request: Request<Incoming>,
-) -> Result<Response<Body>, Infallible> {
-    let (mut head, body) = request.into_parts();
-    let origin = cors::listed_origin(visitor.site.gateway, &head.headers);
-    let path = head.uri.path();
-    let mut response = if head.method == Method::OPTIONS && origin.is_some() {
-        cors::preflight(&head.headers)
-    } else if below(path, "/mcp").is_some() {
-        mcp::respond(&visitor, &mut head, body).await
-    } else if below(path, a2a::ROOT).is_some() {
-        Box::pin(a2a::respond(&visitor, &mut head, body)).await
-    } else if below(path, functions::ROOT).is_some() || path == functions::OPENAPI {
-        Box::pin(functions::respond(&visitor, &mut head, body)).await
-    } else if let Some(document) = metadata::document(&visitor.site, &head) {
-        document
-    } else {
-        refusal(StatusCode::NOT_FOUND, code::INVALID_REQUEST, "Not found. The MCP endpoint is /mcp.")
-    };
-    if let Some(origin) = origin {
-        cors::allow(response.headers_mut(), origin);
-    }
-    // The client's next attempt should reach another gateway.
-    if visitor.site.gateway.is_draining() && head.version < http::Version::HTTP_2 {
-        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-    }
-    Ok(response)
+/// Only the `auth` layer gives a caller, and only the `limit` layer a body to read, so no handler can go without them.
+pub fn respond(request: Request) -> impl Future<Output = Responded> {
+    ServiceBuilder::new()
+        .layer(from_fn(drain::close))
+        .layer(from_fn(audit::refusals))
+        .layer(from_fn(check_host))
+        .layer(from_fn(cors::allow))
+        .layer(from_fn(public))
+        .layer(from_fn(auth::identify))
+        .layer(from_fn(limit::body))
+        .service(service_fn(protected))
+        .call(request)
 }
 
-/// What follows `root` in `path`, with no slash at either end.
-pub fn below<'a>(path: &'a str, root: &str) -> Option<&'a str> {
-    let rest = path.trim_end_matches('/').strip_prefix(root)?;
-    rest.strip_prefix('/').or(rest.is_empty().then_some(rest))
+fn check_host(request: Request, mut next: impl Next<Request>) -> Responding {
+    match request.connection.server.hosts.refusal(&request.head) {
+        Some(refusal) => layers::respond(refusal),
+        None => next.call(request),
+    }
 }
 
-/// The group that an MCP URL is for.
-pub fn group(path: &str) -> Option<&str> {
-    below(path, "/mcp").filter(|group| !group.is_empty())
+/// Answers the paths that need no caller, and passes the others on.
+fn public(request: Request, mut next: impl Next<Request>) -> Responding {
+    match Api::at(request.head.uri.path()) {
+        // These answer a GET from the catalog. The wait comes before `auth`, since a key may be revoked meanwhile.
+        Some(Api::A2a | Api::Functions) if request.head.method == Method::GET => Box::pin(async move {
+            request.gateway().ready().await;
+            next.call(request).await
+        }),
+        Some(_) => next.call(request),
+        None => layers::respond(metadata::document(&request).unwrap_or_else(|| {
+            refusal(StatusCode::NOT_FOUND, code::INVALID_REQUEST, "Not found. The MCP endpoint is /mcp.")
+        })),
+    }
+}
+
+fn protected((request, caller): (Request<Limited>, Arc<Caller>)) -> Responding {
+    match Api::at(request.head.uri.path()) {
+        Some(Api::A2a) => layers::handle(a2a::respond(request, caller)),
+        Some(Api::Functions) => layers::handle(functions::respond(request, caller)),
+        _ => layers::handle(mcp::respond(request, caller)),
+    }
 }

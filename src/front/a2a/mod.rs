@@ -2,13 +2,17 @@
 
 mod card;
 
-use http::header::{ALLOW, CACHE_CONTROL};
-use http::request::Parts;
+use std::sync::Arc;
+
+use http::header::CACHE_CONTROL;
 use http::{HeaderValue, Method, Response, StatusCode};
 
-use super::body::{self, Body, refusal};
-use super::site::Visitor;
-use super::{auth, mcp, routes};
+use super::body::{self, Body, Refusal};
+use super::connection::Request;
+use super::exchange::{admit, deliver};
+use super::layers::limit::Limited;
+use super::paths::{self, A2A};
+use crate::access::Caller;
 use crate::config::Config;
 use crate::gateway::{Gateway, Incoming, Reply};
 use crate::view::Declaration;
@@ -16,36 +20,30 @@ use crate::wire::a2a::{CARD_PATHS, Operation};
 use crate::wire::{Rope, RpcError, code, headers};
 use card::Scheme;
 
-pub const ROOT: &str = "/a2a";
-
-pub async fn respond(visitor: &Visitor, head: &mut Parts, body: hyper::body::Incoming) -> Response<Body> {
-    let (gateway, base) = (visitor.site.gateway, visitor.site.base_url(head));
-    let mut incoming = match mcp::admit_when_ready(visitor, head).await {
-        Ok(incoming) => incoming,
-        Err(refusal) => return *refusal,
-    };
+pub async fn respond(mut request: Request<Limited>, caller: Arc<Caller>) -> Result<Response<Body>, Refusal> {
+    let (gateway, base) = (request.gateway(), request.base_url());
+    let mut incoming = admit(&mut request, caller)?;
+    let Request { connection, head, body } = request;
     // An A2A client has no built-in tools to search with.
     incoming.declared.search = false;
-    let path = routes::below(head.uri.path(), ROOT).unwrap_or_default();
+    let path = paths::below(head.uri.path(), A2A).unwrap_or_default();
     let card_of = CARD_PATHS.iter().find_map(|card| path.strip_suffix(card));
     let is_endpoint = card_of.is_none() && !path.is_empty();
-    match head.method {
-        Method::POST if is_endpoint => match auth::read_body(gateway, &mut incoming.caller, body).await {
-            Ok(message) => {
-                let (answer, delivery) = gateway.handle_a2a(incoming, path, message);
-                // Clients of 0.3 take nothing but events in answer to a streaming method, even for an error.
-                let finish = |reply: Reply| match reply.body {
-                    Some(error) if delivery.streams && reply.status == StatusCode::OK => {
-                        body::events(error, None)
-                    }
-                    _ => body::json(reply),
-                };
-                let mut response = mcp::deliver(answer, delivery.streams, finish).await;
-                response.headers_mut().extend(delivery.headers.get().cloned().unwrap_or_default());
-                response
-            }
-            Err(refusal) => refusal,
-        },
+    Ok(match head.method {
+        Method::POST if is_endpoint => {
+            let message = body.read(&mut incoming.caller).await?;
+            let (answer, delivery) = gateway.handle_a2a(incoming, path, message);
+            // Clients of 0.3 take nothing but events in answer to a streaming method, even for an error.
+            let finish = |reply: Reply| match reply.body {
+                Some(error) if delivery.streams && reply.status == StatusCode::OK => {
+                    body::events(error, None)
+                }
+                _ => body::json(reply),
+            };
+            let mut response = deliver(&connection, answer, delivery.streams, finish).await;
+            response.headers_mut().extend(delivery.headers.get().cloned().unwrap_or_default());
+            response
+        }
         Method::GET => {
             let pairs = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
             let words: Vec<_> = pairs.filter(|(key, _)| key == "q").map(|(_, words)| words).collect();
@@ -54,12 +52,9 @@ pub async fn respond(visitor: &Visitor, head: &mut Parts, body: hyper::body::Inc
         }
         _ => {
             let why = "GET /a2a lists the agents. POST requests to /a2a/AGENT.";
-            let mut response = refusal(StatusCode::METHOD_NOT_ALLOWED, code::INVALID_REQUEST, why);
-            let allowed = if is_endpoint { "GET, POST" } else { "GET" };
-            response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
-            response
+            body::wrong_method(if is_endpoint { "GET, POST" } else { "GET" }, why)
         }
-    }
+    })
 }
 
 /// One agent's card, or else the directory.
@@ -75,7 +70,7 @@ fn describe(
     let view = directory.view(&incoming.caller.grant, &incoming.declared);
     let view = view.map_err(|error| Reply::error(StatusCode::BAD_REQUEST, b"", &error))?;
     let declared = as_query(&incoming.declared);
-    let url = |name: &str, rest: &str| format!("{base}{ROOT}/{name}{rest}{declared}");
+    let url = |name: &str, rest: &str| format!("{base}{A2A}/{name}{rest}{declared}");
 
     let mut out = Rope::new();
     if let Some(name) = agent {

@@ -4,7 +4,7 @@
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -25,6 +25,7 @@ const FRAME: usize = 16 << 10;
 /// Counts the pieces of one connection's responses.
 #[derive(Default)]
 pub struct Backlog {
+    pub has_had_request: AtomicBool,
     made: AtomicUsize,
     written: AtomicUsize,
 }

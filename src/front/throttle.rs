@@ -1,4 +1,4 @@
-//! Slows an address that keeps sending wrong credentials.
+//! Throttles an address that keeps sending wrong credentials.
 //!
 //! Only the refusal is held back, after the credential has been judged: callers behind an ingress share an address.
 
@@ -17,21 +17,21 @@ const MAX_ADDRESSES: usize = 50_000;
 /// Further refusals go out at once, since a held one takes memory.
 const MAX_HELD: usize = 1000;
 
-pub struct Failures {
+pub struct Throttle {
     /// How many, and when the last was. Of failures at the same moment, some may go uncounted.
     recent: Cache<IpAddr, (u32, Instant)>,
     held: Semaphore,
 }
 
-impl Default for Failures {
+impl Default for Throttle {
     fn default() -> Self {
         Self { recent: Cache::new(MAX_ADDRESSES), held: Semaphore::new(MAX_HELD) }
     }
 }
 
-impl Failures {
+impl Throttle {
     /// Counts a failure, waits as long as it deserves, and says whether that is any time at all.
-    pub async fn slow(&self, address: IpAddr) -> bool {
+    pub async fn delay(&self, address: IpAddr) -> bool {
         let Some(delay) = self.count(address, Instant::now()) else { return false };
         if delay == FIRST_DELAY {
             tracing::warn!(%address, "slowing an address that keeps sending wrong credentials");
@@ -62,9 +62,9 @@ mod tests {
 
     #[test]
     fn delays_double_up_to_a_cap_across_one_network_and_are_forgotten() {
-        let (failures, now) = (Failures::default(), Instant::now());
+        let (throttle, now) = (Throttle::default(), Instant::now());
         let delay =
-            |address: &str, at| failures.count(address.parse().unwrap(), at).unwrap_or_default().as_millis();
+            |address: &str, at| throttle.count(address.parse().unwrap(), at).unwrap_or_default().as_millis();
         let delays: Vec<_> = (1..=18).map(|host| delay(&format!("2001:db8::{host}"), now)).collect();
         assert_eq!(delays[9..], [0, 50, 100, 200, 400, 800, 1600, 2000, 2000]);
         assert_eq!(delay("2001:db8:0:1::1", now), 0);

@@ -1,0 +1,103 @@
+//! Identifies an HTTP request or refuses it, the same for every route.
+
+use std::sync::Arc;
+
+use arc_swap::Guard;
+use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use http::{HeaderValue, Response, StatusCode};
+
+use super::{Next, Responding};
+use crate::access::{AuthFailure, Caller};
+use crate::front::body::{Body, Refusal, refusal};
+use crate::front::connection::{Connection, Request};
+use crate::front::{metadata, paths};
+use crate::gateway::{Gateway, Snapshot};
+use crate::wire::code;
+
+pub struct Identified {
+    pub request: Request,
+    pub caller: Arc<Caller>,
+    /// The settings by which the caller was judged. They must not be held for the length of a call.
+    pub snapshot: Guard<Arc<Snapshot>>,
+}
+
+pub fn identify(request: Request, next: impl Next<Identified>) -> Responding {
+    let (snapshot, Connection { remote, last_key, .. }) = (request.gateway().current(), &*request.connection);
+    match snapshot.policy.identities.identify_after(
+        last_key,
+        &request.head.headers,
+        remote.certificate.as_ref(),
+    ) {
+        Some(judged) => conclude(request, judged, snapshot, next),
+        None => Box::pin(async move {
+            let judged = snapshot.policy.identities.verify(&request.head.headers).await;
+            conclude(request, judged, snapshot, next).await
+        }),
+    }
+}
+
+/// Judges the caller again if the config has changed since `generation`, as a key may be revoked during a wait.
+pub async fn reauthorize(
+    gateway: &Gateway,
+    caller: &mut Arc<Caller>,
+    generation: u64,
+) -> Result<(), Refusal> {
+    if gateway.current().policy.generation != generation {
+        let policy = gateway.current().policy.clone();
+        let revoked = |why: AuthFailure| refusal(StatusCode::UNAUTHORIZED, code::UNAUTHORIZED, why.advice());
+        *caller = Box::pin(policy.identities.renew(caller)).await.map_err(revoked)?;
+    }
+    Ok(())
+}
+
+#[inline]
+fn conclude(
+    request: Request,
+    judged: Result<Arc<Caller>, AuthFailure>,
+    snapshot: Guard<Arc<Snapshot>>,
+    mut next: impl Next<Identified>,
+) -> Responding {
+    let is_here = |group: &String| paths::group(request.head.uri.path()) == Some(group.as_str());
+    let failure = match judged {
+        Ok(caller) if caller.groups.as_ref().is_none_or(|groups| groups.iter().any(is_here)) => {
+            return next.call(Identified { request, caller, snapshot });
+        }
+        Ok(_) => AuthFailure::WRONG_AUDIENCE,
+        Err(failure) => failure,
+    };
+    Box::pin(async move { Ok(refuse(&request, failure).await) })
+}
+
+async fn refuse(request: &Request, failure: AuthFailure) -> Response<Body> {
+    let (server, address, why) = (&request.connection.server, request.client_address(), failure.advice());
+    server.gateway.metrics.auth_failures.with_label_values(&[failure.reason()]).inc();
+    tracing::debug!(%address, why, "refused a request");
+    if failure == AuthFailure::Unavailable {
+        // A 401 would make the client throw a good token away.
+        return with_retry(refusal(StatusCode::SERVICE_UNAVAILABLE, code::BUSY, why), 10);
+    }
+
+    let (status, code, error, issuer) = match failure {
+        AuthFailure::InsufficientScope { issuer } => {
+            (StatusCode::FORBIDDEN, code::FORBIDDEN, "insufficient_scope", issuer)
+        }
+        // Clients sign in with the first issuer, which would refuse the scopes of another.
+        _ => (StatusCode::UNAUTHORIZED, code::UNAUTHORIZED, "invalid_token", 0),
+    };
+    let mut challenge = format!(r#"Bearer realm="toolcrib"{}"#, metadata::challenge(request, issuer));
+    if failure != AuthFailure::Missing {
+        challenge += &format!(r#", error="{error}", error_description="{why}""#);
+    }
+    let mut response = refusal(status, code, why);
+    response.headers_mut().extend(HeaderValue::try_from(challenge).map(|value| (WWW_AUTHENTICATE, value)));
+    // Every sign-in starts with a missing or expired token, so those are not held against anyone.
+    if matches!(failure, AuthFailure::Invalid(_)) && server.throttle.delay(address).await {
+        return with_retry(response, 2);
+    }
+    response
+}
+
+fn with_retry(mut response: Response<Body>, seconds: u32) -> Response<Body> {
+    response.headers_mut().insert(RETRY_AFTER, seconds.into());
+    response
+}
