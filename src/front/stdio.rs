@@ -68,9 +68,8 @@ async fn converse(gateway: &'static Gateway, mut incoming: Incoming, close: &Can
                 continue;
             }
         };
-        let policy = gateway.current().policy.clone();
-        match policy.identities.renew(&caller).await {
-            Ok(renewed) => incoming.caller = renewed,
+        match gateway.reauthorize(&caller).await {
+            Ok((renewed, _)) => incoming.caller = renewed,
             Err(failure) => {
                 // A notification is owed no reply.
                 if Remains::of(&text).id().is_some() {

@@ -42,10 +42,9 @@ pub async fn reauthorize(
     caller: &mut Arc<Caller>,
     generation: u64,
 ) -> Result<(), Refusal> {
-    if gateway.current().policy.generation != generation {
-        let policy = gateway.current().policy.clone();
+    if gateway.generation() != generation {
         let revoked = |why: AuthFailure| refusal(StatusCode::UNAUTHORIZED, code::UNAUTHORIZED, why.advice());
-        *caller = Box::pin(policy.identities.renew(caller)).await.map_err(revoked)?;
+        (*caller, _) = Box::pin(gateway.reauthorize(caller)).await.map_err(revoked)?;
     }
     Ok(())
 }

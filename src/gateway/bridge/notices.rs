@@ -24,7 +24,7 @@ pub fn encode_notice(request: &Request, handle: &Handle, notice: &Message) -> Op
     if notice.method() != Method::Progress {
         return Recipient::of_call(request, handle).notice(notice);
     }
-    let token = request.meta().get(meta::PROGRESS_TOKEN);
+    let token = request.part(Message::progress_token);
     token.is_set().then(|| {
         wire::notification(Method::Progress.as_str(), |out| {
             out.key(meta::PROGRESS_TOKEN).value(token);

@@ -20,7 +20,7 @@ use crate::gateway::state::Handle;
 use crate::store::{Purpose, unix_time};
 use crate::upstream::{NodeId, Question, Round};
 use crate::wire::json::{Val, quote, read_mended};
-use crate::wire::{Rope, RpcError};
+use crate::wire::{Message, Rope, RpcError};
 
 const FREE_RETRIES: usize = 16;
 /// How long a modern upstream's state is taken back. The upstream may allow less.
@@ -104,7 +104,7 @@ impl Rounds {
     /// A parked call is given its answers.
     pub fn resume(&self, request: &Request, target: &Target) -> Result<Resumed, RpcError> {
         let (sealed, responses) =
-            (request.params().get("requestState"), request.params().get("inputResponses"));
+            (request.part(Message::request_state), request.part(Message::input_responses));
         if responses.is_set()
             && !(responses.is_object() && responses.members().all(|member| member.value.is_object()))
         {
@@ -194,7 +194,7 @@ impl State {
     }
 
     fn open(request: &Request, handle: &Handle) -> Option<Self> {
-        let token = request.params().get("requestState").as_str()?;
+        let token = request.part(Message::request_state).as_str()?;
         let open =
             |binding: &[&str]| request.core.sealer.open(Purpose::RequestState, binding, token.as_bytes());
         bound(request, handle, open).filter(|state: &Self| state.expires >= unix_time().as_secs())

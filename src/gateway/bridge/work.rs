@@ -6,12 +6,12 @@ use tokio::sync::oneshot;
 
 use super::questions::{check_question, is_modern, method_of};
 use crate::gateway::record::Propagation;
-use crate::gateway::request::{Request, Target};
+use crate::gateway::request::{Given, Request, Target};
 use crate::gateway::state::Handle;
 use crate::generator::Emitter;
 use crate::upstream::{self, Accepts, Call, Question, Requester, Round, Signal};
 use crate::wire::json::{Json, Val};
-use crate::wire::{Method, Rope, RpcError, meta};
+use crate::wire::{Message, Method, Rope, RpcError};
 
 const MAX_QUESTIONS_AT_ONCE: usize = 256;
 
@@ -45,7 +45,7 @@ impl<'a> Work<'a> {
             .filter_map(|param| Some((param.header.clone(), param.value(target.arguments(request))?)))
             .collect();
         let progress_token =
-            request.meta().get(meta::PROGRESS_TOKEN).is_set().then(|| handle.upstream().next_id());
+            request.part(Message::progress_token).is_set().then(|| handle.upstream().next_id());
         let propagation = Propagation::of(request, handle);
         Self { request, handle, target, signals, requester, param_headers, progress_token, propagation }
     }
@@ -83,8 +83,8 @@ impl<'a> Work<'a> {
 
     /// The `task` parameter of a legacy client that asks for one.
     pub fn legacy_task(&self) -> Val<'a> {
-        let may_ask = !is_modern(self.request) && !self.target.is_nested;
-        if may_ask { self.request.params().get("task") } else { Val::missing() }
+        let may_ask = !is_modern(self.request) && self.target.given == Given::Request;
+        if may_ask { self.request.part(Message::task) } else { Val::missing() }
     }
 
     pub fn has_tasks_extension(&self) -> bool {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::arguments::{check_strays, required};
-use crate::gateway::request::{CallError, CallService, Callee, ErrorKind, Out, Output, Request, Target};
+use crate::gateway::request::{
+    CallError, CallService, Callee, ErrorKind, Given, Out, Output, Request, Target,
+};
 use crate::gateway::resolve::{self, Missing};
 use crate::gateway::state::Scope;
 use crate::view::Lookup;
@@ -43,5 +45,5 @@ fn find(request: &Request, scope: Scope, read_only: bool) -> Result<Target, Call
         request.notes.lock().tool.clone_from(&target.handle.counters);
         return refuse(format!("{name} is not read-only, so it did not run. Use call_tool."));
     }
-    Ok(target.nested(request, inner))
+    Ok(Target { given: Given::Nested, ..target })
 }

@@ -8,12 +8,13 @@ use serde_json::{Value, json};
 use super::arguments::{optional, required};
 use super::definitions::definitions;
 use crate::catalog::Resource;
-use crate::gateway::request::{CallError, CallService, Callee, ErrorKind, Out, Output, Request, Target};
+use crate::gateway::request::{
+    CallError, CallService, Callee, ErrorKind, Given, Out, Output, Request, Target,
+};
 use crate::gateway::resolve::unlisted;
 use crate::gateway::resources::{self, Links};
 use crate::gateway::state::Scope;
 use crate::view::{Lookup, SkillEntry, leaves_folder};
-use crate::wire::json::Val;
 use crate::wire::{Method, RpcError};
 
 pub async fn call(
@@ -39,7 +40,7 @@ pub async fn call(
             let uri = format!("{}/{}", remote.shown, file.as_deref().unwrap_or("SKILL.md"));
             let handle =
                 links.handle(request, &scope, Method::ReadResource, &uri).map_err(CallError::advice)?;
-            let read = Callee::Resolved(Target::new(request, handle).nested(request, Val::missing()));
+            let read = Callee::Resolved(Target { given: Given::Nothing, ..Target::new(handle) });
             match calls.enter(request, out, read).await {
                 Ok(Output::Upstream(_, reply)) if !reply.result().get("resultType").is("input_required") => {
                     let first = reply.result().get("contents").items().next();

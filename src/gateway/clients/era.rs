@@ -7,7 +7,7 @@ use crate::wire::meta::{self, LogLevel};
 use crate::wire::{Kind, Message, Method, Revision, RpcError, code, headers};
 
 pub(super) fn is_modern(message: &Message, headers: Option<&HeaderMap>) -> Result<bool, RpcError> {
-    let in_body = message.meta().get(meta::VERSION).as_str();
+    let in_body = message.version().as_str();
     let in_header = headers.and_then(|headers| headers.get(&headers::VERSION)).map(|value| value.as_bytes());
     let named = in_body.as_deref().map(str::as_bytes).or(in_header);
     let (method, revision) = (message.method(), named.and_then(Revision::parse));
@@ -30,7 +30,7 @@ pub(super) fn is_modern(message: &Message, headers: Option<&HeaderMap>) -> Resul
         return Ok(modern);
     }
 
-    if in_body.is_none() || !message.meta().get(meta::CAPABILITIES).is_object() {
+    if in_body.is_none() || !message.capabilities().is_object() {
         let why = format!("`params._meta` must hold `{}` and `{}`.", meta::VERSION, meta::CAPABILITIES);
         return Err(RpcError::invalid_params(why));
     }
@@ -39,7 +39,7 @@ pub(super) fn is_modern(message: &Message, headers: Option<&HeaderMap>) -> Resul
         return Err(unknown_level());
     }
     if let Some(headers) = headers {
-        headers::check(headers, &headers::METHOD, message.root().get("method").as_str().as_deref())?;
+        headers::check(headers, &headers::METHOD, message.method_name().as_str().as_deref())?;
         let key = method.subject_key().filter(|_| method.exists_in(true));
         if let Some(subject) = key.and_then(|key| message.params().get(key).as_str()) {
             headers::check(headers, &headers::NAME, Some(&subject))?;

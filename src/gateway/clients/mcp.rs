@@ -94,9 +94,7 @@ impl Gateway {
         let is_modern = era::is_modern(message, incoming.headers.as_ref())?;
         let admission = match message.kind() {
             Kind::Request(Method::Listen) if !self.is_draining() => None,
-            Kind::Request(_) => {
-                Some(self.core.admit(is_modern && message.params().get("requestState").is_set())?)
-            }
+            Kind::Request(_) => Some(self.core.admit(is_modern && message.request_state().is_set())?),
             _ => None,
         };
         // On a pipe even a modern client cancels by a notification, which must find its call.

@@ -17,7 +17,6 @@ use crate::gateway::resources::{self, Found, Links};
 use crate::gateway::state::{Handle, Scope};
 use crate::upstream::Profile;
 use crate::view::{List, unknown};
-use crate::wire::json::Val;
 use crate::wire::{Message, Method, Revision, Rope, RpcError, code};
 
 pub fn run<'a>(gateway: &'static Gateway, request: &'a Arc<Request>, out: &'a Out) -> Pending<'a> {
@@ -25,7 +24,7 @@ pub fn run<'a>(gateway: &'static Gateway, request: &'a Arc<Request>, out: &'a Ou
         return Box::pin(run_other(gateway, request, out));
     }
     let arguments = request.arguments();
-    match request.text("name") {
+    match request.name().map_or_else(|| request.text("name"), Ok) {
         Ok(_) if arguments.is_set() && !arguments.is_object() => {
             fail(RpcError::invalid_params("`params.arguments` must be an object."))
         }
@@ -83,7 +82,7 @@ async fn run_other(
     match found {
         Found::Own(output) => Ok(output),
         Found::Upstream(handle) => {
-            gateway.calls.enter(request, out, Callee::Resolved(Target::new(request, handle))).await
+            gateway.calls.enter(request, out, Callee::Resolved(Target::new(handle))).await
         }
     }
 }
@@ -100,7 +99,7 @@ pub fn fail<'a>(error: RpcError) -> Pending<'a> {
 }
 
 pub fn not_found(request: &Request) -> RpcError {
-    let method = request.message().map_or_else(Val::missing, |message| message.root().get("method"));
+    let method = request.part(Message::method_name);
     RpcError::new(
         code::METHOD_NOT_FOUND,
         format!("Method not found: {:.100}.", method.as_str().unwrap_or_default()),
@@ -126,7 +125,7 @@ fn list(request: &Request, scope: &Scope, key: &'static str, list: List) -> Resu
 }
 
 fn completion(links: &Links, request: &Request, scope: &Scope) -> Result<Found, RpcError> {
-    let (reference, catalog) = (request.params().get("ref"), &scope.directory().catalog);
+    let (reference, catalog) = (request.part(Message::reference), &scope.directory().catalog);
     Message::check_keys(reference, &["type", "name", "uri"])?;
     let (server, subject) = match (reference.get("name").as_str(), reference.get("uri").as_str()) {
         (Some(name), _) if reference.get("type").is("ref/prompt") => {

@@ -82,7 +82,7 @@ impl Client for Modern {
     }
 
     fn capabilities<'a>(&self, request: &'a Request) -> Val<'a> {
-        request.meta().get(meta::CAPABILITIES)
+        request.part(Message::capabilities)
     }
 
     fn log_level(&self, request: &Request) -> Option<LogLevel> {

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::error::CallError;
-use super::output::{Output, Target};
+use super::output::{Given, Output, Target};
 use super::reply::Reply;
 use crate::budget::Hold;
 use crate::catalog::Tool;
@@ -77,7 +77,7 @@ pub trait Client: Sync {
 
     /// The id that the client gave its request.
     fn id<'a>(&self, request: &'a Request) -> Val<'a> {
-        request.message().map_or_else(Val::missing, Message::id)
+        request.part(Message::id)
     }
 
     /// The revision of MCP that the client speaks, if that is known.
@@ -161,6 +161,12 @@ impl Request {
         if let Body::Mcp(message) = &self.body { Some(message) } else { None }
     }
 
+    /// A member of an MCP request. On other interfaces it is missing.
+    #[inline]
+    pub fn part<'a>(&'a self, member: impl FnOnce(&'a Message) -> Val<'a>) -> Val<'a> {
+        self.message().map_or_else(Val::missing, member)
+    }
+
     pub fn native(&self) -> Option<&(dyn Any + Send + Sync)> {
         if let Body::Call { native, .. } = &self.body { native.as_deref() } else { None }
     }
@@ -169,26 +175,25 @@ impl Request {
         self.client.id(self)
     }
 
-    /// Those of an MCP request. Other interfaces have only a name and arguments.
     pub fn params(&self) -> Val<'_> {
-        self.message().map_or_else(Val::missing, Message::params)
+        self.part(Message::params)
     }
 
     pub fn meta(&self) -> Val<'_> {
-        self.message().map_or_else(Val::missing, Message::meta)
+        self.part(Message::meta)
     }
 
     /// The name of the tool or prompt that it asks for.
     pub fn name(&self) -> Option<Cow<'_, str>> {
         match &self.body {
-            Body::Mcp(message) => message.params().get("name").as_str(),
+            Body::Mcp(message) => message.name().as_str(),
             Body::Call { name, .. } => Some(Cow::Borrowed(name)),
         }
     }
 
     pub fn arguments(&self) -> Val<'_> {
         match &self.body {
-            Body::Mcp(message) => message.params().get("arguments"),
+            Body::Mcp(message) => message.arguments(),
             Body::Call { arguments, .. } => arguments.root(),
         }
     }
@@ -201,7 +206,7 @@ impl Request {
 
     /// Whether it asks for a task in place of a result.
     pub fn asks_for_task(&self) -> bool {
-        self.params().get("task").is_set()
+        self.part(Message::task).is_set()
     }
 
     pub fn capabilities(&self) -> ClientCapabilities<'_> {
@@ -238,13 +243,6 @@ impl Request {
     pub fn tracer(&self) -> Option<&Tracer> {
         self.core.exporter.as_ref().map(|exporter| &exporter.tracer)
     }
-
-    fn document(&self) -> &Json {
-        match &self.body {
-            Body::Mcp(message) => message.json(),
-            Body::Call { arguments, .. } => arguments,
-        }
-    }
 }
 
 impl Deref for Request {
@@ -256,19 +254,12 @@ impl Deref for Request {
 }
 
 impl Target {
-    /// A call with the request's own arguments.
-    pub fn new(request: &Request, handle: impl Into<Arc<Handle>>) -> Self {
-        let given = request.document().mark(request.arguments());
-        Self { handle: handle.into(), conditions: None, given, expanded: None, is_nested: false }
-    }
-
-    /// The same call as a built-in tool makes it. `arguments` must be a part of the request, or missing.
-    pub fn nested(self, request: &Request, arguments: Val<'_>) -> Self {
-        Self { given: request.document().mark(arguments), is_nested: true, ..self }
-    }
-
     pub fn given_arguments<'a>(&self, request: &'a Request) -> Val<'a> {
-        request.document().at(self.given)
+        match self.given {
+            Given::Request => request.arguments(),
+            Given::Nested => request.arguments().get("arguments"),
+            Given::Nothing => Val::missing(),
+        }
     }
 
     /// As the upstream gets them.

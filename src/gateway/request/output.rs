@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::reply::Reply;
 use crate::access::Conditions;
 use crate::gateway::state::Handle;
-use crate::wire::json::{Json, Mark};
+use crate::wire::json::Json;
 use crate::wire::{Message, Rope};
 
 #[derive(Clone)]
@@ -13,12 +13,26 @@ pub struct Target {
     pub handle: Arc<Handle>,
     /// What the caller's roles demand of the arguments.
     pub conditions: Option<Arc<Conditions>>,
-    /// Where the arguments lie in the request.
-    pub(super) given: Mark,
+    pub given: Given,
     /// The arguments, once stored results have been put into them.
     pub expanded: Option<Arc<Json>>,
-    /// Whether a built-in tool made the call, so that the request's own parameters are not about it.
-    pub is_nested: bool,
+}
+
+/// Which part of its request a call has as its arguments.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Given {
+    /// The call is the request itself.
+    Request,
+    /// A built-in tool makes the call, and passes on its own argument `arguments`.
+    Nested,
+    /// A built-in tool makes the call, with none.
+    Nothing,
+}
+
+impl Target {
+    pub fn new(handle: impl Into<Arc<Handle>>) -> Self {
+        Self { handle: handle.into(), conditions: None, given: Given::Request, expanded: None }
+    }
 }
 
 /// The members of a result, as JSON.

@@ -43,7 +43,7 @@ pub fn tool(request: &Request, scope: &Scope, name: &str, lookup: Lookup) -> Opt
             if lookup == Lookup::Listed { &view.tools } else { &view.reach },
             name,
         )?;
-        let mut target = Target::new(request, handles[tool].clone());
+        let mut target = Target::new(handles[tool].clone());
         target.conditions = directory.conditions(grant, tool).map(Arc::new);
         Some(target)
     };
