@@ -12,6 +12,8 @@ pub mod embeddings;
 pub mod front;
 pub mod gateway;
 pub mod generator;
+pub mod net;
+pub mod oauth;
 pub mod pipe;
 pub mod store;
 pub mod telemetry;

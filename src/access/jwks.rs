@@ -14,8 +14,8 @@ use tokio::time::{Instant, timeout};
 use url::Url;
 
 use crate::config;
-use crate::upstream::http::Client;
-use crate::upstream::metadata_paths;
+use crate::net::Client;
+use crate::oauth::metadata_paths;
 use crate::wire::Rope;
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);

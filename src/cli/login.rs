@@ -21,9 +21,9 @@ use super::options::{ConfigFile, QUIET};
 use super::output::{note, say};
 use super::{Outcome, runtime};
 use crate::config::{Config, Endpoint, HttpEndpoint};
+use crate::net::zone;
 use crate::store::{Login, Logins, Store, state_dir};
-use crate::upstream::credentials::Attempt;
-use crate::upstream::http::zone;
+use crate::upstream::credentials::SignIn;
 use crate::view::unknown;
 
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -111,7 +111,7 @@ async fn sign_in(args: &Args, endpoint: &HttpEndpoint, logins: Logins) -> Result
     let configured = endpoint.credentials.oauth.as_ref().and_then(|oauth| oauth.redirect_url.clone());
     let (listener, redirect) =
         listen(configured).await.map_err(|error| format!("cannot listen at oauth.redirect_url: {error}"))?;
-    let attempt = Attempt::begin(&args.upstream, endpoint, logins, redirect, &args.scopes).await?;
+    let attempt = SignIn::begin(&args.upstream, endpoint, logins, redirect, &args.scopes).await?;
     note!(
         "Sign in at this address. If the browser is on another machine, paste here the address that it ends at."
     );
@@ -134,7 +134,7 @@ async fn listen(configured: Option<Url>) -> io::Result<(TcpListener, Url)> {
 }
 
 /// Waits for the answer, from a browser or pasted. Whatever else reaches the port is turned away.
-async fn complete(attempt: &Attempt, listener: TcpListener) -> Result<Login, String> {
+async fn complete(attempt: &SignIn, listener: TcpListener) -> Result<Login, String> {
     let (visitors, mut visits) = mpsc::channel::<Visit>(8);
     let (mut pasted, mut connections) = (BufReader::new(tokio::io::stdin()).lines(), JoinSet::new());
     loop {

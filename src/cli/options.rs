@@ -8,7 +8,8 @@ use crate::telemetry::logs;
 use crate::view::{Declaration, unknown};
 
 /// What commands that print a report log: faults of children, and what they are waiting for.
-pub const QUIET: &str = "toolcrib=error,toolcrib::progress=info,toolcrib::upstream::mcp::stdio=warn";
+pub const QUIET: &str =
+    "toolcrib=error,toolcrib::progress=info,toolcrib::upstream::mcp::transport::stdio=warn";
 
 #[derive(clap::Args)]
 pub struct ConfigFile {

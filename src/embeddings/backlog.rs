@@ -13,8 +13,8 @@ use super::cache::{Cache, Key};
 use super::embedder::LONGEST_PAUSE;
 use super::index::{Index, Slot};
 use super::{Texts, Vector};
+use crate::net::{Backoff, Error, ErrorKind};
 use crate::threads::yielding;
-use crate::upstream::{Backoff, Error, ErrorKind};
 
 /// Tools, with a few texts each. Some servers take only 32 texts at a time.
 const MAX_BATCH: usize = 10;

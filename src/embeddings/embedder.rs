@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{Backend, Priority, Source, Texts, Vector};
 use crate::config::Search;
-use crate::upstream::{Backoff, Error};
+use crate::net::{Backoff, Error};
 
 /// The rest of a longer text is ignored. Even a model with a window of 512 tokens nearly always takes this much.
 const MAX_TEXT_BYTES: usize = 1024;

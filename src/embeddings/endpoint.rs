@@ -9,8 +9,7 @@ use tokio::task::spawn_blocking;
 
 use super::{Backend, Priority};
 use crate::config::EmbeddingsEndpoint;
-use crate::upstream::http::{Client, Target};
-use crate::upstream::{Error, ErrorKind};
+use crate::net::{Client, Error, ErrorKind, Target};
 use crate::wire::headers::JSON;
 
 const MAX_REPLY: usize = 16 << 20;

@@ -24,7 +24,7 @@ pub use local::Model;
 pub use source::Source;
 pub use vector::{Cosine, Vector};
 
-use crate::upstream::Error;
+use crate::net::Error;
 
 /// The texts whose vectors add up to a tool's, each with its weight.
 pub type Texts = Vec<(String, f32)>;

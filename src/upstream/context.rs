@@ -7,10 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tokio::sync::{Notify, mpsc};
 use tokio_util::task::TaskTracker;
 
-use super::credentials::{Clients, Principal};
+use super::credentials::{Client, Clients, Principal};
 use super::error::Error;
 use super::health::{Failover, Node};
-use super::http::Client;
 use super::secrets::Redactor;
 use super::signal::Unsolicited;
 use crate::budget::Budget;
@@ -102,7 +101,7 @@ impl Context {
         caller: Principal<'_>,
     ) -> Result<(usize, Arc<Client>), Error> {
         self.admit(caller)?;
-        let own = self.personal_clients().map(|clients| clients.acting_for(caller)).transpose()?;
+        let own = self.personal_clients().map(|clients| clients.for_caller(caller)).transpose()?;
         let node = failover.pick()?;
         Ok((node, self.client(node, own.as_ref().map(|own| &own.client))?))
     }
@@ -120,13 +119,9 @@ impl Context {
         }
     }
 
-    /// Closes the breaker of a node that has shown that it works. Says whether the breaker was open.
-    pub fn restore(&self, node: usize) -> bool {
-        let was_open = self.nodes[node].breaker.close();
-        if was_open {
-            tracing::info!(upstream = &*self.name, replica = node + 1, "breaker closed");
-            self.recovered.notify_one();
-        }
-        was_open
+    /// Announces that a node's breaker has closed.
+    pub fn note_recovery(&self, node: usize) {
+        tracing::info!(upstream = &*self.name, replica = node + 1, "breaker closed");
+        self.recovered.notify_one();
     }
 }

@@ -1,136 +1,18 @@
-//! Why a request to an upstream has no reply, and whether it may have run.
+//! Why a request to an upstream has no reply, and what a model is told about that.
 
-use std::fmt;
-use std::time::Duration;
-
-use bytesize::ByteSize;
 use http::StatusCode;
 
+pub use crate::net::{Error, ErrorKind};
 use crate::wire::{Method, RpcError};
 
 /// What a model is told of a request that was cut off.
 pub const MAY_HAVE_RUN: &str =
     "The outcome is unknown: the request may have run. Check its effect before you repeat it.";
 
-/// `detail` completes the sentence "Upstream NAME …". Callers read it, so it holds no URL or credential.
-#[derive(Debug, Clone)]
-pub struct Error {
-    pub kind: ErrorKind,
-    pub detail: String,
-    /// Whether it may mean that the server is down, as a refusal does not.
-    pub is_fault: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ErrorKind {
-    /// Nothing was sent.
-    Unavailable,
-    /// Nothing was sent, since the breaker is open. With the seconds between probes.
-    Tripped(u64),
-    /// Nothing was sent, since this caller has no credential that the upstream may be sent.
-    Denied,
-    /// The session had ended, so the request did not run. A new session may take it.
-    SessionLost,
-    /// An HTTP error with no JSON-RPC reply.
-    Status(StatusCode),
-    Interrupted,
-    TimedOut,
-    /// What came back is not MCP.
-    Invalid,
-    TooLarge,
-    /// It ran, and its result found no room in the budget for buffered bytes.
-    NoRoom,
-}
-
 impl Error {
-    pub fn new(kind: ErrorKind, detail: impl Into<String>) -> Self {
-        let is_fault = match kind {
-            ErrorKind::Status(status) => status.is_server_error(),
-            kind => matches!(kind, ErrorKind::Interrupted | ErrorKind::TimedOut),
-        };
-        Self { kind, detail: detail.into(), is_fault }
-    }
-
-    pub fn unavailable(detail: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Unavailable, detail)
-    }
-
-    pub fn denied(detail: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Denied, detail)
-    }
-
-    pub fn invalid(why: impl fmt::Display) -> Self {
-        Self::new(
-            ErrorKind::Invalid,
-            format!("sent an invalid reply: {}", why.to_string().trim_end_matches('.')),
-        )
-    }
-
     /// A JSON-RPC error in answer to one of the gateway's own requests.
     pub fn refused(method: Method, error: &RpcError) -> Self {
         Self::new(ErrorKind::Invalid, format!("refused {}: {:.300}", method.as_str(), error.to_string()))
-    }
-
-    pub fn unreachable(cause: &(dyn std::error::Error + 'static)) -> Self {
-        Self { is_fault: true, ..Self::unavailable(format!("cannot be reached: {}", root_cause(cause))) }
-    }
-
-    pub fn interrupted(cause: &(dyn std::error::Error + 'static)) -> Self {
-        Self::new(ErrorKind::Interrupted, format!("dropped the connection: {}", root_cause(cause)))
-    }
-
-    pub fn status(status: StatusCode) -> Self {
-        let detail = match status.as_u16() {
-            401 | 403 => format!("refused the gateway's credentials (HTTP {status})"),
-            300..=399 => format!("redirects to another address (HTTP {status}), which the config must name"),
-            _ => format!("answered HTTP {status}"),
-        };
-        Self::new(ErrorKind::Status(status), detail)
-    }
-
-    pub fn timed_out(waited: Duration) -> Self {
-        Self::new(
-            ErrorKind::TimedOut,
-            format!("timed out: no answer within {}", humantime::format_duration(waited)),
-        )
-    }
-
-    pub fn too_large(limit: usize) -> Self {
-        let limit = ByteSize(limit as u64);
-        Self::new(
-            ErrorKind::TooLarge,
-            format!("sent a message larger than the limit of {limit} (server.max_message_size)"),
-        )
-    }
-
-    pub fn no_room() -> Self {
-        Self::new(
-            ErrorKind::NoRoom,
-            "sent a result that the gateway had no room for, since earlier results have not been read \
-             (server.max_buffered)",
-        )
-    }
-
-    pub fn may_have_run(&self) -> bool {
-        match self.kind {
-            ErrorKind::Unavailable | ErrorKind::Tripped(_) | ErrorKind::Denied | ErrorKind::SessionLost => {
-                false
-            }
-            ErrorKind::Status(status) => status.is_server_error(),
-            _ => true,
-        }
-    }
-
-    /// The same failure, met before the request itself was sent.
-    pub fn before_sending(self) -> Self {
-        if self.is_about_credentials() { self } else { Self { kind: ErrorKind::Unavailable, ..self } }
-    }
-
-    pub fn is_about_credentials(&self) -> bool {
-        matches!(
-            self.kind,
-            ErrorKind::Denied | ErrorKind::Status(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
-        )
     }
 
     /// What happened and what to do next, for a model.
@@ -153,18 +35,3 @@ impl Error {
         format!("Upstream \"{upstream}\" {}. {next}", self.detail)
     }
 }
-
-fn root_cause(mut error: &(dyn std::error::Error + 'static)) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.detail)
-    }
-}
-
-impl std::error::Error for Error {}

@@ -5,7 +5,6 @@
 
 pub mod a2a;
 mod backend;
-mod backoff;
 mod call;
 mod context;
 mod continuity;
@@ -13,7 +12,6 @@ pub mod credentials;
 mod error;
 mod handle;
 mod health;
-pub mod http;
 mod mcp;
 mod probing;
 mod secrets;
@@ -21,11 +19,10 @@ mod signal;
 mod workspace;
 
 pub use backend::{Lists, Reply, Session};
-pub use backoff::Backoff;
 pub use call::{Accepts, Attempt, Call, CallState, Observer, Round, Span, Subscription, Topic};
 pub use context::Environment;
 pub use continuity::{Continuity, Loss, SessionRecord};
-pub use credentials::{Principal, metadata_paths};
+pub use credentials::Principal;
 pub use error::{Error, ErrorKind, MAY_HAVE_RUN};
 pub use handle::Upstream;
 pub use health::NodeId;
@@ -33,4 +30,5 @@ pub use mcp::{is_installed, reaper};
 pub use signal::{Answer, Question, Signal, Unsolicited};
 pub use workspace::{Requester, Roots, Workspace};
 
+pub use crate::net::Backoff;
 pub use crate::wire::Profile;

@@ -2,8 +2,9 @@
 
 use futures_util::future::join_all;
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
+use super::backend::Pending;
 use super::error::Error;
 use super::handle::Upstream;
 
@@ -24,7 +25,9 @@ impl Upstream {
         if self.config().breaker.enabled && !self.is_child() {
             join_all(nodes.map(|node| self.keep_breaker(node))).await;
         } else {
-            nodes.for_each(|node| self.restore(node));
+            nodes
+                .filter(|&node| self.context.nodes[node].breaker.close())
+                .for_each(|node| self.announce(node, None));
         }
     }
 
@@ -60,32 +63,24 @@ impl Upstream {
     }
 
     async fn keep_breaker(&self, node: usize) {
-        let (settings, breaker) = (self.config().breaker, &self.context.nodes[node].breaker);
-        loop {
-            breaker.suspect(settings.failures).await;
-            match self.probe(node).await {
-                Err(error) if error.is_fault => {
-                    if breaker.trip(&error) {
-                        let (upstream, reason) = (&**self.name(), &error.detail);
-                        tracing::warn!(upstream, replica = node + 1, reason, "breaker opened");
-                        self.sessions().inspect(|sessions| sessions.note_health(node, false));
-                        self.stale().notify_one();
-                    }
-                }
-                // Even a refusal shows that the server answers.
-                _ => self.restore(node),
-            }
-            sleep(settings.probe_interval).await;
-        }
+        let announce = |cause: Option<&Error>| self.announce(node, cause);
+        self.context.nodes[node].breaker.keep(&self.config().breaker, || self.probe(node), announce).await;
     }
 
-    async fn probe(&self, node: usize) -> Result<(), Error> {
-        self.backend.probe(node, self.config().breaker.probe_timeout).await
+    fn probe(&self, node: usize) -> Pending<'_, ()> {
+        self.backend.probe(node, self.config().breaker.probe_timeout)
     }
 
-    fn restore(&self, node: usize) {
-        if self.context.restore(node) {
-            self.sessions().inspect(|sessions| sessions.note_health(node, true));
-        }
+    /// A node's breaker has opened for this `cause`, or else closed.
+    fn announce(&self, node: usize, cause: Option<&Error>) {
+        self.sessions().inspect(|sessions| sessions.note_health(node, cause.is_none()));
+        let Some(cause) = cause else { return self.context.note_recovery(node) };
+        tracing::warn!(
+            upstream = &**self.name(),
+            replica = node + 1,
+            reason = cause.detail,
+            "breaker opened"
+        );
+        self.stale().notify_one();
     }
 }

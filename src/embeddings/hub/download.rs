@@ -7,8 +7,7 @@ use url::Url;
 
 use super::settings::is_http;
 use super::{Pinned, REPOSITORY, Settings};
-use crate::upstream::http::{Client, Response};
-use crate::upstream::{Backoff, Error, ErrorKind};
+use crate::net::{Backoff, Client, Error, ErrorKind, Response};
 use crate::wire::Rope;
 
 const MAX_REDIRECTS: usize = 10;

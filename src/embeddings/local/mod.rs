@@ -13,8 +13,8 @@ use tokio::task::spawn_blocking;
 pub use model::Model;
 
 use super::{Backend, Priority};
+use crate::net::Error;
 use crate::threads;
-use crate::upstream::Error;
 
 /// Well below a rebuild of the catalog, which requests may be waiting for.
 const BACKGROUND_NICENESS: i32 = 10;

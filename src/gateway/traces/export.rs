@@ -12,9 +12,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::config::Traces;
+use crate::net::{Backoff, Client, Error, ErrorKind, Target};
 use crate::telemetry::{Batch, Tracer};
-use crate::upstream::http::{Client, Target};
-use crate::upstream::{Backoff, Error, ErrorKind};
 use crate::wire::Rope;
 
 const FLUSH_WAIT: Duration = Duration::from_secs(2);

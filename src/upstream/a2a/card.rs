@@ -4,7 +4,8 @@ use http::header::ACCEPT;
 use http::{HeaderValue, StatusCode};
 use url::Position;
 
-use crate::upstream::http::{Client, Target};
+use crate::net::Target;
+use crate::upstream::credentials::Client;
 use crate::upstream::{Error, ErrorKind};
 use crate::wire::a2a::{CARD_PATHS, VERSION_HEADER, Version};
 use crate::wire::json::{Json, Val};
@@ -27,20 +28,20 @@ pub(super) struct Interface {
 impl Card {
     /// Looks under the configured URL and then at the root of its origin, unless the URL names the card itself.
     pub(super) async fn fetch(client: &Client) -> Result<Self, Error> {
-        let mut places = vec![client.url.clone()];
-        if !client.url.path().ends_with(".json") {
-            let folders = [client.url.path().trim_end_matches('/'), ""];
+        let mut places = vec![client.http.url.clone()];
+        if !client.http.url.path().ends_with(".json") {
+            let folders = [client.http.url.path().trim_end_matches('/'), ""];
             let paths = folders.iter().flat_map(|folder| CARD_PATHS.map(|path| format!("{folder}{path}")));
             let place = |path: String| {
-                let mut url = client.url.clone();
+                let mut url = client.http.url.clone();
                 url.set_path(&path);
                 url
             };
             places = paths.map(place).take(if folders[0].is_empty() { 2 } else { 4 }).collect();
         }
-        let targets: Vec<Target> = places.iter().filter_map(|url| client.target(url.as_str())).collect();
+        let targets: Vec<Target> = places.iter().filter_map(|url| client.http.target(url.as_str())).collect();
         for target in targets {
-            let mut headers = client.headers();
+            let mut headers = client.http.headers();
             headers.insert(ACCEPT, HeaderValue::from_static(headers::JSON));
             headers.insert(VERSION_HEADER, HeaderValue::from_static(Version::V1_0.as_str()));
             let mut response = client.send(http::Method::GET, &target, headers, Rope::default()).await?;
@@ -67,8 +68,8 @@ impl Card {
             let (url, tenant) = endpoint(json.root(), version)?;
             // Only the path is taken. A card often names a host that only its agent knows, and it must not be able
             // to send the gateway, or its credentials, anywhere else.
-            let url = client.url.join(&url.as_str()?).ok()?;
-            let target = client.target(&url[Position::BeforePath..Position::AfterQuery])?;
+            let url = client.http.url.join(&url.as_str()?).ok()?;
+            let target = client.http.target(&url[Position::BeforePath..Position::AfterQuery])?;
             Some(Interface { version, target, tenant: tenant.as_string().filter(|name| !name.is_empty()) })
         });
         let none = || Error::invalid("its agent card names no JSON-RPC endpoint for A2A 1.0 or 0.3");

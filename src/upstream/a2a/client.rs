@@ -8,10 +8,11 @@ use http::{HeaderMap, HeaderValue};
 
 use super::card::{Card, Interface};
 use crate::budget::Hold;
+use crate::net::Response;
 use crate::upstream::context::Context;
+use crate::upstream::credentials::Client;
 use crate::upstream::error::{Error, ErrorKind};
 use crate::upstream::health::Breaker;
-use crate::upstream::http::{Client, Response};
 use crate::upstream::secrets;
 use crate::wire::a2a::{self, Operation, State, VERSION_HEADER};
 use crate::wire::json::Val;
@@ -46,7 +47,7 @@ impl AgentClient {
         card: Arc<Card>,
         held: Option<Arc<Hold>>,
     ) -> Self {
-        let (headers, had_login) = (client.headers(), client.has_login());
+        let (headers, had_login) = (client.http.headers(), client.has_login());
         Self { held, context: context.clone(), node, client, card, headers, had_login }
     }
 

@@ -12,13 +12,13 @@ use secrecy::SecretString;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
-use super::Context;
-use super::challenge::Challenge;
-use super::grant::{self, Failure};
+use super::context::Context;
+use super::grant;
 use super::stored::{self, Stored};
+use crate::net::{self, Client, Error, ErrorKind, Response, Target};
+use crate::oauth::Challenge;
+use crate::oauth::token::{self, Failure};
 use crate::store::Tokens;
-use crate::upstream::http::{Client, Response, Target};
-use crate::upstream::{Error, ErrorKind};
 use crate::wire::Rope;
 
 /// How long a failure, or what the store held, is believed.
@@ -136,7 +136,7 @@ impl Bearer {
                 Token::Absent(_) => {}
                 Token::Failed(error) => return Err(error.clone()),
             }
-            let response = client.send_as_is(method.clone(), target, headers, body.clone()).await?;
+            let response = client.send(method.clone(), target, headers, body.clone()).await?;
             let unauthorized = response.status == StatusCode::UNAUTHORIZED;
             let challenge =
                 (response.status == StatusCode::FORBIDDEN).then(|| Challenge::read(&response.headers));
@@ -257,7 +257,7 @@ impl Bearer {
             }
         };
         let (token, hold) = match outcome {
-            Ok(Stored::Usable(tokens)) => match grant::fresh_for(&tokens) {
+            Ok(Stored::Usable(tokens)) => match token::fresh_for(&tokens) {
                 Duration::ZERO => (self.present(&tokens), RECHECK),
                 fresh_for => (self.present(&tokens), fresh_for.min(limit)),
             },
@@ -269,7 +269,7 @@ impl Bearer {
 
     fn present(&self, tokens: &Tokens) -> Token {
         let unfit = || self.failed(&"the token does not fit in a header".to_owned().into());
-        grant::sensitive(format!("Bearer {}", tokens.access)).map_or_else(unfit, Token::Present)
+        net::sensitive(format!("Bearer {}", tokens.access)).map_or_else(unfit, Token::Present)
     }
 
     fn failed(&self, failure: &Failure) -> Token {

@@ -2,23 +2,20 @@
 
 use std::collections::HashMap;
 
-use aws_lc_rs::digest::{SHA256, digest};
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use http::header::AUTHORIZATION;
 use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
-use super::assertion::random_text;
-use super::challenge::add_scopes;
-use super::discovery::{self, Found, Server, lists};
-use super::fetch::Fetcher;
-use super::{Context, grant};
+use super::context::Context;
+use super::discovery::{self, Found};
+use super::grant;
 use crate::config::{HttpEndpoint, OAuthGrant};
+use crate::oauth::{add_scopes, code_challenge, lists, random_text};
 use crate::store::{Login, Logins, Tokens};
 use crate::wire::headers;
 
-pub struct Attempt {
+pub struct SignIn {
     /// Where the user signs in.
     pub url: Url,
     context: Context,
@@ -37,7 +34,7 @@ struct Registration {
     token_endpoint_auth_method: Option<String>,
 }
 
-impl Attempt {
+impl SignIn {
     pub async fn begin(
         name: &str,
         endpoint: &HttpEndpoint,
@@ -52,7 +49,7 @@ impl Attempt {
             );
         }
         let found = discovery::discover(&context).await?;
-        let (server, fetcher) = (&found.server, Fetcher { context: &context, floor: found.zone });
+        let (server, fetcher) = (&found.server, context.fetcher(found.zone));
         if !lists(&server.code_challenge_methods_supported, "S256") {
             return Err("its authorization server does not offer PKCE with S256".into());
         }
@@ -60,7 +57,7 @@ impl Attempt {
             server.authorization_endpoint.as_deref().ok_or("its authorization server has no sign-in page")?;
         let (mut url, token_url) = (fetcher.vet(page)?, fetcher.vet(&server.token_endpoint)?);
         let scopes = choose_scopes(&context, &found, more_scopes).await;
-        let client = register(fetcher, server, &redirect, &scopes).await?;
+        let client = register(&context, &found, &redirect, &scopes).await?;
         let method = client.token_endpoint_auth_method.as_deref();
         let login = Login {
             issuer: server.issuer.clone(),
@@ -83,7 +80,7 @@ impl Attempt {
             ("client_id", &login.client_id),
             ("redirect_uri", redirect.as_str()),
             ("state", &state),
-            ("code_challenge", &BASE64_URL_SAFE_NO_PAD.encode(digest(&SHA256, verifier.as_bytes()))),
+            ("code_challenge", &code_challenge(&verifier)),
             ("code_challenge_method", "S256"),
             ("resource", &login.resource),
             ("audience", context.oauth.audience.as_deref().unwrap_or_default()),
@@ -99,7 +96,7 @@ impl Attempt {
         Ok(Self { url, context, login, redirect, state, verifier, names_issuer })
     }
 
-    /// Whether the query of a redirect answers this attempt.
+    /// Whether the query of a redirect answers this sign-in.
     pub fn is_answered_by(&self, query: &str) -> bool {
         form_urlencoded::parse(query.as_bytes()).any(|(key, value)| key == "state" && value == self.state)
     }
@@ -150,12 +147,12 @@ async fn choose_scopes(context: &Context, found: &Found, more: &[String]) -> Vec
 
 /// Each login registers afresh, so a registration that the server has dropped never blocks one.
 async fn register(
-    fetcher: Fetcher<'_>,
-    server: &Server,
+    context: &Context,
+    found: &Found,
     redirect: &Url,
     scopes: &[String],
 ) -> Result<Registration, String> {
-    let oauth = &fetcher.context.oauth;
+    let (oauth, server, fetcher) = (&context.oauth, &found.server, context.fetcher(found.zone));
     let document = oauth
         .client_metadata_url
         .as_ref()

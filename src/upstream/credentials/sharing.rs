@@ -1,42 +1,7 @@
 //! Keeps the stored login, which is one person's account, from other callers unless `oauth.shared` is set.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-use super::{Clients, Context, Principal};
-use crate::upstream::Error;
-
-/// What is known of an upstream's stored login.
-#[derive(Default)]
-pub(super) struct LoginUse {
-    /// Whether requests go out with it.
-    is_active: AtomicBool,
-    /// Whether they ever have, so that the catalog may hold what its account lists.
-    was_active: AtomicBool,
-    /// Whether a caller has come who may not use it.
-    is_reserved: AtomicBool,
-}
-
-impl LoginUse {
-    pub fn set_active(&self, is_active: bool) {
-        self.was_active.fetch_or(is_active, Relaxed);
-        self.is_active.store(is_active, Relaxed);
-    }
-
-    pub fn is_active(&self) -> bool {
-        self.is_active.load(Relaxed)
-    }
-
-    fn reserve(&self) {
-        // Read first, so that threads do not fight over the cache line.
-        if !self.is_reserved() {
-            self.is_reserved.store(true, Relaxed);
-        }
-    }
-
-    pub fn is_reserved(&self) -> bool {
-        self.is_reserved.load(Relaxed)
-    }
-}
+use super::clients::{Clients, Principal};
+use crate::net::Error;
 
 impl Clients {
     /// Refuses a caller whose request would go out with a login that is not theirs to use.
@@ -60,9 +25,7 @@ impl Clients {
 
     /// Whether the upstream's resources were listed by an account that this caller may not use.
     pub fn hides_resources_from(&self, principal: Principal<'_>) -> bool {
-        self.context.login.was_active.load(Relaxed)
-            && self.callers_get_login
-            && !self.may_use_login(principal)
+        self.context.login.was_active() && self.callers_get_login && !self.may_use_login(principal)
     }
 
     /// Whether callers' requests go out with a login that the config shares.
@@ -72,14 +35,5 @@ impl Clients {
 
     fn may_use_login(&self, principal: Principal<'_>) -> bool {
         principal.is_operator || self.context.oauth.shared
-    }
-}
-
-impl Context {
-    pub(super) fn sharing_advice(&self) -> String {
-        format!(
-            "To let every caller act as that account, set `oauth.shared = true` in [upstreams.{}]",
-            self.upstream
-        )
     }
 }

@@ -2,9 +2,10 @@
 
 use std::io;
 
-use super::Context;
-use super::challenge::add_scopes;
-use super::grant::{self, Failure};
+use super::context::Context;
+use super::grant;
+use crate::oauth::token::{self, Failure};
+use crate::oauth::{add_scopes, same_but_for_slash};
 use crate::store::{Login, Tokens};
 
 pub const NO_LOGIN: &str = "needs a login";
@@ -18,9 +19,9 @@ pub enum Stored {
 
 /// The login's tokens, refreshed if they are due or if the upstream has `rejected` them.
 pub async fn tokens(context: &Context, rejected: Option<&str>) -> Result<Stored, Failure> {
-    let is_good = |tokens: &Tokens| Some(&*tokens.access) != rejected && !grant::fresh_for(tokens).is_zero();
+    let is_good = |tokens: &Tokens| Some(&*tokens.access) != rejected && !token::fresh_for(tokens).is_zero();
     let is_alive = |tokens: &Tokens| {
-        Some(&*tokens.access) != rejected && tokens.expires.is_none_or(|at| at > grant::now())
+        Some(&*tokens.access) != rejected && tokens.expires.is_none_or(|at| at > token::now())
     };
     let due = match current(context).await {
         Ok(Some(login)) if is_good(&login.tokens) => return Ok(Stored::Usable(login.tokens)),
@@ -79,8 +80,7 @@ pub async fn want_scopes(context: &Context, scopes: &[String]) -> io::Result<()>
 async fn current(context: &Context) -> io::Result<Option<Login>> {
     let (url, issuer) = (context.canonical_url(), context.oauth.issuer.as_deref());
     let fits = |login: &Login| {
-        login.url == url
-            && issuer.is_none_or(|issuer| super::discovery::same_but_for_slash(issuer, &login.issuer))
+        login.url == url && issuer.is_none_or(|issuer| same_but_for_slash(issuer, &login.issuer))
     };
     Ok(context.logins.read(&context.upstream).await?.into_iter().find(fits))
 }

@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
+use crate::config;
 use crate::upstream::error::Error;
 
 const CLOSED: u8 = 0;
@@ -61,8 +62,27 @@ impl Breaker {
         }
     }
 
+    /// Probes whenever a probe is due, until it is dropped. `on_change` gets the cause when it opens, and none when it
+    /// closes.
+    pub async fn keep<F: Future<Output = Result<(), Error>>>(
+        &self,
+        settings: &config::Breaker,
+        probe: impl Fn() -> F,
+        on_change: impl Fn(Option<&Error>),
+    ) {
+        loop {
+            self.suspect(settings.failures).await;
+            // Even a refusal shows that the server answers.
+            let fault = probe().await.err().filter(|error| error.is_fault);
+            if fault.as_ref().map_or_else(|| self.close(), |fault| self.trip(fault)) {
+                on_change(fault.as_ref());
+            }
+            sleep(settings.probe_interval).await;
+        }
+    }
+
     /// Returns when a probe is due: after this many faults, or at once if it is open.
-    pub async fn suspect(&self, failures: usize) {
+    async fn suspect(&self, failures: usize) {
         while !self.is_open() && self.faults.load(Relaxed) < failures {
             self.faulted.notified().await;
         }
@@ -70,7 +90,7 @@ impl Breaker {
     }
 
     /// Takes a failed probe, and says whether that opened it.
-    pub fn trip(&self, cause: &Error) -> bool {
+    fn trip(&self, cause: &Error) -> bool {
         *self.cause.lock() = Some((Instant::now(), cause.detail.clone()));
         let opened = self.shift(SUSPECT, OPEN);
         self.trips.fetch_add(opened.into(), Relaxed);
@@ -91,20 +111,89 @@ impl Breaker {
 
 #[cfg(test)]
 mod tests {
-    use futures_util::FutureExt;
+    use std::sync::Arc;
+    use std::time::Duration;
 
     use super::*;
+    use crate::upstream::error::ErrorKind;
 
-    #[test]
-    fn an_answer_during_the_probe_keeps_it_closed() {
-        let (breaker, fault) = (Breaker::default(), Error::timed_out(std::time::Duration::from_secs(1)));
-        assert!(breaker.suspect(1).now_or_never().is_none());
-        breaker.note(&fault);
-        assert!(breaker.suspect(1).now_or_never().is_some());
-        assert!(breaker.observe(Ok(())).is_ok());
-        assert!(!breaker.trip(&fault) && !breaker.is_open());
-        breaker.note(&fault);
-        assert!(breaker.suspect(1).now_or_never().is_some());
-        assert!(breaker.trip(&fault) && breaker.is_open());
+    const SECOND: Duration = Duration::from_secs(1);
+
+    /// A breaker with the usual settings, whose probes take 100 ms.
+    #[derive(Default)]
+    struct Kept {
+        breaker: Breaker,
+        probe_error: Mutex<Option<Error>>,
+        probes: AtomicUsize,
+        /// True for each time that it opened, and false for each time that it closed.
+        changes: Mutex<Vec<bool>>,
+    }
+
+    impl Kept {
+        fn start(probe_error: Option<Error>) -> Arc<Self> {
+            let kept = Arc::new(Self { probe_error: probe_error.into(), ..Self::default() });
+            let own = kept.clone();
+            tokio::spawn(async move {
+                let probe = || async {
+                    own.probes.fetch_add(1, Relaxed);
+                    sleep(SECOND / 10).await;
+                    own.probe_error.lock().clone().map_or(Ok(()), Err)
+                };
+                let on_change = |cause: Option<&Error>| own.changes.lock().push(cause.is_some());
+                own.breaker.keep(&config::Breaker::default(), probe, on_change).await;
+            });
+            kept
+        }
+
+        fn fail(&self, times: usize) {
+            (0..times).for_each(|_| self.breaker.note(&fault()));
+        }
+    }
+
+    fn fault() -> Error {
+        Error::timed_out(SECOND)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn it_opens_when_enough_faults_are_followed_by_a_failed_probe() {
+        let kept = Kept::start(Some(fault()));
+        kept.fail(2);
+        kept.breaker.note(&Error::denied("refuses this caller"));
+        sleep(60 * SECOND).await;
+        assert_eq!((kept.probes.load(Relaxed), kept.breaker.is_open()), (0, false));
+        kept.fail(1);
+        sleep(SECOND / 5).await;
+        assert_eq!(kept.breaker.cause().map(|(_, cause)| cause), Some(fault().detail));
+        assert_eq!([kept.breaker.take_trips(), kept.breaker.take_trips()], [1, 0]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn while_open_it_probes_at_each_interval_and_closes_on_an_answer() {
+        let kept = Kept::start(Some(fault()));
+        kept.fail(3);
+        sleep(5 * SECOND).await;
+        assert_eq!((kept.probes.load(Relaxed), kept.changes.lock().clone()), (5, vec![true]));
+        *kept.probe_error.lock() = None;
+        sleep(60 * SECOND).await;
+        assert_eq!((kept.probes.load(Relaxed), kept.changes.lock().clone()), (6, vec![true, false]));
+        assert!(kept.breaker.cause().is_none());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_probe_that_is_refused_keeps_it_closed() {
+        let kept = Kept::start(Some(Error::new(ErrorKind::Invalid, "refused the ping")));
+        kept.fail(100);
+        sleep(60 * SECOND).await;
+        assert_eq!((kept.probes.load(Relaxed), kept.changes.lock().len()), (1, 0));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_answer_during_the_probe_keeps_it_closed() {
+        let kept = Kept::start(Some(fault()));
+        kept.fail(3);
+        sleep(SECOND / 20).await;
+        kept.breaker.answered();
+        sleep(60 * SECOND).await;
+        assert_eq!((kept.probes.load(Relaxed), kept.breaker.is_open()), (1, false));
     }
 }

@@ -132,3 +132,55 @@ impl<'a> Failover<'a> {
         self.untried().filter(|&at| !self.nodes[at].breaker.is_open())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use parking_lot::Mutex;
+
+    use super::*;
+
+    /// The nodes that a request goes to when each attempt ends in `error`. It prefers the second of three.
+    async fn visited(error: Error, retry: Retry, needs: Option<usize>) -> Vec<usize> {
+        let nodes = ["a", "b", "c"].map(|host| Node::at(&format!("http://{host}.example").parse().unwrap()));
+        let (settings, visited) = (config::Breaker::default(), Mutex::new(Vec::new()));
+        let failover = Failover::new(&nodes, &settings, nodes[1].id, needs.and_then(|at| nodes[at].id));
+        let running = failover.reopening().run::<()>(|failover| {
+            let node = failover.pick().unwrap();
+            failover.sends_to(node, retry);
+            visited.lock().push(node);
+            Box::pin(std::future::ready(Err(error.clone())))
+        });
+        assert_eq!(running.await.unwrap_err().kind, error.kind);
+        visited.into_inner()
+    }
+
+    fn unreachable() -> Error {
+        Error::unreachable(&std::io::Error::other("refused"))
+    }
+
+    #[tokio::test]
+    async fn a_request_that_was_not_sent_tries_each_node_once() {
+        let nodes = visited(unreachable(), Retry::IfUnsent, None).await;
+        assert!(nodes == [1, 0, 2] || nodes == [1, 2, 0], "{nodes:?}");
+    }
+
+    #[tokio::test]
+    async fn a_request_that_may_have_run_is_repeated_only_if_that_is_safe() {
+        let error = Error::timed_out(Duration::from_secs(1));
+        assert_eq!(visited(error.clone(), Retry::IfUnsent, None).await, [1]);
+        assert_eq!(visited(error, Retry::OnFault, None).await.len(), 3);
+    }
+
+    #[tokio::test]
+    async fn a_request_that_needs_one_node_goes_to_no_other() {
+        assert_eq!(visited(unreachable(), Retry::IfUnsent, Some(2)).await, [2]);
+    }
+
+    #[tokio::test]
+    async fn a_lost_session_is_reopened_once() {
+        let lost = Error::new(ErrorKind::SessionLost, "has forgotten its session");
+        assert_eq!(visited(lost, Retry::IfUnsent, None).await, [1, 1]);
+    }
+}

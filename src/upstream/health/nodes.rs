@@ -8,7 +8,8 @@ use url::Url;
 
 use super::breaker::Breaker;
 use crate::config::Endpoint;
-use crate::upstream::http::Client;
+use crate::net;
+use crate::upstream::credentials::Client;
 
 /// Names a node by its URL, so it means the same on every gateway and in any order of the list.
 pub type NodeId = NonZeroU32;
@@ -22,14 +23,14 @@ pub struct Node {
     pub id: Option<NodeId>,
     pub breaker: Breaker,
     /// Absent for the first node, whose connections are those of the upstream's own client.
-    client: Option<Client>,
+    client: Option<net::Client>,
 }
 
 impl Node {
     pub fn all(endpoint: &Endpoint) -> Result<Box<[Self]>, String> {
         let Endpoint::Http(http) = endpoint else { return Ok([Self::default()].into()) };
         let others = http.replicas.iter().map(|url| {
-            let client = Client::new(url, &http.headers, http.ca_file.as_deref())?;
+            let client = net::Client::new(url, &http.headers, http.ca_file.as_deref())?;
             Ok(Self { client: Some(client), ..Self::at(url) })
         });
         [Ok(Self::at(&http.url))].into_iter().chain(others).collect()
@@ -43,10 +44,10 @@ impl Node {
 
     /// A client for this node, with the credentials of `client`.
     pub fn reach(&self, client: &Arc<Client>) -> Arc<Client> {
-        self.client.as_ref().map_or_else(|| client.clone(), |own| Arc::new(own.acting_as(client)))
+        self.client.as_ref().map_or_else(|| client.clone(), |own| Arc::new(client.via(own)))
     }
 
     pub fn sweep(&self) {
-        self.client.iter().for_each(Client::sweep);
+        self.client.iter().for_each(net::Client::sweep);
     }
 }

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-use super::Asker;
 use super::lists::read_pages;
 use super::request::Request;
 use super::session::Session;
@@ -24,20 +23,9 @@ pub async fn send(session: &Session, call: &Call<'_>) -> Result<Message, Error> 
         Box::pin(session.want_logs(level)).await;
     }
     // The handshake may have been the first to find a login, or one may have been stored since.
-    link.shared.admit(call.principal)?;
-    let usual_logs =
-        || (accepts.default_logs && modern && session.profile.has("logging")).then_some(LogLevel::INFO);
-    // A modern server never sends a message that does not say whose it is.
-    let declares = |key| !modern && accepts.capabilities.get(key).is_set();
-    let asker = Asker {
-        caller: call.principal.id.clone(),
-        client: call.requester.session,
-        elicits: declares("elicitation"),
-        samples: declares("sampling"),
-        has_roots: declares("roots"),
-    };
-    let span =
-        call.span(link.shared.nodes[link.replica].url.as_ref(), Some(session.profile.revision.as_str()));
+    link.context.admit(call.principal)?;
+    let usual_logs = || (accepts.default_logs && modern && session.has_logging).then_some(LogLevel::INFO);
+    let span = call.span(link.context.nodes[link.node].url.as_ref(), Some(session.profile.revision.as_str()));
     let request = Request {
         method: call.method,
         params: &|out| write_params(session, call, out),
@@ -49,14 +37,11 @@ pub async fn send(session: &Session, call: &Call<'_>) -> Result<Message, Error> 
         meta: span.as_ref().map_or(call.meta, |span| span.meta.root()),
         capabilities: Some(&|out| write_capabilities(session, call, out)),
         log_level: accepts.log_level.or_else(usual_logs),
-        progress_token: accepts.progress_token,
-        asker: Some(&asker),
         signals: Some(call.signals),
-        held: Some(call.held),
-        state: Some(call.state),
+        call: Some(call),
         timeout: call.timeout,
     };
-    let outcome = link.request(&request).await;
+    let outcome = session.request(&request).await;
     span.into_iter().for_each(|span| (span.end)(&outcome));
     outcome
 }
@@ -86,7 +71,7 @@ fn write_params(session: &Session, call: &Call<'_>, out: &mut Fields<'_>) {
         }
     } else if call.method == Method::CallTool {
         // A legacy server runs a tool as a task only when it is asked to.
-        if call.accepts.task.is_set() && session.profile.has_tasks() {
+        if call.accepts.task.is_set() && session.has_tasks {
             out.optional("task", call.accepts.task);
         } else if call.needs_task {
             out.key("task").raw("{}");
@@ -98,11 +83,11 @@ fn write_params(session: &Session, call: &Call<'_>, out: &mut Fields<'_>) {
 fn write_capabilities(session: &Session, call: &Call<'_>, out: &mut Fields<'_>) {
     let declared = call.accepts.capabilities;
     out.copy(declared, &["roots", "extensions", "tasks"]);
-    if session.link.shared.config.roots {
+    if session.link.context.config.roots {
         out.optional("roots", declared.get("roots"));
     }
     // The gateway runs a task itself for a client that cannot.
-    let (extensions, has_tasks) = (declared.get("extensions"), session.profile.has_tasks());
+    let (extensions, has_tasks) = (declared.get("extensions"), session.has_tasks);
     if has_tasks || extensions.is_object() {
         out.key("extensions").fields(|out| {
             out.copy(extensions, &[meta::TASKS_EXTENSION]);
@@ -123,7 +108,7 @@ impl backend::Session for Session {
     }
 
     fn record(&self) -> Option<&Arc<SessionRecord>> {
-        (!self.link.is_bare()).then_some(&self.link.life)
+        (!self.link.transport.is_stateless()).then_some(&self.link.record)
     }
 
     fn call<'a>(&'a self, call: &'a Call<'a>) -> Pending<'a, Message> {
@@ -131,10 +116,10 @@ impl backend::Session for Session {
     }
 
     fn cancel_task(self: Arc<Self>, id: String) {
-        self.link.shared.clone().spawn(async move {
+        self.link.context.clone().spawn(async move {
             let params = |params: &mut Fields<'_>| _ = params.key("taskId").string(&id);
             let request = Request { subject: Some(&id), ..Request::new(Method::CancelTask, &params) };
-            drop(self.link.request(&request.within(CANCEL_TIMEOUT)).await);
+            drop(self.request(&request.within(CANCEL_TIMEOUT)).await);
         });
     }
 
@@ -153,5 +138,19 @@ impl backend::Session for Session {
             }
             known.1.clone()
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every call allocates and moves this future, so rare branches must be boxed.
+    #[test]
+    fn the_future_of_a_call_is_small() {
+        fn size<'a, F>(_: impl Fn(&'a Session, &'a Call<'a>) -> F) -> usize {
+            size_of::<F>()
+        }
+        assert!(size(send) <= 1, "it takes {} bytes", size(send));
     }
 }

@@ -2,36 +2,51 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::{Error, ErrorKind, Link, Request};
+use tokio::time::{sleep, timeout};
+
+use super::connection::Connection;
+use super::link::Link;
+use super::request::{Request, own_capabilities};
+use super::transport::listening;
+use crate::upstream::workspace::Owner;
+use crate::upstream::{Error, ErrorKind};
 use crate::wire::json::{Json, Val};
 use crate::wire::{self, Message, Method, Profile, Revision, code, meta};
 
 /// A legacy server may ignore the probe, so after this long `initialize` is sent beside it.
 const PROBE_ALONE: Duration = Duration::from_secs(1);
+/// How long a new session waits for the server to ask for roots: if it has never done so at the start of a session,
+/// and if it has.
+const ASKS_WITHIN: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(5)];
+/// A server does not say when it has taken its roots in, and a file server first checks each on disk.
+const TAKES_EFFECT: Duration = Duration::from_millis(300);
 
 /// Shakes hands in the `known` revision, or in whichever the server takes.
-pub(super) async fn shake(link: &Arc<Link>, known: Option<Revision>) -> Result<Profile, Error> {
+pub async fn shake(connection: &Arc<Connection>, known: Option<Revision>) -> Result<Profile, Error> {
     let profile = match known {
-        Some(revision) if revision.is_modern() => discover(link).await?,
-        Some(revision) => initialize(link, revision).await?,
-        None => detect(link).await?,
+        Some(revision) if revision.is_modern() => discover(connection).await?,
+        Some(revision) => initialize(connection, revision).await?,
+        None => detect(connection).await?,
     };
+    let link = &connection.link;
     link.revision.get_or_init(|| profile.revision);
     if !profile.revision.is_modern() {
-        link.send(wire::notification(Method::Initialized.as_str(), |_| {})).await?;
-        if let Some(channel) = link.streamable() {
-            channel.listen(link).await;
+        link.transport.send(link, wire::notification(Method::Initialized.as_str(), |_| {})).await?;
+        if let Some(channel) = connection.channel.streamable() {
+            listening::start(link, channel).await;
         }
     }
+    await_roots(connection).await;
     Ok(profile)
 }
 
-async fn detect(link: &Arc<Link>) -> Result<Profile, Error> {
-    let mut probe = pin!(discover(link));
-    let mut legacy = pin!(initialize(link, Revision::LAST_LEGACY));
-    match tokio::time::timeout(PROBE_ALONE, &mut probe).await {
+async fn detect(connection: &Arc<Connection>) -> Result<Profile, Error> {
+    let mut probe = pin!(discover(connection));
+    let mut legacy = pin!(initialize(connection, Revision::LAST_LEGACY));
+    match timeout(PROBE_ALONE, &mut probe).await {
         Ok(Ok(profile)) => Ok(profile),
         Ok(Err(error)) if error.kind == ErrorKind::Unavailable => Err(error),
         // A modern server that wants a login may refuse `initialize` for another reason, which would hide that.
@@ -44,7 +59,7 @@ async fn detect(link: &Arc<Link>) -> Result<Profile, Error> {
                 tokio::select! {
                     outcome = &mut legacy => break outcome,
                     outcome = &mut probe, if probed.is_none() => probed = Some(outcome),
-                    () = tokio::time::sleep(PROBE_ALONE), if matches!(probed, Some(Ok(_))) => {
+                    () = sleep(PROBE_ALONE), if matches!(probed, Some(Ok(_))) => {
                         break Err(Error::new(ErrorKind::TimedOut, "ignores initialize"));
                     }
                 }
@@ -58,35 +73,51 @@ async fn detect(link: &Arc<Link>) -> Result<Profile, Error> {
     }
 }
 
-async fn discover(link: &Arc<Link>) -> Result<Profile, Error> {
+async fn discover(connection: &Arc<Connection>) -> Result<Profile, Error> {
     let has_modern =
         |versions: Val<'_>| versions.items().any(|version| version.is(Revision::MODERN.as_str()));
     let request = Request::new(Method::Discover, &|_| {});
-    let mut reply = link.request(&request).await?;
+    let mut reply = connection.request(&request).await?;
     // A refusal that offers a revision we speak calls for another try in that revision.
     if reply.error().is_some_and(|error| has_modern(error.data().get("supported"))) {
-        reply = link.request(&request).await?;
+        reply = connection.request(&request).await?;
     }
-    let reply = accepted(link, reply)?;
+    let reply = accepted(&connection.link, reply)?;
     match has_modern(reply.result().get("supportedVersions")) {
         true => profile(Revision::MODERN, &reply),
         false => Err(Error::invalid(format!("it does not support revision {}", Revision::MODERN))),
     }
 }
 
-async fn initialize(link: &Arc<Link>, revision: Revision) -> Result<Profile, Error> {
+async fn initialize(connection: &Arc<Connection>, revision: Revision) -> Result<Profile, Error> {
     let params = |params: &mut wire::Fields<'_>| {
         params.key("protocolVersion").string(revision.as_str());
-        params.key("capabilities").fields(|capabilities| link.own_capabilities(capabilities, false));
+        params
+            .key("capabilities")
+            .fields(|out| own_capabilities(out, false, connection.link.context.config.roots));
         params.key("clientInfo").raw(meta::IMPLEMENTATION);
     };
-    let reply = accepted(link, link.request(&Request::new(Method::Initialize, &params)).await?)?;
+    let reply =
+        accepted(&connection.link, connection.request(&Request::new(Method::Initialize, &params)).await?)?;
     let chosen = reply.result().get("protocolVersion").as_str().unwrap_or_default();
     match Revision::parse(chosen.as_bytes()) {
         Some(revision) => profile(revision.min(Revision::LAST_LEGACY), &reply),
         // The first SDKs still name a draft of the first revision.
         None if chosen == "2024-10-07" => profile(Revision::V2024_11_05, &reply),
         None => Err(Error::invalid(format!("it chose the unknown revision {chosen:.32}"))),
+    }
+}
+
+/// Returns once a new session has its roots, so that its first call does not overtake them.
+async fn await_roots(connection: &Arc<Connection>) {
+    let link = &connection.link;
+    if !matches!(&link.owner, Owner::Caller { workspace, .. } if workspace.roots.is_some()) {
+        return;
+    }
+    let patience = ASKS_WITHIN[usize::from(link.asks_for_roots.load(Ordering::Relaxed))];
+    if timeout(patience, link.gave_roots.notified()).await.is_ok() {
+        drop(connection.ping(ASKS_WITHIN[0]).await);
+        sleep(TAKES_EFFECT).await;
     }
 }
 
@@ -102,7 +133,7 @@ fn accepted(link: &Link, reply: Message) -> Result<Message, Error> {
             code::UNSUPPORTED_VERSION => format!("supports only the revisions {supported:.200}"),
             _ => format!(
                 "refused the handshake: {:.200}",
-                link.shared.redactor.error(error.clone()).to_string()
+                link.context.redactor.error(error.clone()).to_string()
             ),
         };
         Error::new(ErrorKind::Invalid, detail)

@@ -61,17 +61,12 @@ pub async fn read_pages(session: &Session, method: Method, key: &str) -> Result<
         let params = |params: &mut Fields<'_>| {
             cursor.iter().for_each(|cursor| _ = params.key("cursor").string(cursor))
         };
-        let reply = match session
-            .link
-            .request(&Request::new(method, &params).within(PAGE_TIMEOUT))
-            .await?
-            .into_result()
-        {
-            Err(error) if error.code == code::METHOD_NOT_FOUND && page == 0 => return Ok(pages),
-            reply => {
-                reply.map_err(|error| Error::refused(method, &session.link.shared.redactor.error(error)))?
-            }
-        };
+        let reply =
+            match session.request(&Request::new(method, &params).within(PAGE_TIMEOUT)).await?.into_result() {
+                Err(error) if error.code == code::METHOD_NOT_FOUND && page == 0 => return Ok(pages),
+                reply => reply
+                    .map_err(|error| Error::refused(method, &session.link.context.redactor.error(error)))?,
+            };
         let (result, items) = (reply.result(), reply.result().get(key));
         // Go writes an empty list as null.
         if !items.is_array() && !items.is_null() {
@@ -117,12 +112,12 @@ pub async fn subscribe(session: &Arc<Session>) -> Option<Subscription> {
             while let Step::Item(_) = notices.next().await {
                 // A change may have fallen between two subscriptions.
                 if !std::mem::replace(&mut was_open, true) && first.take().is_none() {
-                    listener.link.shared.stale.notify_one();
+                    listener.link.context.stale.notify_one();
                 }
             }
             first = None;
             if was_open {
-                listener.link.shared.stale.notify_one();
+                listener.link.context.stale.notify_one();
             }
             if since.elapsed() > SETTLED {
                 backoff.reset();

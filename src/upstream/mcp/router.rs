@@ -8,8 +8,8 @@ use std::time::Duration;
 use foldhash::HashMap;
 use tokio::time::Instant;
 
-use super::{Asker, Error, Signal};
 use crate::budget::{Budget, Hold, SMALL_RESULT};
+use crate::upstream::{Error, Signal};
 use crate::wire::{Message, Method};
 
 /// What one slow reader may have waiting. Past it, notices are dropped and questions declined.
@@ -31,17 +31,14 @@ pub struct Router {
     last_caller: Option<Arc<str>>,
     last_change: Option<Instant>,
     ended: Option<Error>,
-    pub last_used: Instant,
-    /// Whether its client has gone elsewhere since it was last used.
-    pub is_left: bool,
     pub last_answer: Instant,
 }
 
 #[derive(Default)]
 pub struct Mailbox {
     /// Set for a call, which can take questions and log messages.
-    pub asker: Option<Asker>,
-    pub progress_token: Option<u64>,
+    call: Option<CallInfo>,
+    progress_token: Option<u64>,
     /// Set for a legacy subscription to a resource.
     pub watches: Option<String>,
     asked: Vec<String>,
@@ -53,8 +50,18 @@ pub struct Mailbox {
     waker: Option<Waker>,
 }
 
+/// Who makes a call, and which questions its client can answer.
+pub struct CallInfo {
+    pub caller: Arc<str>,
+    /// The client's session, if it has one.
+    pub client: Option<u128>,
+    pub elicits: bool,
+    pub samples: bool,
+    pub has_roots: bool,
+}
+
 /// Whose a message is, when it does not say.
-pub enum Tie {
+enum Recipient {
     Call(u64),
     NoCall,
     Ambiguous,
@@ -62,7 +69,6 @@ pub enum Tie {
 
 impl Router {
     pub fn new(budget: &'static Budget) -> Self {
-        let now = Instant::now();
         let (mailboxes, by_token, cancelled) = Default::default();
         Self {
             budget,
@@ -72,9 +78,7 @@ impl Router {
             last_caller: None,
             last_change: None,
             ended: None,
-            last_used: now,
-            is_left: false,
-            last_answer: now,
+            last_answer: Instant::now(),
         }
     }
 
@@ -91,18 +95,16 @@ impl Router {
 
     pub fn close(&mut self, id: u64, cancelled: bool) {
         let Some(mailbox) = self.mailboxes.remove(&id) else { return };
-        self.last_used = Instant::now();
         if let Some(token) = mailbox.progress_token {
             self.by_token.remove(&token);
         }
-        let Some(Asker { caller, .. }) = mailbox.asker else { return };
-        self.is_left = false;
+        let Some(CallInfo { caller, .. }) = mailbox.call else { return };
         if cancelled {
             self.cancelled.retain(|_, when| when.elapsed() < CANCELLED_FOR);
-            self.cancelled.insert(caller.clone(), self.last_used);
+            self.cancelled.insert(caller.clone(), Instant::now());
         }
         if self.last_caller.as_ref().is_some_and(|last| *last != caller) {
-            self.last_change = Some(self.last_used);
+            self.last_change = Some(Instant::now());
         }
         self.last_caller = Some(caller);
     }
@@ -142,7 +144,7 @@ impl Router {
     }
 
     pub fn caller_of(&self, id: u64) -> Option<Arc<str>> {
-        Some(self.mailboxes.get(&id)?.asker.as_ref()?.caller.clone())
+        Some(self.mailboxes.get(&id)?.call.as_ref()?.caller.clone())
     }
 
     /// Gives `notice` to each request that `wants` it.
@@ -156,54 +158,60 @@ impl Router {
         self.by_token.get(&token).copied()
     }
 
+    /// Gives a signal to the call that caused it, or back if no call is running. `origin` is the request on whose own
+    /// stream it came. A signal that may be another client's is dropped, which declines a question.
+    pub fn route(&mut self, signal: Signal, origin: Option<u64>) -> Option<Signal> {
+        match origin.map_or_else(|| self.recipient(&signal), Recipient::Call) {
+            Recipient::Call(id) => self.deliver(id, Delivery::Signal(signal)),
+            Recipient::NoCall => return Some(signal),
+            Recipient::Ambiguous => {}
+        }
+        None
+    }
+
     /// The newest of the calls that most likely caused `signal`, if all calls are one caller's. Otherwise no guess.
-    pub fn tie(&self, signal: &Signal) -> Tie {
+    fn recipient(&self, signal: &Signal) -> Recipient {
         let question = if let Signal::Questions(questions) = signal {
             questions.first().map(|question| question.method)
         } else {
             None
         };
-        let calls = || {
-            self.mailboxes.iter().filter_map(|(id, mailbox)| Some((*id, mailbox.asker.as_ref()?, mailbox)))
-        };
-        let likelihood = |asker: &Asker, mailbox: &Mailbox| {
+        let calls =
+            || self.mailboxes.iter().filter_map(|(id, mailbox)| Some((*id, mailbox.call.as_ref()?, mailbox)));
+        let likelihood = |call: &CallInfo, mailbox: &Mailbox| {
             let answers = match question {
-                Some(Method::Elicit) => asker.elicits,
-                Some(Method::Sample) => asker.samples,
-                Some(_) => asker.has_roots,
+                Some(Method::Elicit) => call.elicits,
+                Some(Method::Sample) => call.samples,
+                Some(_) => call.has_roots,
                 None => true,
             };
             (answers, mailbox.asked.is_empty())
         };
         let Some((id, best, mailbox)) =
-            calls().max_by_key(|(id, asker, mailbox)| (likelihood(asker, mailbox), *id))
+            calls().max_by_key(|(id, call, mailbox)| (likelihood(call, mailbox), *id))
         else {
-            return Tie::NoCall;
+            return Recipient::NoCall;
         };
         let recent = |when: &Instant| when.elapsed() < CANCELLED_FOR;
         let cancelled = self.cancelled.iter().filter(|(_, when)| recent(when)).map(|(caller, _)| caller);
         let one_caller =
-            calls().map(|(_, asker, _)| &asker.caller).chain(cancelled).all(|caller| *caller == best.caller);
+            calls().map(|(_, call, _)| &call.caller).chain(cancelled).all(|caller| *caller == best.caller);
         let certain = match question {
-            Some(_) => calls().all(|(_, asker, other)| {
-                asker.client == best.client || likelihood(asker, other) < likelihood(best, mailbox)
+            Some(_) => calls().all(|(_, call, other)| {
+                call.client == best.client || likelihood(call, other) < likelihood(best, mailbox)
             }),
             None => {
                 self.last_caller.as_ref().is_none_or(|last| *last == best.caller)
                     && !self.last_change.as_ref().is_some_and(recent)
             }
         };
-        if one_caller && certain { Tie::Call(id) } else { Tie::Ambiguous }
+        if one_caller && certain { Recipient::Call(id) } else { Recipient::Ambiguous }
     }
 
     /// Notes that the question `key` has its answer.
     pub fn answered(&mut self, key: &str) {
         self.last_answer = Instant::now();
         self.mailboxes.values_mut().for_each(|mailbox| mailbox.asked.retain(|asked| asked != key));
-    }
-
-    pub fn is_unused(&self) -> bool {
-        self.mailboxes.values().all(|mailbox| mailbox.asker.is_none())
     }
 
     pub fn has_watchers(&self) -> bool {
@@ -224,13 +232,21 @@ impl Router {
 }
 
 impl Mailbox {
+    pub fn of_call(call: CallInfo, progress_token: Option<u64>) -> Self {
+        Self { call: Some(call), progress_token, ..Self::default() }
+    }
+
+    pub fn watching(uri: &str) -> Self {
+        Self { watches: Some(uri.to_owned()), ..Self::default() }
+    }
+
     pub fn has_asked(&self, key: &str) -> bool {
         self.asked.iter().any(|asked| asked == key)
     }
 
     fn has_room(&mut self, size: usize, budget: &'static Budget) -> bool {
-        let Some(asker) = self.asker.as_ref().filter(|_| size > SMALL_RESULT) else { return true };
-        self.signals_held.get_or_insert_with(|| budget.hold(&asker.caller).into()).try_reserve(size)
+        let Some(call) = self.call.as_ref().filter(|_| size > SMALL_RESULT) else { return true };
+        self.signals_held.get_or_insert_with(|| budget.hold(&call.caller).into()).try_reserve(size)
     }
 
     fn push(&mut self, delivery: Delivery, budget: &'static Budget) {
@@ -261,3 +277,6 @@ fn weight(delivery: &Delivery) -> usize {
         Delivery::Reply(_) => 0,
     }
 }
+
+#[cfg(test)]
+mod tests;

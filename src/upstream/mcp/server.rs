@@ -37,7 +37,7 @@ impl Backend for Server {
                 kept => kept,
             };
             // This reading covers every notice so far.
-            session.link.shared.stale.notified().now_or_never();
+            session.link.context.stale.notified().now_or_never();
             let lists = lists::read(&session, had_tools).await;
             match &lists {
                 Ok(_) => {

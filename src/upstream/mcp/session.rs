@@ -1,14 +1,17 @@
-//! A link that has shaken hands, with what the two eras do differently on it: log levels and subscriptions.
+//! A connection that has shaken hands, with what the two eras do differently on it: log levels and subscriptions.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Mutex, OwnedSemaphorePermit};
+use tokio::time::Instant;
 
-use super::request::Running;
+use super::connection::{Connection, Running};
+use super::link::Link;
+use super::request::Request;
 use super::router::{Delivery, Mailbox};
-use super::{Error, ErrorKind, Link, Profile, Request, Signal};
 use crate::generator::Emitter;
+use crate::upstream::{Error, ErrorKind, Profile, Signal};
 use crate::wire::json::Json;
 use crate::wire::meta::LogLevel;
 use crate::wire::{Fields, Message, Method};
@@ -16,24 +19,62 @@ use crate::wire::{Fields, Message, Method};
 const SETUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Session {
+    pub connection: Arc<Connection>,
     pub link: Arc<Link>,
     pub profile: Arc<Profile>,
     /// The most verbose level that a legacy server has been asked for. The gateway filters for each client.
     log_level: Mutex<Option<LogLevel>>,
     /// The resources that the server lists on this link, with the count of changes at which they were read.
     pub resources: Mutex<(u64, Arc<[Json]>)>,
+    /// From the profile, since every call asks.
+    pub has_tasks: bool,
+    pub has_logging: bool,
+    /// Absent for the catalog's session and others that all callers use, which do not count against `max_sessions`.
+    usage: Option<parking_lot::Mutex<Usage>>,
     _permit: Option<Arc<OwnedSemaphorePermit>>,
 }
 
+#[derive(Clone, Copy)]
+pub struct Usage {
+    pub last_used: Instant,
+    /// Whether its client has gone elsewhere since then.
+    pub is_left: bool,
+}
+
+/// Counts as a use of its session until it is dropped. With whether that use is a call.
+struct InUse<'a>(&'a Session, bool);
+
 impl Session {
-    pub(super) fn new(link: Arc<Link>, profile: Profile, permit: Option<Arc<OwnedSemaphorePermit>>) -> Self {
+    pub fn new(
+        connection: Arc<Connection>,
+        profile: Profile,
+        permit: Option<Arc<OwnedSemaphorePermit>>,
+    ) -> Self {
         Self {
-            link,
+            link: connection.link.clone(),
+            connection,
+            has_tasks: profile.has_tasks(),
+            has_logging: profile.has("logging"),
             profile: Arc::new(profile),
             log_level: Mutex::new(None),
             resources: Default::default(),
+            usage: permit.as_ref().map(|_| Usage { last_used: Instant::now(), is_left: false }.into()),
             _permit: permit,
         }
+    }
+
+    /// Runs a request. Dropping the future cancels it upstream.
+    pub async fn request(&self, request: &Request<'_>) -> Result<Message, Error> {
+        let _in_use = InUse(self, request.call.is_some());
+        self.connection.request(request).await
+    }
+
+    pub fn usage(&self) -> Option<Usage> {
+        Some(*self.usage.as_ref()?.lock())
+    }
+
+    pub fn note_left(&self) {
+        self.usage.iter().for_each(|usage| usage.lock().is_left = true);
     }
 
     pub fn is_modern(&self) -> bool {
@@ -42,7 +83,7 @@ impl Session {
 
     /// Makes a legacy server send messages of this level and above.
     pub async fn want_logs(&self, level: LogLevel) {
-        if self.is_modern() || !self.profile.has("logging") {
+        if self.is_modern() || !self.has_logging {
             return;
         }
         // One request at a time, or the server could keep another level than the one recorded here.
@@ -51,7 +92,7 @@ impl Session {
             return;
         }
         let params = |params: &mut Fields<'_>| _ = params.key("level").string(level.as_str());
-        if self.link.request(&Request::new(Method::SetLevel, &params).within(SETUP_TIMEOUT)).await.is_ok() {
+        if self.request(&Request::new(Method::SetLevel, &params).within(SETUP_TIMEOUT)).await.is_ok() {
             *set = Some(level);
         }
     }
@@ -63,7 +104,7 @@ impl Session {
         signals: &Emitter<Signal>,
     ) -> Result<Message, Error> {
         let params = |params: &mut Fields<'_>| _ = params.key("notifications").fields(filter);
-        self.link.request(&Request { signals: Some(signals), ..Request::new(Method::Listen, &params) }).await
+        self.request(&Request { signals: Some(signals), ..Request::new(Method::Listen, &params) }).await
     }
 
     /// Emits an acknowledgement and then the updates of a resource. Returns the server's refusal, if it makes one.
@@ -75,9 +116,8 @@ impl Session {
         }
         // Declared first, so that it runs after the mailbox has gone.
         let _unsubscribe = Unsubscribe { session: self, uri };
-        let mut mailbox = Mailbox::default();
-        mailbox.watches = Some(uri.to_owned());
-        let running = Running::open(&self.link, self.link.shared.next_id(), mailbox)?;
+        let (running, _in_use) = (Running::new(&self.connection, None), InUse(self, false));
+        running.open(Mailbox::watching(uri))?;
         let reply = self.about(Method::Subscribe, uri).await?;
         if reply.error().is_some() {
             return Ok(reply);
@@ -94,7 +134,15 @@ impl Session {
 
     async fn about(&self, method: Method, uri: &str) -> Result<Message, Error> {
         let params = |params: &mut Fields<'_>| _ = params.key("uri").string(uri);
-        self.link.request(&Request::new(method, &params).within(SETUP_TIMEOUT)).await
+        self.request(&Request::new(method, &params).within(SETUP_TIMEOUT)).await
+    }
+}
+
+impl Drop for InUse<'_> {
+    fn drop(&mut self) {
+        if let Some(mut usage) = self.0.usage.as_ref().map(|usage| usage.lock()) {
+            *usage = Usage { last_used: Instant::now(), is_left: usage.is_left && !self.1 };
+        }
     }
 }
 
@@ -107,7 +155,7 @@ struct Unsubscribe<'a> {
 impl Drop for Unsubscribe<'_> {
     fn drop(&mut self) {
         let (session, uri) = (self.session.clone(), self.uri.to_owned());
-        self.session.link.shared.spawn(async move {
+        self.session.link.context.spawn(async move {
             let watched = || session.link.router.lock().is_watching(&uri);
             if session.link.is_lost() || watched() {
                 return;

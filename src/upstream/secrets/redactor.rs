@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use super::known::Secrets;
 use super::masking;
 use crate::config::Endpoint;
-use crate::upstream::http::Client;
+use crate::upstream::credentials::Client;
 use crate::wire::json::{Edits, Val};
 use crate::wire::{Message, RpcError};
 
@@ -67,10 +67,10 @@ impl Redactor {
         let mut secrets =
             Cow::Borrowed(self.configured.get_or_init(|| Secrets::credentials_of(&self.endpoint)));
         if let (Endpoint::Http(http), Some(client)) = (&self.endpoint, client) {
-            let sent = client.headers();
+            let sent = client.http.headers();
             let passed = http.credentials.pass_headers.iter().filter(|passed| passed.is_credential());
             let passed = passed.flat_map(|passed| sent.get_all(&passed.header)).cloned();
-            let tokens = client.bearer().into_iter().flat_map(|bearer| bearer.recent_tokens());
+            let tokens = client.bearer.iter().flat_map(|bearer| bearer.recent_tokens());
             passed.chain(tokens).for_each(|value| secrets.to_mut().add(&value));
         }
         secrets

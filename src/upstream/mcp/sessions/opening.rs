@@ -1,4 +1,4 @@
-//! Opens one session, trying each transport and era until the server's are known.
+//! Opens a session, once for all who wait for it, trying each transport and era until the server's are known.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -6,35 +6,151 @@ use std::time::Duration;
 
 use http::StatusCode;
 use tokio::sync::OwnedSemaphorePermit;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
-use super::{Detected, Pool, Slot};
+use super::pool::{Detected, Pool};
+use super::slot::{Key, SETTLED, Slot};
 use crate::config::Endpoint;
-use crate::upstream::mcp::link::Transport;
-use crate::upstream::mcp::{Error, ErrorKind, Link, Owner, Session, handshake, old_sse, stdio, streamable};
+use crate::upstream::credentials::Client;
+use crate::upstream::health::{Candidates, Failover};
+use crate::upstream::mcp::connection::{Channel, Connection};
+use crate::upstream::mcp::handshake;
+use crate::upstream::mcp::link::Link;
+use crate::upstream::mcp::session::Session;
+use crate::upstream::mcp::transport::{old_sse, stdio, streamable};
+use crate::upstream::workspace::Owner;
+use crate::upstream::{Error, ErrorKind};
 use crate::wire::Revision;
 
 /// A child may have to install itself first.
 const CHILD_HANDSHAKE: Duration = Duration::from_secs(120);
 const HTTP_HANDSHAKE: Duration = Duration::from_secs(30);
 
+/// The nodes to try for a session.
+pub(super) struct Choice {
+    /// In order, and never empty.
+    pub nodes: Candidates,
+    /// Whether there are others to try if all of these fail.
+    pub has_fallback: bool,
+    /// How long a silent node gets while there is another to try.
+    pub patience: Duration,
+}
+
+impl Choice {
+    pub fn of(nodes: Candidates, failover: &Failover<'_>) -> Self {
+        Self { nodes, has_fallback: false, patience: failover.settings.probe_timeout }
+    }
+}
+
 impl Pool {
-    pub(super) async fn open(
+    /// Opens the session of `key`, or the `common` one if there is no key.
+    pub(super) fn start(
+        self: &Arc<Self>,
+        key: Option<Key>,
+        common: &Arc<Slot>,
+        client: Option<Arc<Client>>,
+        choice: Choice,
+    ) -> impl Future<Output = Result<Arc<Session>, Error>> + use<> {
+        let (slot, owner) = match key {
+            Some(key) => {
+                let empty = || Arc::new(Slot { client, ..Slot::default() });
+                (self.slots.entry(key.clone()).or_insert_with(empty).clone(), key.0)
+            }
+            None => (common.clone(), self.main_owner.clone()),
+        };
+        // In a task of its own, so that a slow start survives a client that gives up and tries again.
+        let pool = self.clone();
+        let opening =
+            self.context.environment.tasks.spawn(async move { pool.ensure(&slot, &owner, choice).await });
+        async move {
+            let opened = opening.await.unwrap_or_else(|_| Err(Error::unavailable("is shutting down")));
+            opened.map_err(Error::before_sending)
+        }
+    }
+
+    /// A session on a node that is not among the `choice` is replaced, but only once another has opened.
+    pub(super) async fn ensure(
+        &self,
+        slot: &Arc<Slot>,
+        owner: &Owner,
+        choice: Choice,
+    ) -> Result<Arc<Session>, Error> {
+        let mut attempts = slot.attempts.lock().await;
+        match slot.current() {
+            Some(session) if choice.nodes.contains(&session.link.node) => return Ok(session),
+            Some(_) => attempts.opened = None,
+            None => slot.session.store(None),
+        }
+        if let Some(error) = attempts.error.as_ref().filter(|_| Instant::now() < attempts.not_before) {
+            return Err(error.clone());
+        }
+        match attempts.opened.take() {
+            Some(opened) if opened.elapsed() >= SETTLED => attempts.backoff.reset(),
+            Some(opened) => tokio::time::sleep_until(opened + attempts.backoff.fail()).await,
+            None => {}
+        }
+        let is_main = Arc::ptr_eq(slot, &self.main);
+        let is_common = is_main || self.per_node.iter().any(|common| Arc::ptr_eq(slot, common));
+        let permit = if is_common { None } else { Some(Arc::new(self.make_room(owner).await?)) };
+        let mut opened = Err(Error::unavailable("has no node"));
+        for (tried, &node) in choice.nodes.iter().enumerate() {
+            // A silent node gets no more than a probe's time while there is another to try.
+            let has_fallback = choice.has_fallback || tried + 1 < choice.nodes.len();
+            let limit = has_fallback.then_some(choice.patience);
+            opened = self.open(slot, owner, is_main, permit.clone(), node, limit).await;
+            if opened.is_ok() {
+                break;
+            }
+        }
+        match opened {
+            Ok(_) if self.room.is_closed() => Err(Error::unavailable("is shutting down")),
+            Ok(session) => {
+                let session = Arc::new(session);
+                (attempts.opened, attempts.error) = (Some(Instant::now()), None);
+                slot.session.swap(Some(session.clone())).inspect(|replaced| replaced.link.retire());
+                Ok(session)
+            }
+            Err(error) => {
+                // Whoever is told to log in will try again the moment that is done.
+                let wants_login =
+                    matches!(error.kind, ErrorKind::Status(status) if matches!(status.as_u16(), 401 | 403));
+                (attempts.not_before, attempts.error) =
+                    (Instant::now() + attempts.backoff.fail(), (!wants_login).then(|| error.clone()));
+                if !is_main {
+                    self.context.stale.notify_one();
+                }
+                Err(error)
+            }
+        }
+    }
+
+    /// Never uses a session that is one caller's among several.
+    pub async fn probe(&self, node: usize, limit: Duration) -> Result<(), Error> {
+        // Some servers take only one session, so the one that exists is asked first.
+        if let Some(session) = self.main.current().filter(|session| session.link.node == node) {
+            match session.connection.ping(limit).await {
+                Err(error) if error.is_fault => {}
+                outcome => return outcome,
+            }
+        }
+        self.open(&self.main, &Owner::Catalog, false, None, node, Some(limit)).await.map(drop)
+    }
+
+    async fn open(
         &self,
         slot: &Slot,
         owner: &Owner,
         is_main: bool,
         permit: Option<Arc<OwnedSemaphorePermit>>,
-        replica: usize,
+        node: usize,
         limit: Option<Duration>,
     ) -> Result<Session, Error> {
         let attempt = async |known: Option<Revision>, old_sse: bool| {
-            let link = self.connect(slot, owner.clone(), replica, old_sse, permit.clone()).await?;
-            let profile = handshake::shake(&link, known).await?;
-            link.await_roots().await;
-            Ok::<_, Error>(Session::new(link, profile, permit.clone()))
+            let connection = self.connect(slot, owner.clone(), node, old_sse, permit.clone()).await?;
+            let profile = handshake::shake(&connection, known).await?;
+            Ok::<_, Error>(Session::new(connection, profile, permit.clone()))
         };
-        let configured = self.shared.config.protocol;
+        let configured = self.context.config.protocol;
         let legacy =
             Some(configured.unwrap_or(Revision::LAST_LEGACY)).filter(|revision| !revision.is_modern());
         let opening = async {
@@ -48,25 +164,25 @@ impl Pool {
             };
             match error.kind {
                 // Some legacy children exit on a request that they do not know.
-                ErrorKind::Interrupted if self.shared.is_child() && configured.is_none() => {
+                ErrorKind::Interrupted if self.context.is_child() && configured.is_none() => {
                     attempt(legacy, false).await
                 }
                 ErrorKind::Status(
                     StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED,
                 )
                 | ErrorKind::Invalid
-                    if !self.shared.is_child() =>
+                    if !self.context.is_child() =>
                 {
                     attempt(legacy, true).await.map_err(|_| error)
                 }
                 _ => Err(error),
             }
         };
-        let limit = limit.unwrap_or(if self.shared.is_child() { CHILD_HANDSHAKE } else { HTTP_HANDSHAKE });
+        let limit = limit.unwrap_or(if self.context.is_child() { CHILD_HANDSHAKE } else { HTTP_HANDSHAKE });
         let silent =
             |_| Error::new(ErrorKind::TimedOut, format!("did not finish the handshake within {limit:?}"));
         let session = timeout(limit, opening).await.map_err(silent).flatten();
-        let session = self.shared.nodes[replica].breaker.observe(session)?;
+        let session = self.context.nodes[node].breaker.observe(session)?;
         if is_main {
             self.learn(&session);
         }
@@ -77,35 +193,54 @@ impl Pool {
         &self,
         slot: &Slot,
         owner: Owner,
-        replica: usize,
+        node: usize,
         old_sse: bool,
         permit: Option<Arc<OwnedSemaphorePermit>>,
-    ) -> Result<Arc<Link>, Error> {
-        let shared = self.shared.clone();
-        let client = match &self.shared.config.endpoint {
+    ) -> Result<Arc<Connection>, Error> {
+        let join = |channel: Channel| {
+            let link = Link::new(
+                self.context.clone(),
+                owner,
+                node,
+                channel.transport(),
+                self.asks_for_roots.clone(),
+            );
+            let connection = Arc::new(Connection { link: Arc::new(link), channel });
+            self.connections.lock().push(Arc::downgrade(&connection));
+            connection
+        };
+        let client = match &self.context.config.endpoint {
+            Endpoint::Http(_) => self.context.client(node, slot.client.as_ref())?,
             Endpoint::Stdio(_) if self.room.is_closed() => {
                 return Err(Error::unavailable("is shutting down"));
             }
-            Endpoint::Stdio(endpoint) => return stdio::open(shared, owner, endpoint, permit),
-            Endpoint::Http(_) => shared.client(replica, slot.client.as_ref())?,
+            Endpoint::Stdio(endpoint) => {
+                let queue = Arc::<stdio::Queue>::default();
+                let connection = join(Channel::Stdio(queue.clone()));
+                return stdio::start(&connection.link, queue, endpoint, permit).map(|()| connection);
+            }
         };
-        if old_sse {
-            return old_sse::open(shared, owner, replica, client).await;
+        if !old_sse {
+            return Ok(join(Channel::Streamable(streamable::Channel::new(client)?.into())));
         }
-        Ok(Link::new(shared, owner, replica, Transport::Streamable(streamable::Channel::new(client)?.into())))
+        let (channel, stream) = old_sse::open(client, self.context.environment.max_message_size).await?;
+        let connection = join(Channel::OldSse(channel.into()));
+        tokio::spawn(stream.feed(connection.link.clone()));
+        Ok(connection)
     }
 
     fn learn(&self, session: &Session) {
-        let old_sse = matches!(session.link.transport, Transport::OldSse(_));
+        let old_sse = matches!(session.connection.channel, Channel::OldSse(_));
         let detected = Detected { revision: session.profile.revision, old_sse };
-        self.stateless.store(session.is_modern() && !self.shared.is_child(), Ordering::Relaxed);
-        self.spreads.store(session.link.node_id().is_some(), Ordering::Relaxed);
+        let serves_all = session.is_modern() && !self.context.is_child();
+        self.serves_all.store(serves_all, Ordering::Relaxed);
+        self.is_stateless.store(serves_all || session.link.transport.is_stateless(), Ordering::Relaxed);
         // Callers' children still speak what they started with, but a server that changed has lost their sessions.
         if self.detected.lock().replace(detected).is_some_and(|before| before != detected)
-            && !self.shared.is_child()
+            && !self.context.is_child()
         {
             self.slots.clear();
-            self.lanes.iter().for_each(|lane| lane.session.store(None));
+            self.per_node.iter().for_each(|common| common.session.store(None));
         }
     }
 }

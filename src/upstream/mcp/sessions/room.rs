@@ -7,8 +7,10 @@ use foldhash::HashMap;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 
-use super::{Key, Pool, Slot};
-use crate::upstream::mcp::{Error, Loss, Owner};
+use super::pool::Pool;
+use super::slot::{Key, Slot};
+use crate::upstream::workspace::Owner;
+use crate::upstream::{Error, Loss};
 
 /// A session that was used this recently may hold state that its client counts on.
 const IN_USE_FOR: Duration = Duration::from_secs(300);
@@ -24,25 +26,25 @@ impl Pool {
         }
         let open = self.slots.iter().filter(|slot| slot.current().is_some());
         let idle_time = |key: &Key, slot: &Arc<Slot>| {
-            let since = slot.idle_since()?;
-            let is_left = key.0.caller() == newcomer.caller() && slot.current()?.link.router.lock().is_left;
-            Some(since.elapsed() + if is_left { IN_USE_FOR } else { Duration::ZERO })
+            let usage = slot.idle()?;
+            let is_left = key.0.caller() == newcomer.caller() && usage.is_left;
+            Some(usage.last_used.elapsed() + if is_left { IN_USE_FOR } else { Duration::ZERO })
         };
         let open: Vec<_> = open.map(|slot| (slot.key().clone(), idle_time(slot.key(), &slot))).collect();
         let spared = most_spare(&open, newcomer);
         if let Some(((owner, ..), slot)) =
-            spared.and_then(|key| self.slots.remove_if(key, |_, slot| slot.idle_since().is_some()))
+            spared.and_then(|key| self.slots.remove_if(key, |_, slot| slot.idle().is_some()))
         {
             slot.ends(Loss::Evicted);
-            let (upstream, caller) = (&*self.shared.name, owner.caller().map(|caller| &**caller));
+            let (upstream, caller) = (&*self.context.name, owner.caller().map(|caller| &**caller));
             tracing::warn!(upstream, caller, "a session was ended to make room (max_sessions)");
         }
-        let cap = self.shared.config.max_sessions;
+        let cap = self.context.config.max_sessions;
         let is_one_leaving = spared.is_some() || open.len() < cap;
         let waiting =
             timeout(if is_one_leaving { EXIT_WAIT } else { BRIEF_WAIT }, self.room.clone().acquire_owned());
         waiting.await.ok().and_then(Result::ok).ok_or_else(|| {
-            self.shared.environment.too_many_sessions.inc();
+            self.context.environment.too_many_sessions.inc();
             Error::unavailable(format!(
                 "is busy: all {cap} of its sessions were used in the last five minutes (the operator can raise \
                  max_sessions, or set isolation = \"shared\" if the server keeps no state)"

@@ -1,18 +1,18 @@
-//! Requests to URLs that a server has named. They never carry the upstream's headers.
+//! Requests to URLs that a server has named. They never carry the headers that are configured for that server.
 //!
 //! Only a GET follows redirects, and no GET has a credential.
 
+use std::path::Path;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LOCATION};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use serde::de::DeserializeOwned;
-use url::Url;
+use url::{Origin, Url};
 
-use super::Context;
+use crate::net::{Client, Error, zone};
 use crate::store::Zone;
-use crate::upstream::http::{Client, zone};
 use crate::wire::{Rope, headers};
 
 pub const TIMEOUT: Duration = Duration::from_secs(15);
@@ -21,7 +21,9 @@ const MAX_REDIRECTS: usize = 3;
 
 #[derive(Clone, Copy)]
 pub struct Fetcher<'a> {
-    pub context: &'a Context,
+    /// The origins that the config names, which may be reached without TLS.
+    pub configured: &'a [Origin],
+    pub ca_file: Option<&'a Path>,
     /// The innermost network that may be reached.
     pub floor: Zone,
 }
@@ -37,9 +39,7 @@ impl Fetcher<'_> {
     pub fn vet(&self, text: &str) -> Result<Url, String> {
         let url = Url::parse(text).map_err(|_| format!("{text:.200?} is not a URL"))?;
         let address = zone::literal(&url);
-        let issuer = self.context.oauth.issuer.as_deref().and_then(|issuer| Url::parse(issuer).ok());
-        let configured =
-            issuer.iter().chain([&self.context.endpoint.url]).any(|own| own.origin() == url.origin());
+        let configured = self.configured.contains(&url.origin());
         let may_be_plain = configured || address.is_some_and(|address| address.is_loopback());
         if url.scheme() != "https" && !(url.scheme() == "http" && may_be_plain) {
             return Err(format!("{text:.200?} is not an https URL"));
@@ -95,12 +95,12 @@ impl Fetcher<'_> {
         body: Rope,
     ) -> Result<Page, String> {
         headers.insert(ACCEPT, HeaderValue::from_static(headers::JSON));
-        let client = Client::within(self.floor, url, &headers, self.context.endpoint.ca_file.as_deref())?;
+        let client = Client::within(self.floor, url, &headers, self.ca_file)?;
         let target = client.target("").ok_or("HTTP cannot carry the authorization server's URL")?;
         let exchange = async {
-            let mut response = client.send_as_is(method, &target, client.headers(), body).await?;
+            let mut response = client.send(method, &target, client.headers(), body).await?;
             let body = response.collect(MAX_SIZE).await?;
-            Ok::<_, crate::upstream::Error>(Page { status: response.status, headers: response.headers, body })
+            Ok::<_, Error>(Page { status: response.status, headers: response.headers, body })
         };
         match tokio::time::timeout(TIMEOUT, exchange).await {
             Ok(page) => page.map_err(|error| format!("the authorization server {error}")),

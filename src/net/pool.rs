@@ -14,11 +14,11 @@ use hyper::client::conn::{TrySendError, http1};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 
-use super::connect::{CONNECT_TIMEOUT, Connector, Stream};
+use super::connect::{Connector, Stream};
+use super::error::Error;
 use super::http2;
 use crate::threads::PerThread;
 use crate::turns::Outgoing;
-use crate::upstream::Error;
 
 /// Node and uvicorn close idle connections after five seconds. A call that crosses such a close cannot be
 /// repeated, so stay clear of it.
@@ -32,8 +32,6 @@ pub struct Pool {
     /// A connection wakes the thread that opened it, so that is where it is used again.
     idle: PerThread<Mutex<Vec<Idle>>>,
     http2: http2::Connections,
-    /// Held while one more HTTP/2 connection opens, which may serve all who wait.
-    opening: tokio::sync::Mutex<()>,
 }
 
 type Idle = (Instant, Box<Http1>);
@@ -50,12 +48,7 @@ pub struct Http1 {
 
 impl Pool {
     pub fn new(connector: Connector) -> Self {
-        Self {
-            connector,
-            idle: PerThread::default(),
-            http2: http2::Connections::default(),
-            opening: Default::default(),
-        }
+        Self { connector, idle: PerThread::default(), http2: http2::Connections::default() }
     }
 
     pub async fn take(&self) -> Result<Connection, Error> {
@@ -90,10 +83,7 @@ impl Pool {
     }
 
     async fn open(&self) -> Result<Connection, Error> {
-        let _turn = match self.http2.is_empty() {
-            true => None,
-            false => tokio::time::timeout(CONNECT_TIMEOUT, self.opening.lock()).await.ok(),
-        };
+        let _turn = self.http2.turn_to_open().await;
         if let Some(stream) = self.http2.take() {
             return Ok(Connection::Http2(stream));
         }

@@ -8,7 +8,8 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::process::Command;
 
 use crate::config::{Endpoint, StdioEndpoint};
-use crate::upstream::mcp::{Owner, Shared};
+use crate::upstream::context::Context;
+use crate::upstream::workspace::Owner;
 
 const CALLER_DIR: &str = "${caller_dir}";
 
@@ -37,10 +38,10 @@ const INHERITED: &[&str] = &[
     "CURL_CA_BUNDLE",
 ];
 
-pub fn build(shared: &Shared, owner: &Owner, endpoint: &StdioEndpoint) -> std::io::Result<Command> {
+pub fn build(context: &Context, owner: &Owner, endpoint: &StdioEndpoint) -> std::io::Result<Command> {
     let expand = |text: &SecretString| match text.expose_secret() {
         text if text.contains(CALLER_DIR) => {
-            caller_dir(shared, owner).map(|dir| text.replace(CALLER_DIR, &dir))
+            caller_dir(context, owner).map(|dir| text.replace(CALLER_DIR, &dir))
         }
         text => Ok(text.to_owned()),
     };
@@ -92,13 +93,13 @@ pub fn is_installed(endpoint: &StdioEndpoint) -> bool {
 }
 
 /// Named by a digest, since a caller's name may hold anything.
-fn caller_dir(shared: &Shared, owner: &Owner) -> std::io::Result<String> {
+fn caller_dir(context: &Context, owner: &Owner) -> std::io::Result<String> {
     let name = match owner {
         Owner::Catalog => "catalog".to_owned(),
         Owner::Everyone => "shared".to_owned(),
         Owner::Caller { caller, .. } => hex::encode(&digest(&SHA256, caller.as_bytes()).as_ref()[..16]),
     };
-    let dir = shared.environment.callers_dir.join(&*shared.name).join(name);
+    let dir = context.environment.callers_dir.join(&*context.name).join(name);
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
     Ok(dir.to_string_lossy().into_owned())
 }

@@ -13,8 +13,9 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use parking_lot::Mutex;
 
 use super::connect::{self, CONNECT_TIMEOUT};
+use super::error::Error;
+use crate::threads::PerThread;
 use crate::turns::Outgoing;
-use crate::upstream::Error;
 
 /// What a stream that is not being read can hold.
 const STREAM_WINDOW: u32 = 256 << 10;
@@ -25,7 +26,13 @@ const SPARE_FOR: Duration = Duration::from_secs(30);
 type Io = TokioIo<Box<dyn connect::Stream>>;
 
 #[derive(Default)]
-pub struct Connections(Mutex<Vec<Open>>);
+pub struct Connections {
+    /// A connection runs on the thread that opened it. Used from another, each request would cost two wakes across
+    /// threads.
+    open: PerThread<Mutex<Vec<Open>>>,
+    /// Held while one more connection opens, which may serve all who wait.
+    opening: PerThread<tokio::sync::Mutex<()>>,
+}
 
 struct Open {
     sender: SendRequest<Outgoing>,
@@ -43,13 +50,17 @@ pub struct Stream {
 }
 
 impl Connections {
-    pub fn is_empty(&self) -> bool {
-        self.0.lock().is_empty()
+    /// Waits for the turn to open a connection, if the origin is known to speak HTTP/2.
+    pub async fn turn_to_open(&self) -> Option<tokio::sync::MutexGuard<'_, ()>> {
+        if self.open.all().all(|open| open.lock().is_empty()) {
+            return None;
+        }
+        tokio::time::timeout(CONNECT_TIMEOUT, self.opening.own().lock()).await.ok()
     }
 
     /// From the oldest connection that has one free, so that the others fall idle.
     pub fn take(&self) -> Option<Stream> {
-        self.0.lock().iter().find(|open| open.has_room()).map(Open::stream)
+        self.open.own().lock().iter().find(|open| open.has_room()).map(Open::stream)
     }
 
     pub async fn add(&self, io: Io) -> Result<Stream, Error> {
@@ -78,19 +89,20 @@ impl Connections {
             tokio::time::sleep(waited / 4).await;
         }
         let stream = open.stream();
-        self.0.lock().push(open);
+        self.open.own().lock().push(open);
         Ok(stream)
     }
 
     pub fn sweep(&self) {
         let mut is_first = true;
-        self.0.lock().retain_mut(|open| {
+        let mut is_kept = |open: &mut Open| {
             if Arc::strong_count(&open.streams) > 1 {
                 open.last_busy = Instant::now();
             }
             !open.sender.is_closed()
                 && (std::mem::take(&mut is_first) || open.last_busy.elapsed() < SPARE_FOR)
-        });
+        };
+        self.open.all().for_each(|open| open.lock().retain_mut(&mut is_kept));
     }
 }
 

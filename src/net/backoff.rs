@@ -26,7 +26,7 @@ impl Backoff {
         self.next = FIRST;
     }
 
-    /// Up to a fifth longer, so that replicas and upstreams drift apart.
+    /// Up to a fifth longer, so that gateways and upstreams drift apart.
     pub fn jitter(wait: Duration) -> Duration {
         wait.saturating_add(wait.mul_f64(fastrand::f64() / 5.0))
     }

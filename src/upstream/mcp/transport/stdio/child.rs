@@ -1,14 +1,7 @@
-//! The stdio transport: a supervised child that speaks one message a line.
-
-mod command;
-mod queue;
-pub mod reaper;
-
-pub use command::is_installed;
-pub use queue::Queue;
+//! Starts a child, carries its input and output, and stops it with all that it has started.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -20,12 +13,14 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::intake::Intake;
-use super::link::Transport;
-use super::secrets::Secrets;
-use super::{Error, ErrorKind, Link, Loss, Owner, Shared};
+use super::queue::Queue;
+use super::{command, reaper};
 use crate::config::StdioEndpoint;
 use crate::pipe;
+use crate::upstream::mcp::link::Link;
+use crate::upstream::mcp::transport::intake::Intake;
+use crate::upstream::secrets::Secrets;
+use crate::upstream::{Error, ErrorKind, Loss};
 use crate::wire::Line;
 
 const MAX_LOG_LINE: usize = 16 << 10;
@@ -37,34 +32,25 @@ const GRACE: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
 
 /// Starts the child. `permit` is held until its whole process group has gone.
-pub(super) fn open(
-    shared: Arc<Shared>,
-    owner: Owner,
+pub fn start(
+    link: &Arc<Link>,
+    messages: Arc<Queue>,
     endpoint: &StdioEndpoint,
     permit: Option<Arc<OwnedSemaphorePermit>>,
-) -> Result<Arc<Link>, Error> {
-    let child = command::build(&shared, &owner, endpoint).and_then(|mut command| command.spawn());
+) -> Result<(), Error> {
+    let child = command::build(&link.context, &link.owner, endpoint).and_then(|mut command| command.spawn());
     let child =
         child.map_err(|error| Error::unavailable(format!("cannot start `{}`: {error}", endpoint.command)))?;
-    let messages = Queue::default();
-    let link = Link::new(shared.clone(), owner, 0, Transport::Stdio(messages.clone()));
-    let supervisor =
-        supervise(shared, Arc::downgrade(&link), Intake::new(&link), link.closed.clone(), child, messages);
-    link.shared.spawn(async move {
+    let supervisor = supervise(link.clone(), child, messages);
+    link.context.spawn(async move {
         supervisor.await;
         drop(permit);
     });
-    Ok(link)
+    Ok(())
 }
 
-async fn supervise(
-    shared: Arc<Shared>,
-    link: Weak<Link>,
-    intake: Intake,
-    closed: CancellationToken,
-    mut child: Child,
-    messages: Queue,
-) {
+async fn supervise(link: Arc<Link>, mut child: Child, messages: Arc<Queue>) {
+    let (context, closed) = (&link.context, &link.closed);
     let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
     let (Some(group), Some(stdin), Some(stdout), Some(stderr)) =
         (group, child.stdin.take(), child.stdout.take(), child.stderr.take())
@@ -74,8 +60,8 @@ async fn supervise(
     reaper::watch(group);
 
     let last_words = Arc::new(Mutex::new(VecDeque::new()));
-    let (name, said) = (shared.name.clone(), last_words.clone());
-    let secrets = Secrets::of(&shared.config.endpoint);
+    let (name, said) = (context.name.clone(), last_words.clone());
+    let secrets = Secrets::of(&context.config.endpoint);
     let over = CancellationToken::new();
     let (mut errors, ended) = (pipe::Reader::new(stderr, MAX_LOG_LINE), over.clone());
     let logging = tokio::spawn(async move {
@@ -90,7 +76,7 @@ async fn supervise(
             said.push_back(text);
         }
     });
-    let mut reading = tokio::spawn(read_messages(stdout, intake, over.clone()));
+    let mut reading = tokio::spawn(read_messages(stdout, Intake::new(&link), over.clone()));
     let mut writing = tokio::spawn(pipe::write(stdin, messages.clone().messages()));
 
     tokio::select! {
@@ -100,12 +86,10 @@ async fn supervise(
         _ = &mut writing => {}
     }
     let expected = closed.is_cancelled();
-    if let Some(link) = link.upgrade() {
-        if !expected {
-            link.life.ends(Loss::Exited);
-        }
-        link.lose();
+    if !expected {
+        link.record.ends(Loss::Exited);
     }
+    link.lose();
     messages.close();
     writing.abort();
     let status = stop(&mut child, group).await;
@@ -116,24 +100,22 @@ async fn supervise(
         last_output.await;
     }
 
-    let hint = command::environment_hint(&shared.config.endpoint);
+    let hint = command::environment_hint(&context.config.endpoint);
     if !expected {
         tracing::warn!(
-            upstream = &*shared.name,
+            upstream = &*context.name,
             last_stderr = last_words.lock().make_contiguous().join(" | "),
             "child exited ({status}){hint}"
         );
-        shared.stale.notify_one();
+        context.stale.notify_one();
     }
-    if let Some(link) = link.upgrade() {
-        link.end(Error::new(
-            ErrorKind::Interrupted,
-            match expected {
-                true => "did not answer, and was stopped".to_owned(),
-                false => format!("exited ({status}); its stderr is in the gateway's log{hint}"),
-            },
-        ));
-    }
+    link.end(Error::new(
+        ErrorKind::Interrupted,
+        match expected {
+            true => "did not answer, and was stopped".to_owned(),
+            false => format!("exited ({status}); its stderr is in the gateway's log{hint}"),
+        },
+    ));
 }
 
 /// Ends the child by ever firmer means, and then whatever it left in its group.

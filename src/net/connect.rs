@@ -20,9 +20,9 @@ use tokio_rustls::TlsConnector;
 use tower::ServiceExt;
 use url::{Host, Url};
 
+use super::error::Error;
 use super::zone;
 use crate::store::Zone;
-use crate::upstream::Error;
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 

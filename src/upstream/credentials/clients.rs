@@ -1,10 +1,11 @@
-//! A client for each caller, where headers or claims are passed on or tokens are exchanged.
+//! An upstream's clients: the gateway's own, and one for each caller where headers or claims are passed on or tokens are exchanged.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use aws_lc_rs::digest::{self, SHA256};
 use dashmap::DashMap;
+use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
@@ -14,11 +15,11 @@ use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use super::bearer::{Bearer, Source};
-use super::{Context, grant, own_client};
-use crate::config::{Credentials, HttpEndpoint};
+use super::client::Client;
+use super::context::Context;
+use crate::config::{Credentials, HttpEndpoint, OAuthGrant};
+use crate::net::{self, Error};
 use crate::store::Logins;
-use crate::upstream::Error;
-use crate::upstream::http::Client;
 
 /// Two tokens of one person that differ in anything but these may grant different things, so they share no exchanged token.
 const PER_TOKEN_CLAIMS: [&str; 10] =
@@ -45,13 +46,13 @@ pub struct Principal<'a> {
 
 /// A digest of a caller and all that is passed on for it. Requests share state upstream only if theirs are equal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Persona([u8; 32]);
+pub struct IdentityDigest([u8; 32]);
 
-pub struct Acting {
+pub struct CallerClient {
     pub client: Arc<Client>,
     /// Who hears what the upstream says outside a call.
     pub caller: Arc<str>,
-    pub persona: Persona,
+    pub digest: IdentityDigest,
 }
 
 /// An upstream's clients, which share its connections.
@@ -62,9 +63,9 @@ pub struct Clients {
     /// Whether callers' requests carry the stored login, when there is one.
     pub(super) callers_get_login: bool,
     tasks: TaskTracker,
-    personal: DashMap<Persona, (Instant, Arc<Client>), foldhash::fast::RandomState>,
-    /// Each caller's last persona, for work that has no request at hand.
-    latest: DashMap<Arc<str>, Persona, foldhash::fast::RandomState>,
+    personal: DashMap<IdentityDigest, (Instant, Arc<Client>), foldhash::fast::RandomState>,
+    /// Each caller's last identity, for work that has no request at hand.
+    latest: DashMap<Arc<str>, IdentityDigest, foldhash::fast::RandomState>,
 }
 
 impl Clients {
@@ -75,7 +76,13 @@ impl Clients {
         tasks: &TaskTracker,
     ) -> Result<Self, String> {
         let context = Arc::new(Context::new(name, endpoint, logins.clone())?);
-        let own = Arc::new(own_client(&context, tasks)?);
+        let source = match context.oauth.list_with {
+            _ if endpoint.headers.contains_key(AUTHORIZATION) => None,
+            OAuthGrant::Login => Some(Source::Login),
+            _ => Some(Source::ClientCredentials),
+        };
+        let bearer = source.map(|source| Bearer::new(context.clone(), source, tasks.clone()));
+        let own = Arc::new(Client { http: context.client()?, bearer });
         Ok(Self {
             callers_get_login: inherited_bearer(&own, &endpoint.credentials)
                 .is_some_and(|own| own.is_login()),
@@ -88,27 +95,27 @@ impl Clients {
     }
 
     /// The client that acts for this caller, where credentials are personal.
-    pub fn acting_for(&self, principal: Principal<'_>) -> Result<Acting, Error> {
+    pub fn for_caller(&self, principal: Principal<'_>) -> Result<CallerClient, Error> {
         let passed = self.passed(principal);
         if passed.iter().map(|(_, value)| value.len()).sum::<usize>() > MAX_PASSED_BYTES {
             return Err(Error::denied("is sent at most 8 KiB of a caller's headers and claims"));
         }
         self.check_complete(principal, &passed)?;
-        let persona = self.persona(principal, &passed);
-        if self.personal.len() >= MAX_CALLERS && !self.personal.contains_key(&persona) {
+        let digest = self.digest(principal, &passed);
+        if self.personal.len() >= MAX_CALLERS && !self.personal.contains_key(&digest) {
             self.forget_unused(Duration::ZERO);
         }
         let caller = self.caller(principal);
         let derive = || Ok::<_, Error>((Instant::now(), Arc::new(self.derive(principal, passed)?)));
-        let mut entry = self.personal.entry(persona).or_try_insert_with(derive)?;
+        let mut entry = self.personal.entry(digest).or_try_insert_with(derive)?;
         entry.0 = Instant::now();
-        if let (Some(bearer), Some(token)) = (entry.1.bearer(), principal.token) {
+        if let (Some(bearer), Some(token)) = (&entry.1.bearer, principal.token) {
             bearer.offer_subject(token, principal.expires);
         }
         let client = entry.1.clone();
         drop(entry);
-        self.latest.insert(caller.clone(), persona);
-        Ok(Acting { client, caller, persona })
+        self.latest.insert(caller.clone(), digest);
+        Ok(CallerClient { client, caller, digest })
     }
 
     /// People with no credential all have one id, so only their headers tell them apart.
@@ -121,24 +128,24 @@ impl Clients {
 
     /// Text that is equal for two requests only if the upstream takes them for one person's.
     pub fn identity(&self, principal: Principal<'_>) -> String {
-        hex::encode(self.persona(principal, &self.passed(principal)).0)
+        hex::encode(self.digest(principal, &self.passed(principal)).0)
     }
 
-    pub fn latest(&self, caller: &str) -> Option<Persona> {
-        self.latest.get(caller).map(|persona| *persona)
+    pub fn latest(&self, caller: &str) -> Option<IdentityDigest> {
+        self.latest.get(caller).map(|digest| *digest)
     }
 
     /// Closes idle connections, and forgets the tokens of callers who have gone.
     pub fn sweep(&self) {
-        self.own.sweep();
-        self.own.bearer().into_iter().for_each(Bearer::sweep);
+        self.own.http.sweep();
+        self.own.bearer.iter().for_each(Bearer::sweep);
         self.forget_unused(IDLE_TIME);
     }
 
     /// A client that a session holds stays, so that it goes on getting its caller's newer tokens.
     fn forget_unused(&self, idle: Duration) {
         self.personal.retain(|_, (used, client)| Arc::strong_count(client) > 1 || used.elapsed() < idle);
-        self.latest.retain(|_, persona| self.personal.contains_key(persona));
+        self.latest.retain(|_, digest| self.personal.contains_key(digest));
     }
 
     /// A request that lacks a credential or an identity would run as nobody, or as the gateway.
@@ -187,7 +194,7 @@ impl Clients {
     ) -> Result<Client, Error> {
         let settings = &self.context.endpoint.credentials;
         // What a caller leaves out is not made up from the gateway's own credentials.
-        let mut headers = self.own.headers();
+        let mut headers = self.own.http.headers();
         settings.passed().for_each(|name| drop(headers.remove(name)));
         for (name, value) in passed {
             // A copy, so as not to hold the buffer of the caller's connection.
@@ -208,7 +215,7 @@ impl Clients {
         } else {
             inherited_bearer(&self.own, settings).cloned()
         };
-        Ok(self.own.derive(headers, bearer))
+        Ok(Client { http: self.own.http.with_headers(headers), bearer })
     }
 
     fn passed(&self, principal: Principal<'_>) -> Vec<(&HeaderName, HeaderValue)> {
@@ -227,7 +234,7 @@ impl Clients {
             let is_given = |claim: &&Value| {
                 !claim.is_null() && claim.as_str().is_none_or(|text| !text.trim().is_empty())
             };
-            Some((&rule.header, grant::sensitive(spell(claim.filter(is_given)?))?))
+            Some((&rule.header, net::sensitive(spell(claim.filter(is_given)?))?))
         });
         headers
             .filter(|(_, value)| !is_blank(value) && Some(last_word(value)) != credential)
@@ -235,11 +242,11 @@ impl Clients {
             .collect()
     }
 
-    fn persona(&self, principal: Principal<'_>, passed: &[(&HeaderName, HeaderValue)]) -> Persona {
-        let mut digest = digest::Context::new(&SHA256);
+    fn digest(&self, principal: Principal<'_>, passed: &[(&HeaderName, HeaderValue)]) -> IdentityDigest {
+        let mut hasher = digest::Context::new(&SHA256);
         let mut add = |part: &[u8]| {
-            digest.update(&part.len().to_be_bytes());
-            digest.update(part);
+            hasher.update(&part.len().to_be_bytes());
+            hasher.update(part);
         };
         add(principal.id.as_bytes());
         for (name, value) in passed {
@@ -260,14 +267,14 @@ impl Clients {
             }
         }
         let mut bytes = [0; 32];
-        bytes.copy_from_slice(digest.finish().as_ref());
-        Persona(bytes)
+        bytes.copy_from_slice(hasher.finish().as_ref());
+        IdentityDigest(bytes)
     }
 }
 
 /// The gateway's own token, where callers bring none of theirs.
 fn inherited_bearer<'a>(own: &'a Client, settings: &Credentials) -> Option<&'a Arc<Bearer>> {
-    own.bearer().filter(|_| !settings.callers_bring_tokens())
+    own.bearer.as_ref().filter(|_| !settings.callers_bring_tokens())
 }
 
 fn sent<'a>(principal: Principal<'a>, name: &HeaderName) -> impl Iterator<Item = &'a HeaderValue> + use<'a> {

@@ -4,17 +4,20 @@
 //! and soon in any case if the calls may be other callers'. The message is then dropped, and its call is told.
 
 use std::pin::pin;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
 use tokio::time::{Instant, timeout};
 
-use super::link::own_number;
-use super::{Error, Link};
 use crate::budget::{Hold, SHARED_WAIT, SMALL_RESULT};
 use crate::turns;
+use crate::upstream::Error;
+use crate::upstream::mcp::incoming::{self, own_number};
+use crate::upstream::mcp::link::Link;
+use crate::upstream::mcp::router::Delivery;
+use crate::wire::json::Json;
 use crate::wire::{Kind, Line, Message, Remains, RpcError};
 
 /// After a wait in vain, the link does not wait again for this long, unless its caller has begun to read.
@@ -29,7 +32,7 @@ pub(super) struct Intake {
 }
 
 struct Patience {
-    link: Weak<Link>,
+    link: Arc<Link>,
     is_one_callers: bool,
     /// When a wait was last in vain, and the progress at its start. A row of large messages then costs one wait.
     spent: Option<(Instant, u64)>,
@@ -37,13 +40,13 @@ struct Patience {
 
 impl Intake {
     pub fn new(link: &Arc<Link>) -> Self {
-        let environment = &link.shared.environment;
+        let environment = &link.context.environment;
         // On a session that callers share, only the whole message says whose it is.
         let caller = link.owner.caller();
         Self {
             limit: environment.max_message_size,
-            held: environment.budget.hold(caller.unwrap_or(&link.shared.name)),
-            patience: Patience { link: Arc::downgrade(link), is_one_callers: caller.is_some(), spent: None },
+            held: environment.budget.hold(caller.unwrap_or(&link.context.name)),
+            patience: Patience { link: link.clone(), is_one_callers: caller.is_some(), spent: None },
             has_dropped: false,
         }
     }
@@ -60,13 +63,13 @@ impl Intake {
 
     pub async fn deliver(&mut self, line: Line) {
         let was_dropped = std::mem::take(&mut self.has_dropped);
-        match (self.patience.link.upgrade(), line) {
-            (Some(link), Line::Whole(text)) => self.read(&link, text).await,
-            (Some(link), Line::TooLong(remains)) => {
+        let link = &self.patience.link.clone();
+        match line {
+            Line::Whole(text) => self.read(link, text).await,
+            Line::TooLong(remains) => {
                 let error = if was_dropped { Error::no_room() } else { Error::too_large(self.limit) };
-                link.receive_unreadable(&remains, error);
+                fail_unreadable(link, &remains, error);
             }
-            (None, _) => {}
         }
         self.held.release();
     }
@@ -87,7 +90,7 @@ impl Intake {
                     .all(|key| !json.root().get(key).exists()) => {}
             json => match json.map_err(RpcError::from).and_then(Message::new) {
                 Ok(message) => self.sort(link, message).await,
-                Err(error) => link.receive_unreadable(&Remains::of(&text), Error::invalid(error.message)),
+                Err(error) => fail_unreadable(link, &Remains::of(&text), Error::invalid(error.message)),
             },
         }
     }
@@ -97,11 +100,11 @@ impl Intake {
         let Some(id) = own_number(message.id()).filter(|_| message.kind() == Kind::Response) else {
             // The mailbox that it goes to counts it from here on.
             self.held.release();
-            return link.receive(message, None);
+            return incoming::receive(link, message, None);
         };
         let length = message.json().text().len();
         let caller = (length > SMALL_RESULT).then(|| link.router.lock().caller_of(id)).flatten();
-        let heir = caller.map(|caller| link.shared.environment.budget.hold(&caller));
+        let heir = caller.map(|caller| link.context.environment.budget.hold(&caller));
         if let Some(heir) = &heir
             && !Box::pin(self.patience.wait(heir, self.held.hand_to(heir, length))).await
         {
@@ -124,7 +127,7 @@ impl Patience {
         while self.spent.is_none_or(is_worth_waiting) {
             let progress = held.progress();
             // It is the gateway that keeps the server from answering.
-            self.link.upgrade().inspect(|link| link.liveness.hear_answer());
+            self.link.liveness.hear_answer();
             if timeout(SHARED_WAIT, room.as_mut()).await.is_ok() {
                 self.spent = None;
                 return true;
@@ -132,5 +135,17 @@ impl Patience {
             self.spent = Some((Instant::now(), progress));
         }
         false
+    }
+}
+
+/// Fails the one request that a bad message answers. Other noise is harmless.
+fn fail_unreadable(link: &Link, remains: &Remains, error: Error) {
+    let id = remains.id().filter(|_| !remains.has_method()).and_then(|id| Json::parse(id).ok());
+    match id.and_then(|id| own_number(id.root())) {
+        Some(id) => {
+            link.liveness.hear_answer();
+            link.router.lock().deliver(id, Delivery::Reply(Err(error)));
+        }
+        None => tracing::debug!(upstream = &*link.context.name, "ignored output: it {error}"),
     }
 }

@@ -1,13 +1,15 @@
 //! The signed assertion of `private_key_jwt` (RFC 7523).
 
 use aws_lc_rs::error::Unspecified;
-use aws_lc_rs::rand::{self, SystemRandom};
+use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, RSA_PKCS1_SHA256, RsaKeyPair};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
+
+use super::pkce::random_text;
 
 const LIFETIME_SECONDS: u64 = 300;
 
@@ -38,7 +40,7 @@ impl SigningKey {
         if let Some(id) = key_id {
             header["kid"] = id.into();
         }
-        let now = super::grant::now() / 1000;
+        let now = crate::store::unix_time().as_secs();
         let claims = json!({
             "iss": client_id, "sub": client_id, "aud": audience,
             "iat": now, "exp": now + LIFETIME_SECONDS, "jti": random_text()?,
@@ -54,13 +56,6 @@ impl SigningKey {
         };
         Ok(format!("{signed}.{}", BASE64.encode(signature)))
     }
-}
-
-/// 256 bits, in a form that fits a URL.
-pub fn random_text() -> Result<String, Unspecified> {
-    let mut bytes = [0; 32];
-    rand::fill(&mut bytes)?;
-    Ok(BASE64.encode(bytes))
 }
 
 #[cfg(test)]

@@ -3,9 +3,9 @@
 use http::header::ACCEPT;
 use http::{HeaderMap, HeaderValue};
 
-use super::Error;
-use super::http::{Client, Response, Target};
 use super::intake::Intake;
+use crate::net::{Error, Response, Target};
+use crate::upstream::credentials::Client;
 use crate::wire::sse::{Decoder, Event};
 use crate::wire::{Line, Rope, headers};
 

@@ -7,18 +7,21 @@ use std::task::{Poll, Waker};
 use futures_util::{Stream, stream};
 use parking_lot::Mutex;
 
+use crate::upstream::backend::Pending;
 use crate::upstream::call::SendQueue;
+use crate::upstream::credentials::Client;
+use crate::upstream::mcp::link::{Link, Transport};
 use crate::upstream::{Error, ErrorKind};
 use crate::wire::Rope;
 
 /// Requests leave when their calls end, so only notifications and answers need a bound here.
 const MAX_OTHERS: usize = 4096;
 
-#[derive(Clone, Default)]
-pub struct Queue(pub Arc<Mutex<State>>);
+#[derive(Default)]
+pub struct Queue(Mutex<State>);
 
 #[derive(Default)]
-pub struct State {
+struct State {
     /// A request comes with its id.
     waiting: VecDeque<(Option<u64>, Rope)>,
     others: usize,
@@ -26,9 +29,19 @@ pub struct State {
     is_closed: bool,
 }
 
-impl SendQueue for Mutex<State> {
+impl SendQueue for Queue {
     fn holds(&self, request: u64) -> bool {
-        self.lock().waiting.iter().any(|(id, _)| *id == Some(request))
+        self.0.lock().waiting.iter().any(|(id, _)| *id == Some(request))
+    }
+}
+
+impl Transport for Queue {
+    fn send<'a>(&'a self, _: &'a Link, message: Rope) -> Pending<'a, ()> {
+        Box::pin(std::future::ready(self.push(None, message)))
+    }
+
+    fn client(&self) -> Option<&Client> {
+        None
     }
 }
 
@@ -58,7 +71,7 @@ impl Queue {
         self.0.lock().is_closed = true;
     }
 
-    pub(super) fn messages(self) -> impl Stream<Item = Rope> {
+    pub(super) fn messages(self: Arc<Self>) -> impl Stream<Item = Rope> {
         stream::poll_fn(move |cx| {
             let mut state = self.0.lock();
             let Some((request, message)) = state.waiting.pop_front() else {

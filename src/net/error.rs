@@ -1,0 +1,139 @@
+//! Why a request to another server has no reply, and whether it may have run.
+
+use std::fmt;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use http::StatusCode;
+
+/// `detail` completes the sentence "The server …". Callers read it, so it holds no URL or credential.
+#[derive(Debug, Clone)]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub detail: String,
+    /// Whether it may mean that the server is down, as a refusal does not.
+    pub is_fault: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// Nothing was sent.
+    Unavailable,
+    /// Nothing was sent, since the breaker is open. With the seconds between probes.
+    Tripped(u64),
+    /// Nothing was sent, since this caller has no credential that the upstream may be sent.
+    Denied,
+    /// The session had ended, so the request did not run. A new session may take it.
+    SessionLost,
+    /// An HTTP error with no JSON-RPC reply.
+    Status(StatusCode),
+    Interrupted,
+    TimedOut,
+    /// What came back is not what the protocol allows.
+    Invalid,
+    TooLarge,
+    /// It ran, and its result found no room in the budget for buffered bytes.
+    NoRoom,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, detail: impl Into<String>) -> Self {
+        let is_fault = match kind {
+            ErrorKind::Status(status) => status.is_server_error(),
+            kind => matches!(kind, ErrorKind::Interrupted | ErrorKind::TimedOut),
+        };
+        Self { kind, detail: detail.into(), is_fault }
+    }
+
+    pub fn unavailable(detail: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unavailable, detail)
+    }
+
+    pub fn denied(detail: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Denied, detail)
+    }
+
+    pub fn invalid(why: impl fmt::Display) -> Self {
+        Self::new(
+            ErrorKind::Invalid,
+            format!("sent an invalid reply: {}", why.to_string().trim_end_matches('.')),
+        )
+    }
+
+    pub fn unreachable(cause: &(dyn std::error::Error + 'static)) -> Self {
+        Self { is_fault: true, ..Self::unavailable(format!("cannot be reached: {}", root_cause(cause))) }
+    }
+
+    pub fn interrupted(cause: &(dyn std::error::Error + 'static)) -> Self {
+        Self::new(ErrorKind::Interrupted, format!("dropped the connection: {}", root_cause(cause)))
+    }
+
+    pub fn status(status: StatusCode) -> Self {
+        let detail = match status.as_u16() {
+            401 | 403 => format!("refused the gateway's credentials (HTTP {status})"),
+            300..=399 => format!("redirects to another address (HTTP {status}), which the config must name"),
+            _ => format!("answered HTTP {status}"),
+        };
+        Self::new(ErrorKind::Status(status), detail)
+    }
+
+    pub fn timed_out(waited: Duration) -> Self {
+        Self::new(
+            ErrorKind::TimedOut,
+            format!("timed out: no answer within {}", humantime::format_duration(waited)),
+        )
+    }
+
+    pub fn too_large(limit: usize) -> Self {
+        let limit = ByteSize(limit as u64);
+        Self::new(
+            ErrorKind::TooLarge,
+            format!("sent a message larger than the limit of {limit} (server.max_message_size)"),
+        )
+    }
+
+    pub fn no_room() -> Self {
+        Self::new(
+            ErrorKind::NoRoom,
+            "sent a result that the gateway had no room for, since earlier results have not been read \
+             (server.max_buffered)",
+        )
+    }
+
+    pub fn may_have_run(&self) -> bool {
+        match self.kind {
+            ErrorKind::Unavailable | ErrorKind::Tripped(_) | ErrorKind::Denied | ErrorKind::SessionLost => {
+                false
+            }
+            ErrorKind::Status(status) => status.is_server_error(),
+            _ => true,
+        }
+    }
+
+    /// The same failure, met before the request itself was sent.
+    pub fn before_sending(self) -> Self {
+        if self.is_about_credentials() { self } else { Self { kind: ErrorKind::Unavailable, ..self } }
+    }
+
+    pub fn is_about_credentials(&self) -> bool {
+        matches!(
+            self.kind,
+            ErrorKind::Denied | ErrorKind::Status(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
+        )
+    }
+}
+
+fn root_cause(mut error: &(dyn std::error::Error + 'static)) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.detail)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,18 @@
+//! The HTTP client and its pools, which upstreams, signing keys, traces and models all use.
+//!
+//! A [`Client`] serves one origin, so its headers can reach no other. It follows no redirect and sets no deadline on a
+//! response: its user does both.
+
+mod backoff;
+mod client;
+mod connect;
+mod error;
+mod http2;
+mod pool;
+mod response;
+pub mod zone;
+
+pub use backoff::Backoff;
+pub use client::{Client, Target, sensitive};
+pub use error::{Error, ErrorKind};
+pub use response::Response;

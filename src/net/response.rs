@@ -1,0 +1,148 @@
+//! A response whose body is still to be read, within the budget for buffered bytes.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use http::{HeaderMap, StatusCode};
+use http_body::Body as _;
+use hyper::body::Incoming;
+
+use super::error::Error;
+use super::http2;
+use super::pool::{Connection, Http1, Pool};
+use crate::budget::{Hold, SMALL_RESULT};
+use crate::turns::Turn;
+use crate::wire;
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+pub struct Response {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    body: Incoming,
+    turn: Turn,
+    connection: Option<Box<Http1>>,
+    _stream: Option<http2::Stream>,
+    pool: Arc<Pool>,
+}
+
+impl Response {
+    pub(super) fn new(response: http::Response<Incoming>, connection: Connection, pool: Arc<Pool>) -> Self {
+        let (head, body) = response.into_parts();
+        let (connection, _stream) = match connection {
+            Connection::Http1(connection) => (Some(connection), None),
+            Connection::Http2(stream) => (None, Some(stream)),
+        };
+        Self {
+            status: head.status,
+            headers: head.headers,
+            body,
+            turn: Turn::default(),
+            connection,
+            _stream,
+            pool,
+        }
+    }
+
+    /// The next part of the body. At its end the connection goes back to the pool.
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
+        self.turn.end_if_due().await;
+        loop {
+            let frame = poll_fn(|cx| match (Pin::new(&mut self.body).poll_frame(cx), &mut self.connection) {
+                (Poll::Pending, Some(connection)) => {
+                    connection.drive(cx);
+                    Pin::new(&mut self.body).poll_frame(cx)
+                }
+                (frame, _) => frame,
+            });
+            let frame = frame.await.transpose().map_err(|error| Error::interrupted(&error))?;
+            if (frame.is_none() || self.body.is_end_stream())
+                && let Some(connection) = self.connection.take()
+            {
+                self.pool.put_back(connection);
+            }
+            match frame.map(http_body::Frame::into_data) {
+                None => return Ok(None),
+                Some(Ok(data)) => {
+                    self.turn.count(data.len());
+                    return Ok(Some(data));
+                }
+                Some(Err(_trailers)) => {}
+            }
+        }
+    }
+
+    /// The next part of a message that has `size` bytes so far, once `held` has room for it.
+    pub async fn chunk_within(&mut self, size: usize, held: Option<&Hold>) -> Result<Option<Bytes>, Error> {
+        self.chunk_of(size, None, held).await
+    }
+
+    async fn chunk_of(
+        &mut self,
+        size: usize,
+        length: Option<usize>,
+        held: Option<&Hold>,
+    ) -> Result<Option<Bytes>, Error> {
+        let Some(held) = held else { return self.chunk().await };
+        let chunk = match held.bytes() > size {
+            true => Box::pin(self.chunk_or_pause(size, held)).await?,
+            false => self.chunk().await?,
+        };
+        if let Some(chunk) = &chunk {
+            held.grow(size + chunk.len(), length).await;
+        }
+        Ok(chunk)
+    }
+
+    /// Room that is reserved for bytes which do not come is of more use to others.
+    async fn chunk_or_pause(&mut self, size: usize, held: &Hold) -> Result<Option<Bytes>, Error> {
+        if let Ok(chunk) = tokio::time::timeout(LONGEST_PAUSE, self.chunk()).await {
+            return chunk;
+        }
+        held.pause(size);
+        self.chunk().await
+    }
+
+    /// The whole body, copied only if it came in several parts.
+    pub async fn collect(&mut self, limit: usize) -> Result<Bytes, Error> {
+        self.collect_within(limit, None).await
+    }
+
+    /// The same, but it reads only as fast as `held` gets room.
+    pub async fn collect_within(&mut self, limit: usize, held: Option<&Hold>) -> Result<Bytes, Error> {
+        let expected = usize::try_from(self.body.size_hint().lower()).unwrap_or(usize::MAX);
+
+        let mut whole = Vec::new();
+        while expected.max(whole.len()) <= limit {
+            match self.chunk_of(whole.len(), Some(expected).filter(|length| *length > 0), held).await? {
+                Some(chunk) if whole.is_empty() && self.body.is_end_stream() && chunk.len() <= limit => {
+                    return Ok(chunk);
+                }
+                Some(chunk) => {
+                    // Only a result that is past the small size has its room.
+                    let is_small = whole.len() + chunk.len() <= SMALL_RESULT;
+                    let room = if is_small { expected.min(2 * SMALL_RESULT) } else { expected };
+                    whole.reserve_exact(room.saturating_sub(whole.len()));
+                    wire::append(&mut whole, &chunk, limit);
+                }
+                None => return Ok(wire::finish(whole)),
+            }
+        }
+        Err(Error::too_large(limit))
+    }
+
+    /// Reads what little is left, so that the connection can be used again.
+    pub fn finish(mut self) {
+        if self.connection.is_some() && self.chunk().now_or_never().is_none() {
+            tokio::spawn(tokio::time::timeout(
+                Duration::from_secs(1),
+                async move { self.collect(4096).await },
+            ));
+        }
+    }
+}

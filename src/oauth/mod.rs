@@ -1,0 +1,18 @@
+//! The parts of OAuth that do not depend on who the other side is: metadata, challenges, PKCE, client assertions and
+//! requests for tokens.
+//!
+//! A URL that a server names is never trusted. It goes through a [`Fetcher`], which keeps requests out of networks that
+//! the server has no business in.
+
+mod assertion;
+mod challenge;
+mod fetch;
+mod metadata;
+mod pkce;
+pub mod token;
+
+pub use assertion::SigningKey;
+pub use challenge::{Challenge, add_scopes};
+pub use fetch::{Fetcher, TIMEOUT};
+pub use metadata::{Resource, Server, lists, metadata_paths, same_but_for_slash};
+pub use pkce::{code_challenge, random_text};

@@ -1,0 +1,50 @@
+//! An HTTP client that puts one party's credentials on every request.
+
+use std::sync::Arc;
+
+use http::{HeaderMap, Method, StatusCode};
+
+use super::bearer::Bearer;
+use crate::net::{self, Error, Response, Target};
+use crate::wire::Rope;
+
+pub struct Client {
+    /// It has the credentials that are plain headers, but no token.
+    pub http: net::Client,
+    pub bearer: Option<Arc<Bearer>>,
+}
+
+impl Client {
+    /// The same credentials, on the connections of `other`.
+    pub fn via(&self, other: &net::Client) -> Self {
+        Self { http: other.with_headers_of(&self.http), bearer: self.bearer.clone() }
+    }
+
+    /// Whether requests go out with a stored login.
+    pub fn has_login(&self) -> bool {
+        self.bearer.as_ref().is_some_and(|bearer| bearer.has_login())
+    }
+
+    /// Whether work that began with no login would now go on with one that its caller may not use.
+    pub fn has_gained_login(&self, had_login: bool) -> bool {
+        self.bearer.as_ref().is_some_and(|bearer| bearer.has_gained_login(had_login))
+    }
+
+    /// Adds the client's token, if it has one.
+    pub async fn send(
+        &self,
+        method: Method,
+        target: &Target,
+        headers: HeaderMap,
+        body: Rope,
+    ) -> Result<Response, Error> {
+        if let Some(bearer) = self.bearer.as_ref().filter(|bearer| bearer.is_needed()) {
+            return Box::pin(bearer.send(&self.http, method, target, headers, body)).await;
+        }
+        let bearer = match (self.http.send(method, target, headers, body).await?, &self.bearer) {
+            (response, Some(bearer)) if response.status == StatusCode::UNAUTHORIZED => bearer,
+            (response, _) => return Ok(response),
+        };
+        Err(Box::pin(bearer.surprised()).await)
+    }
+}

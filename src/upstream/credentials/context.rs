@@ -1,0 +1,108 @@
+//! One upstream's OAuth settings, ready for use, and what is known of its stored login.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use tokio::sync::OnceCell;
+use url::{Origin, Url};
+
+use crate::config::{HttpEndpoint, OAuth};
+use crate::net::Client;
+use crate::oauth::{Fetcher, SigningKey, token};
+use crate::store::{Logins, Zone};
+
+pub struct Context {
+    pub upstream: String,
+    pub endpoint: HttpEndpoint,
+    pub oauth: OAuth,
+    /// With its id.
+    pub key: Option<(Arc<SigningKey>, Option<String>)>,
+    pub logins: Logins,
+    pub login: LoginUse,
+    /// The configured issuer's token endpoint, once it is known.
+    pub token_endpoint: OnceCell<token::Endpoint>,
+    /// Those of the upstream and of its configured issuer.
+    origins: Vec<Origin>,
+}
+
+#[derive(Default)]
+pub struct LoginUse {
+    /// Whether requests go out with it.
+    is_active: AtomicBool,
+    /// Whether they ever have, so that the catalog may hold what its account lists.
+    was_active: AtomicBool,
+    /// Whether a caller has come who may not use it.
+    is_reserved: AtomicBool,
+}
+
+impl Context {
+    pub fn new(name: &str, endpoint: &HttpEndpoint, logins: Logins) -> Result<Self, String> {
+        let oauth = endpoint.credentials.oauth.clone().unwrap_or_default();
+        let key = oauth.private_key.as_ref().map(SigningKey::parse).transpose()?;
+        let issuer = oauth.issuer.as_deref().and_then(|issuer| Url::parse(issuer).ok());
+        Ok(Self {
+            origins: issuer.iter().chain([&endpoint.url]).map(Url::origin).collect(),
+            upstream: name.to_owned(),
+            key: key.map(|key| (Arc::new(key), oauth.key_id.clone())),
+            endpoint: endpoint.clone(),
+            oauth,
+            logins,
+            login: Default::default(),
+            token_endpoint: Default::default(),
+        })
+    }
+
+    /// A client with the configured headers and no token.
+    pub fn client(&self) -> Result<Client, String> {
+        Client::new(&self.endpoint.url, &self.endpoint.headers, self.endpoint.ca_file.as_deref())
+    }
+
+    /// For URLs that a server names, which may be in no network further in than `floor`.
+    pub fn fetcher(&self, floor: Zone) -> Fetcher<'_> {
+        Fetcher { configured: &self.origins, ca_file: self.endpoint.ca_file.as_deref(), floor }
+    }
+
+    /// The upstream's URL as OAuth names it. The query is left out, since it may hold a key.
+    pub fn canonical_url(&self) -> String {
+        let (origin, path) = (self.endpoint.url.origin().ascii_serialization(), self.endpoint.url.path());
+        if path == "/" { origin } else { origin + path }
+    }
+
+    pub fn login_advice(&self, problem: &str) -> String {
+        let advice = format!("{problem}: run `toolcrib login {}`", self.upstream);
+        if self.login.is_reserved() { format!("{advice}. {}", self.sharing_advice()) } else { advice }
+    }
+
+    pub fn sharing_advice(&self) -> String {
+        format!(
+            "To let every caller act as that account, set `oauth.shared = true` in [upstreams.{}]",
+            self.upstream
+        )
+    }
+}
+
+impl LoginUse {
+    pub fn set_active(&self, is_active: bool) {
+        self.was_active.fetch_or(is_active, Relaxed);
+        self.is_active.store(is_active, Relaxed);
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.is_active.load(Relaxed)
+    }
+
+    pub fn was_active(&self) -> bool {
+        self.was_active.load(Relaxed)
+    }
+
+    pub fn reserve(&self) {
+        // Read first, so that threads do not fight over the cache line.
+        if !self.is_reserved() {
+            self.is_reserved.store(true, Relaxed);
+        }
+    }
+
+    pub fn is_reserved(&self) -> bool {
+        self.is_reserved.load(Relaxed)
+    }
+}

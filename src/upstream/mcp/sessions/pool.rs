@@ -1,0 +1,224 @@
+//! The slots of one upstream's sessions, what is known of its server, and when a session ends.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+
+use dashmap::DashMap;
+use http::StatusCode;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use super::slot::{Key, Slot};
+use crate::config::{self, Isolation};
+use crate::upstream::backend::{self, Sessions};
+use crate::upstream::context::Context;
+use crate::upstream::mcp::connection::Connection;
+use crate::upstream::mcp::session::Session;
+use crate::upstream::workspace::Owner;
+use crate::upstream::{Error, ErrorKind, Loss, Requester, Workspace};
+use crate::wire::Revision;
+
+pub struct Pool {
+    pub(super) context: Arc<Context>,
+    /// The catalog's session, which lasts as long as the upstream.
+    pub(super) main: Arc<Slot>,
+    pub(super) main_owner: Owner,
+    pub(super) slots: DashMap<Key, Arc<Slot>, foldhash::fast::RandomState>,
+    /// While requests are spread over the nodes: a slot for each node, for callers who need none of their own.
+    pub(super) per_node: Box<[Arc<Slot>]>,
+    /// Also those that no slot holds any more.
+    pub(super) connections: Mutex<Vec<Weak<Connection>>>,
+    pub(super) room: Arc<Semaphore>,
+    pub(super) detected: Mutex<Option<Detected>>,
+    /// Whether it is an HTTP server that gives no sessions.
+    pub(super) is_stateless: AtomicBool,
+    /// Whether it is a modern HTTP server, which keeps nothing between requests, so that one link serves everyone.
+    pub(super) serves_all: AtomicBool,
+    /// Whether the server has asked for roots outside a call.
+    pub(super) asks_for_roots: Arc<AtomicBool>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Detected {
+    pub revision: Revision,
+    pub old_sse: bool,
+}
+
+impl Pool {
+    pub fn new(context: Arc<Context>) -> Self {
+        let config = &context.config;
+        let main_owner = match (config.isolation, context.environment.sole_caller.clone()) {
+            _ if context.is_personal => Owner::Catalog,
+            (Isolation::Shared, _) => Owner::Everyone,
+            // A server asks for roots as its session starts, when the catalog would have none to give.
+            (Isolation::Caller, Some(caller)) if !config.roots => {
+                Owner::Caller { caller, session: None, workspace: Workspace::default() }
+            }
+            _ => Owner::Catalog,
+        };
+        Self {
+            main: Arc::default(),
+            main_owner,
+            slots: DashMap::default(),
+            room: Arc::new(Semaphore::new(config.max_sessions.min(Semaphore::MAX_PERMITS))),
+            detected: Mutex::default(),
+            is_stateless: AtomicBool::new(false),
+            serves_all: AtomicBool::new(false),
+            asks_for_roots: Arc::default(),
+            connections: Mutex::default(),
+            per_node: context.nodes.iter().map(|_| Arc::default()).collect(),
+            context,
+        }
+    }
+
+    pub fn transport_name(&self) -> &'static str {
+        match *self.detected.lock() {
+            _ if self.context.is_child() => "stdio",
+            Some(Detected { old_sse: true, .. }) => "HTTP+SSE",
+            _ => "Streamable HTTP",
+        }
+    }
+
+    /// Drops the catalog's session after it failed, so that the next one finds out afresh what the server speaks.
+    pub fn doubt(&self, session: &Session, error: &Error) {
+        // A legacy session or a child may hold a caller's state, so it goes only if it is of no more use.
+        let useless = match error.kind {
+            ErrorKind::TimedOut => self.context.is_child(),
+            ErrorKind::Status(status) => status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS,
+            ErrorKind::Invalid => session.link.transport.is_stateless(),
+            _ => false,
+        };
+        if !self.main_holds_state() || (useless && !session.link.has_calls()) {
+            session.link.lose();
+        }
+    }
+
+    /// A listing is as good as a probe, for a server that is slower than those may be.
+    pub fn trust(&self, listed: &Session) {
+        if listed.link.breaker().is_open() && listed.link.breaker().close() {
+            self.note_health(listed.link.node, true);
+            self.context.note_recovery(listed.link.node);
+        }
+    }
+
+    fn connections(&self) -> Vec<Arc<Connection>> {
+        self.connections.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    fn all_slots(&self) -> Vec<Arc<Slot>> {
+        let common = self.per_node.iter().chain([&self.main]).cloned();
+        self.slots.iter().map(|slot| slot.clone()).chain(common).collect()
+    }
+
+    pub(super) fn main_holds_state(&self) -> bool {
+        self.main_owner != Owner::Catalog && !self.serves_all.load(Ordering::Relaxed)
+    }
+
+    /// `None` where the catalog's session serves this caller too.
+    pub(super) fn own_key(&self, caller: &Arc<str>, client: &Requester) -> Option<Key> {
+        let is_main = || match &self.main_owner {
+            Owner::Catalog => false,
+            Owner::Everyone => true,
+            Owner::Caller { workspace, .. } => *workspace == client.workspace,
+        };
+        if !self.context.is_personal && (self.serves_all.load(Ordering::Relaxed) || is_main()) {
+            return None;
+        }
+        let session = client.session.filter(|_| self.context.config.isolation == Isolation::Session);
+        let digest = self.context.personal_clients().and_then(|clients| clients.latest(caller));
+        let owner = Owner::Caller { caller: caller.clone(), session, workspace: client.workspace.clone() };
+        Some((owner, digest, None))
+    }
+
+    fn end_sessions(&self, is_ended: impl Fn(&Owner) -> bool) {
+        self.slots.retain(|(owner, ..), _| !is_ended(owner));
+    }
+
+    pub(super) fn current(&self, key: Option<&Key>) -> Option<Arc<Session>> {
+        key.map_or_else(|| self.main.current(), |key| self.slots.get(key)?.current())
+    }
+
+    fn private(&self, caller: &Arc<str>, client: &Requester) -> Option<Arc<Session>> {
+        self.current(Some(&self.own_key(caller, client)?))
+    }
+}
+
+impl Sessions for Pool {
+    fn count(&self) -> usize {
+        self.all_slots().iter().filter(|slot| slot.current().is_some()).count()
+    }
+
+    fn keeps_state(&self) -> bool {
+        !self.is_stateless.load(Ordering::Relaxed)
+    }
+
+    /// A modern server asks for roots within each request.
+    fn remembers_roots(&self) -> bool {
+        self.detected.lock().is_none_or(|detected| !detected.revision.is_modern())
+    }
+
+    fn open_session(&self, caller: &Arc<str>, client: &Requester) -> Option<Arc<dyn backend::Session>> {
+        let key = self.own_key(caller, client);
+        let is_own = key.is_some() || matches!(self.main_owner, Owner::Caller { .. });
+        Some(self.current(key.as_ref()).filter(|_| is_own)?)
+    }
+
+    fn private_session(&self, caller: &Arc<str>, client: &Requester) -> Option<Arc<dyn backend::Session>> {
+        Some(self.private(caller, client)?)
+    }
+
+    fn note_left(&self, caller: &Arc<str>, client: &Requester) {
+        self.private(caller, client).inspect(|session| session.note_left());
+    }
+
+    fn end_client_session(&self, caller: &Arc<str>, client: u128) {
+        if self.context.config.isolation != Isolation::Session {
+            return;
+        }
+        self.end_sessions(|owner| {
+            matches!(owner, Owner::Caller { caller: own, session, .. } if own == caller && *session == Some(client))
+        });
+    }
+
+    fn end_sessions_of(&self, id: &str) {
+        let is_its = |owner: &Owner| matches!(owner, Owner::Caller { caller, .. } if **caller == *id);
+        self.end_sessions(is_its);
+        if let Some(main) = self.main.current().filter(|_| is_its(&self.main_owner) && self.keeps_state()) {
+            main.link.lose();
+        }
+    }
+
+    fn note_health(&self, node: usize, is_up: bool) {
+        if is_up {
+            self.all_slots().iter().for_each(|slot| slot.forget_failure());
+        } else if self.context.nodes.iter().any(|node| !node.breaker.is_open()) {
+            // A session moves with its next request, but one that only waits for notices makes none.
+            let sessions = self.slots.iter().filter_map(|slot| slot.current());
+            sessions
+                .filter(|session| session.link.node == node && session.link.router.lock().has_watchers())
+                .for_each(|session| session.link.retire());
+        }
+    }
+
+    fn sweep(&self, config: &config::Upstream) {
+        self.slots.retain(|_, slot| match slot.idle() {
+            Some(usage) if usage.last_used.elapsed() < config.idle_timeout => true,
+            Some(_) => {
+                slot.ends(Loss::Idle);
+                false
+            }
+            None => slot.current().is_some() || Arc::strong_count(slot) > 1 || slot.is_backing_off(),
+        });
+        self.connections.lock().retain(|connection| connection.strong_count() > 0);
+        if self.context.is_child() {
+            self.connections().into_iter().for_each(|connection| connection.check_alive(config.timeout));
+        }
+    }
+
+    fn close(&self) {
+        self.room.close();
+        // Also those that a call or a subscription still holds, which the process would not wait for.
+        self.connections().iter().for_each(|connection| connection.close());
+        self.all_slots().iter().for_each(|slot| slot.session.store(None));
+    }
+}

@@ -1,0 +1,10 @@
+//! The stdio transport: a supervised child that speaks one message a line.
+
+mod child;
+mod command;
+mod queue;
+pub mod reaper;
+
+pub use child::start;
+pub use command::is_installed;
+pub use queue::Queue;

@@ -1,0 +1,163 @@
+//! The Streamable HTTP transport, in both eras: its endpoint, its session and its headers.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use http::header::{ACCEPT, CONTENT_TYPE, LOCATION};
+use http::{HeaderMap, HeaderValue};
+
+use super::events::open_events;
+use crate::net::{Response, Target};
+use crate::upstream::backend::Pending;
+use crate::upstream::credentials::Client;
+use crate::upstream::mcp::link::{Link, SEND_TIMEOUT, Transport};
+use crate::upstream::{Backoff, Error, Loss};
+use crate::wire::sse::Decoder;
+use crate::wire::{Method, Revision, Rope, headers};
+
+pub struct Channel {
+    pub(super) client: Arc<Client>,
+    target: Target,
+    /// Where the server redirected the handshake, as from `/mcp` to `/mcp/`.
+    moved: OnceLock<Target>,
+    session: OnceLock<HeaderValue>,
+    /// The headers that all posts after the handshake share.
+    prepared: OnceLock<HeaderMap>,
+    /// Whether the session has been deleted, or the server has said that it is gone.
+    has_ended: AtomicBool,
+    is_listening: AtomicBool,
+}
+
+impl Channel {
+    pub fn new(client: Arc<Client>) -> Result<Self, Error> {
+        Ok(Self {
+            target: client
+                .http
+                .target("")
+                .ok_or_else(|| Error::unavailable("has a URL that HTTP cannot carry"))?,
+            client,
+            moved: OnceLock::new(),
+            session: OnceLock::new(),
+            prepared: OnceLock::new(),
+            has_ended: AtomicBool::new(false),
+            is_listening: AtomicBool::new(false),
+        })
+    }
+
+    /// Whether messages may come on a stream that belongs to no request.
+    pub fn is_listening(&self) -> bool {
+        self.is_listening.load(Relaxed)
+    }
+
+    pub(super) fn set_listening(&self, is_listening: bool) {
+        self.is_listening.store(is_listening, Relaxed);
+    }
+
+    pub fn end_session(self: &Arc<Self>, link: &Link) {
+        if !self.is_stateless() && !self.has_ended.swap(true, Relaxed) {
+            let (channel, headers) = (self.clone(), self.headers(link.revision.get().copied()));
+            link.context.spawn(async move {
+                let request =
+                    channel.client.send(http::Method::DELETE, channel.target(), headers, Rope::default());
+                drop(tokio::time::timeout(SEND_TIMEOUT, request).await);
+            });
+        }
+    }
+
+    /// The server seems to have forgotten the session. Unless that `is_certain`, the session is still deleted.
+    pub(super) fn lose_session(&self, link: &Link, is_certain: bool) {
+        self.has_ended.fetch_or(is_certain, Relaxed);
+        link.record.ends(Loss::Forgotten);
+        link.retire();
+    }
+
+    /// Posts a handshake, which may move the endpoint and may start a session.
+    pub(super) async fn greet(
+        &self,
+        method: Method,
+        headers: HeaderMap,
+        body: Rope,
+    ) -> Result<Response, Error> {
+        let mut response =
+            self.client.send(http::Method::POST, self.target(), headers.clone(), body.clone()).await?;
+        let location = response.headers.get(LOCATION).filter(|_| response.status.is_redirection());
+        if let Some(target) = location.and_then(|location| self.client.http.target(location.to_str().ok()?)) {
+            response = self
+                .client
+                .send(http::Method::POST, self.moved.get_or_init(|| target), headers, body)
+                .await?;
+        }
+        if let Some(session) = response.headers.get(&headers::SESSION)
+            && method == Method::Initialize
+            && response.status.is_success()
+            // A copy, so as not to hold the connection's whole buffer.
+            && let Ok(session) = HeaderValue::from_bytes(session.as_bytes())
+        {
+            self.session.get_or_init(|| session);
+        }
+        Ok(response)
+    }
+
+    pub(super) async fn open_stream(&self, link: &Link, events: &Decoder) -> Result<Response, Error> {
+        let mut headers = self.headers(link.revision.get().copied());
+        if let Some(id) = events.last_id.as_ref().and_then(|id| HeaderValue::from_bytes(id).ok()) {
+            headers.insert(&headers::LAST_EVENT_ID, id);
+        }
+        open_events(&self.client, self.target(), headers).await
+    }
+
+    pub(super) fn target(&self) -> &Target {
+        self.moved.get().unwrap_or(&self.target)
+    }
+
+    pub(super) fn post_headers(&self, link: &Link, modern: bool) -> HeaderMap {
+        let build = |revision| {
+            let mut headers = self.headers(revision);
+            headers.insert(CONTENT_TYPE, HeaderValue::from_static(headers::JSON));
+            headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+            headers
+        };
+        match link.revision.get() {
+            Some(&revision) => self.prepared.get_or_init(|| build(Some(revision))).clone(),
+            None => build(modern.then_some(Revision::MODERN)),
+        }
+    }
+
+    fn headers(&self, revision: Option<Revision>) -> HeaderMap {
+        let mut headers = self.client.http.headers();
+        if let Some(revision) = revision {
+            headers.insert(&headers::VERSION, HeaderValue::from_static(revision.as_str()));
+        }
+        if let Some(session) = self.session.get() {
+            headers.insert(&headers::SESSION, session.clone());
+        }
+        headers
+    }
+}
+
+impl Transport for Channel {
+    fn send<'a>(&'a self, link: &'a Link, message: Rope) -> Pending<'a, ()> {
+        Box::pin(async {
+            let headers = self.post_headers(link, false);
+            let response = self.client.send(http::Method::POST, self.target(), headers, message).await?;
+            let status = response.status;
+            response.finish();
+            if status.is_success() { Ok(()) } else { Err(Error::status(status)) }
+        })
+    }
+
+    fn client(&self) -> Option<&Client> {
+        Some(&self.client)
+    }
+
+    fn is_stateless(&self) -> bool {
+        self.session.get().is_none()
+    }
+}
+
+pub(super) fn reconnect_wait(events: &Decoder, backoff: &mut Backoff) -> Duration {
+    let own = backoff.fail();
+    events.retry.map_or(own, |asked| asked.min(Duration::from_secs(60)).max(own))
+}
