@@ -4,7 +4,6 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::TryFutureExt;
@@ -37,26 +36,6 @@ pub struct Remote {
     pub certificate: Option<Arc<ClientCertificate>>,
 }
 
-/// Why the gateway ends a connection.
-enum Ending {
-    /// The client sends no request, or reads nothing.
-    Silent,
-    Stopping,
-}
-
-/// Answers the requests of one connection.
-pub trait Handler: Fn(Parts, Incoming) -> Self::Future + Send + Sync + 'static {
-    type Future: Future<Output = Responded> + Send + 'static;
-}
-
-impl<H, F> Handler for H
-where
-    H: Fn(Parts, Incoming) -> F + Send + Sync + 'static,
-    F: Future<Output = Responded> + Send + 'static,
-{
-    type Future = F;
-}
-
 pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
@@ -68,7 +47,7 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 /// Returns after `stop`, once every connection has finished its requests.
-pub async fn serve<S: Handler>(
+pub async fn serve<S, F>(
     listener: TcpListener,
     tls: Option<Arc<Tls>>,
     workers: Workers,
@@ -76,7 +55,10 @@ pub async fn serve<S: Handler>(
     settings: config::Server,
     refused: IntCounter,
     stop: CancellationToken,
-) {
+) where
+    S: Fn(Parts, Incoming) -> F + Send + Sync + 'static,
+    F: Future<Output = Responded> + Send + 'static,
+{
     let mut http = Builder::new(TokioExecutor::new());
     http.http1().timer(TokioTimer::new()).header_read_timeout(settings.read_timeout);
     http.http2()
@@ -127,16 +109,16 @@ pub async fn serve<S: Handler>(
     connections.wait().await;
 }
 
-async fn connection(
+async fn connection<F: Future<Output = Responded> + Send + 'static>(
     http: Arc<Builder<TokioExecutor>>,
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    service: impl Handler,
+    service: impl Fn(Parts, Incoming) -> F,
     patience: Duration,
     stop: CancellationToken,
 ) {
     let backlog = Arc::<Backlog>::default();
     let service = hyper::service::service_fn(|request: Request<Incoming>| {
-        backlog.has_had_request.store(true, Ordering::Relaxed);
+        backlog.note_request();
         let backlog = (request.version() == http::Version::HTTP_2).then(|| backlog.clone());
         let pace = move |body| match backlog {
             Some(backlog) => backlog.pace(body, patience),
@@ -147,25 +129,14 @@ async fn connection(
     });
     let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
     // The connection's task wakes several times for each request. A generator runs only on wakes of its own.
-    let mut ending = Generator::<(), _>::new(|_| watch(backlog.clone(), patience, stop));
+    let silent = backlog.clone().silent(patience);
+    let mut is_silent =
+        Generator::<(), _>::new(|_| async move { stop.run_until_cancelled(silent).await.is_some() });
     tokio::select! {
         biased;
         _ = &mut connection => return,
-        ending = ending.next() => match ending {
-            Step::Done(Ending::Stopping) => connection.as_mut().graceful_shutdown(),
-            _ => return,
-        },
+        is_silent = is_silent.next() => if let Step::Done(true) = is_silent { return },
     }
+    connection.as_mut().graceful_shutdown();
     drop(connection.await);
-}
-
-async fn watch(backlog: Arc<Backlog>, patience: Duration, stop: CancellationToken) -> Ending {
-    // hyper's own timeout starts only once it knows which protocol it is reading.
-    let silent = async {
-        tokio::time::sleep(patience).await;
-        if backlog.has_had_request.load(Ordering::Relaxed) {
-            backlog.stuck(patience).await;
-        }
-    };
-    tokio::select! { biased; () = silent => Ending::Silent, () = stop.cancelled() => Ending::Stopping }
 }

@@ -139,11 +139,3 @@ impl Listeners {
         gateway.drain(replies_written).await;
     }
 }
-
-/// Why a client's message is refused, on any listener.
-fn too_large(limit: usize) -> String {
-    format!(
-        "The message is larger than the limit of {} (server.max_message_size).",
-        bytesize::ByteSize(limit as u64)
-    )
-}

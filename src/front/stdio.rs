@@ -6,6 +6,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::layers::limit::too_large;
 use crate::gateway::{Answer, Gateway, Incoming, Reply};
 use crate::generator::Step;
 use crate::pipe;
@@ -63,8 +64,7 @@ async fn converse(gateway: &'static Gateway, mut incoming: Incoming, close: &Can
                 continue;
             }
             Line::TooLong(remains) => {
-                let why = super::too_large(limit);
-                drop(refuse(remains, code::INVALID_REQUEST, why).await);
+                drop(refuse(remains, code::INVALID_REQUEST, too_large(limit)).await);
                 continue;
             }
         };

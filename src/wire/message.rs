@@ -10,10 +10,9 @@ use super::{Fields, Method, Rope, RpcError, code, meta};
 pub struct Message {
     json: Json,
     kind: Kind,
-    /// These follow the order of `ENVELOPE_KEYS`, `PARAMS_KEYS` and `META_KEYS`.
-    envelope: [Mark; 6],
-    params: [Mark; 9],
-    meta: [Mark; 5],
+    envelope: [Mark; ENVELOPE_KEYS.len()],
+    params: [Mark; PARAMS_KEYS.len()],
+    meta: [Mark; META_KEYS.len()],
     /// The first of those keys that is repeated or written in another case.
     ambiguous: Option<&'static str>,
 }
@@ -25,20 +24,30 @@ pub enum Kind {
     Response,
 }
 
-const ENVELOPE_KEYS: &[&str; 6] = &["jsonrpc", "id", "method", "params", "result", "error"];
-const PARAMS_KEYS: &[&str; 9] =
-    &["name", "uri", "arguments", "_meta", "ref", "task", "taskId", "requestState", "inputResponses"];
-const META_KEYS: &[&str; 5] =
-    &[meta::PROGRESS_TOKEN, meta::VERSION, meta::CAPABILITIES, meta::SKILLS, meta::GROUPS];
-
-/// Defines a method for each member, which finds it with no search.
+/// Defines a table of keys, and for each key a method that gives its value with no search.
 macro_rules! members {
-    ($($marks:ident by $keys:ident { $($name:ident = $key:expr,)* })*) => {$($(
-        #[inline]
-        pub fn $name(&self) -> Val<'_> {
-            self.json.at(self.$marks[const { position($keys, $key) }])
-        }
-    )*)*};
+    ($marks:ident by $keys:ident: $($name:ident = $key:expr),* $(,)?) => {
+        const $keys: &[&str; [$($key),*].len()] = &[$($key),*];
+
+        impl Message {$(
+            #[inline]
+            pub fn $name(&self) -> Val<'_> {
+                self.json.at(self.$marks[const { position($keys, $key) }])
+            }
+        )*}
+    };
+}
+
+members! { envelope by ENVELOPE_KEYS:
+    jsonrpc = "jsonrpc", id = "id", method_name = "method", params = "params", result = "result", raw_error = "error",
+}
+members! { params by PARAMS_KEYS:
+    name = "name", uri = "uri", arguments = "arguments", meta = "_meta", reference = "ref",
+    task = "task", task_id = "taskId", request_state = "requestState", input_responses = "inputResponses",
+}
+members! { meta by META_KEYS:
+    progress_token = meta::PROGRESS_TOKEN, version = meta::VERSION, capabilities = meta::CAPABILITIES,
+    skills = meta::SKILLS, groups = meta::GROUPS,
 }
 
 impl Message {
@@ -47,7 +56,6 @@ impl Message {
     }
 
     pub fn new(json: Json) -> Result<Self, RpcError> {
-        let invalid = |why: &str| RpcError::new(code::INVALID_REQUEST, format!("Invalid message: {why}."));
         if !json.root().is_object() {
             return Err(invalid("it must be a JSON object"));
         }
@@ -71,46 +79,14 @@ impl Message {
         Ok(Self { json, kind, envelope, params, meta, ambiguous })
     }
 
-    members! {
-        envelope by ENVELOPE_KEYS {
-            jsonrpc = "jsonrpc",
-            id = "id",
-            method_name = "method",
-            params = "params",
-            result = "result",
-            raw_error = "error",
-        }
-        params by PARAMS_KEYS {
-            name = "name",
-            uri = "uri",
-            arguments = "arguments",
-            meta = "_meta",
-            reference = "ref",
-            task = "task",
-            task_id = "taskId",
-            request_state = "requestState",
-            input_responses = "inputResponses",
-        }
-        meta by META_KEYS {
-            progress_token = meta::PROGRESS_TOKEN,
-            version = meta::VERSION,
-            capabilities = meta::CAPABILITIES,
-            skills = meta::SKILLS,
-            groups = meta::GROUPS,
-        }
-    }
-
     /// The stricter rules for clients: what policy reads must be what an upstream will read.
     pub fn check_unambiguous(&self) -> Result<(), RpcError> {
         if !self.jsonrpc().is("2.0") {
-            return Err(RpcError::new(code::INVALID_REQUEST, "Invalid message: `jsonrpc` must be \"2.0\"."));
+            return Err(invalid("`jsonrpc` must be \"2.0\""));
         }
         self.ambiguous.map_or(Ok(()), refuse_key)?;
         if [self.params(), self.meta()].iter().any(|value| value.is_set() && !value.is_object()) {
-            return Err(RpcError::new(
-                code::INVALID_REQUEST,
-                "Invalid message: `params` and `_meta` must be objects.",
-            ));
+            return Err(invalid("`params` and `_meta` must be objects"));
         }
         Ok(())
     }
@@ -194,8 +170,11 @@ fn resembled(member: Member<'_>, keys: &[&str]) -> Option<usize> {
 }
 
 fn refuse_key(key: &str) -> Result<(), RpcError> {
-    let why = format!("Invalid message: `{key}` is a duplicate, or is written in another case.");
-    Err(RpcError::new(code::INVALID_REQUEST, why))
+    Err(invalid(&format!("`{key}` is a duplicate, or is written in another case")))
+}
+
+fn invalid(why: &str) -> RpcError {
+    RpcError::new(code::INVALID_REQUEST, format!("Invalid message: {why}."))
 }
 
 /// For constants only: a key that is not there fails the build.

@@ -60,8 +60,7 @@ async fn collect(limited: Limited, caller: &Arc<str>) -> Result<Bytes, Refusal> 
     let mut held = None;
     let (status, error) = loop {
         if declared.max(whole.len()) > limit {
-            let why = crate::front::too_large(limit);
-            break (StatusCode::PAYLOAD_TOO_LARGE, RpcError::new(code::INVALID_REQUEST, why));
+            break (StatusCode::PAYLOAD_TOO_LARGE, RpcError::new(code::INVALID_REQUEST, too_large(limit)));
         }
         // Most bodies are here already, and need no timer.
         let frame = match body.frame().now_or_never() {
@@ -110,4 +109,12 @@ fn counted<T: AsRef<[u8]> + Into<Bytes> + Send + 'static>(bytes: T, held: Option
         Some(held) => held.attach(bytes),
         None => bytes.into(),
     }
+}
+
+/// Why a client's message is refused, on any listener.
+pub fn too_large(limit: usize) -> String {
+    format!(
+        "The message is larger than the limit of {} (server.max_message_size).",
+        bytesize::ByteSize(limit as u64)
+    )
 }

@@ -25,7 +25,7 @@ const FRAME: usize = 16 << 10;
 /// Counts the pieces of one connection's responses.
 #[derive(Default)]
 pub struct Backlog {
-    pub has_had_request: AtomicBool,
+    has_had_request: AtomicBool,
     made: AtomicUsize,
     written: AtomicUsize,
 }
@@ -65,9 +65,15 @@ impl Backlog {
         Body::Paced(Box::new(Paced::Fed { frames, size, _feeding: AbortOnDropHandle::new(feeding) }))
     }
 
-    /// Returns when something has waited for `patience`, and nothing was written meanwhile.
-    pub async fn stuck(&self, patience: Duration) {
-        loop {
+    pub fn note_request(&self) {
+        self.has_had_request.store(true, Relaxed);
+    }
+
+    /// Returns if no request comes within `patience`, or when something has waited that long and nothing was written
+    /// meanwhile. hyper's own timeout starts only once it knows which protocol it is reading.
+    pub async fn silent(self: Arc<Self>, patience: Duration) {
+        sleep(patience).await;
+        while self.has_had_request.load(Relaxed) {
             let written = self.written.load(Relaxed);
             let is_behind = self.made.load(Relaxed) > written;
             sleep(patience).await;
