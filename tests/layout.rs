@@ -150,7 +150,6 @@ impl Visit<'_> for Module {
 
     fn visit_item_use(&mut self, item: &syn::ItemUse) {
         self.import(&[], &item.tree);
-        visit::visit_use_tree(self, &item.tree);
     }
 
     /// `pub(super)` is no import.

@@ -69,10 +69,6 @@ impl Server {
     pub fn profile(&self) -> Option<&Profile> {
         Some(&self.listing.as_ref()?.profile)
     }
-
-    pub fn is_modern(&self) -> bool {
-        self.profile().is_some_and(|profile| profile.revision.is_modern())
-    }
 }
 
 impl Catalog {

@@ -109,9 +109,15 @@ impl Source {
         let mut status = self.status.lock();
         let is_new = !status.own_listing().is_some_and(|known| known.same_as(&listing));
         if is_new || !status.is_up() {
-            let (tools, revision) = (listing.tools.len(), listing.profile.revision.as_str());
+            let (tools, version) = (listing.tools.len(), listing.profile.version());
             let what = if status.is_up() { "upstream changed" } else { "upstream is up" };
-            tracing::info!(upstream, tools, revision, transport = self.upstream.transport_name(), "{what}");
+            tracing::info!(
+                upstream,
+                tools,
+                revision = version,
+                transport = self.upstream.transport_name(),
+                "{what}"
+            );
         }
         (status.error, status.is_inherited) = (None, false);
         if is_new {

@@ -13,8 +13,9 @@ use super::health::{Failover, Node};
 use super::secrets::Redactor;
 use super::signal::Unsolicited;
 use crate::budget::Budget;
-use crate::config::{self, Endpoint};
-use crate::store::Sealer;
+use crate::config::{self, Config, Endpoint};
+use crate::store::{Sealer, Store, state_dir};
+use crate::telemetry::Metrics;
 
 /// What all upstreams have in common.
 #[derive(Clone)]
@@ -51,6 +52,25 @@ pub struct Context {
     /// Raised when a breaker closes.
     pub recovered: Notify,
     ids: AtomicU64,
+}
+
+impl Environment {
+    /// Also gives what upstreams send outside any call.
+    pub fn new(config: &Config, store: &Store, metrics: &Metrics) -> (Self, mpsc::Receiver<Unsolicited>) {
+        let (unsolicited, received) = mpsc::channel(1024);
+        let environment = Self {
+            max_message_size: config.server.max_message_size,
+            budget: Budget::start(config.server.max_buffered, config.server.max_message_size),
+            callers_dir: state_dir(config).join("callers"),
+            logins: store.logins.clone(),
+            sole_caller: None,
+            sealer: store.sealer.clone(),
+            unsolicited,
+            too_many_sessions: metrics.too_many_sessions.clone(),
+            tasks: TaskTracker::new(),
+        };
+        (environment, received)
+    }
 }
 
 impl Context {

@@ -16,6 +16,8 @@ mod mcp;
 mod probing;
 mod secrets;
 mod signal;
+#[cfg(test)]
+pub mod testing;
 mod workspace;
 
 pub use backend::{Lists, Reply, Session};

@@ -24,6 +24,11 @@ impl Profile {
         Self::new(Revision::MODERN, Json::parse(result.into_bytes()).unwrap_or_default())
     }
 
+    /// The revision, as text for an operator.
+    pub fn version(&self) -> &'static str {
+        self.revision.as_str()
+    }
+
     pub fn capabilities(&self) -> Val<'_> {
         self.result.root().get("capabilities")
     }

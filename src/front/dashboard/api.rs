@@ -53,7 +53,7 @@ fn upstream((source, server): (&Arc<Source>, &Server)) -> Value {
         "error": status.last_error.as_ref().map(|(at, text)| json!({ "age": at.elapsed().as_secs_f64(), "text": text })),
         "problems": problems.collect::<Value>(),
         "transport": source.upstream.transport_name(),
-        "revision": listing.map(|listing| listing.profile.revision.as_str()),
+        "revision": listing.map(|listing| listing.profile.version()),
         "tools": listing.map_or(0, |listing| listing.tools.len()),
         "withheld": listing.map_or(0, |listing| listing.withheld.len()),
         "sessions": source.upstream.session_count(),

@@ -3,12 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::mpsc;
-use tokio_util::task::TaskTracker;
-
 use super::rebuild::Builder;
 use super::{background, quotas};
-use crate::budget::Budget;
 use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::gateway::call::CallPath;
@@ -29,40 +25,27 @@ impl Gateway {
     ///
     /// It is ready once every child has answered or failed, or after `child_wait`.
     pub fn start(config: Config, child_wait: Duration) -> Result<&'static Self, String> {
-        let state_dir = state_dir(&config);
         let store = Store::open(&config).or_else(|error| {
             if config.cluster.is_some() {
                 return Err(error);
             }
-            let dir = state_dir.display().to_string();
+            let dir = state_dir(&config).display().to_string();
             tracing::warn!(dir, %error, "cannot keep a sealing key, so sessions end when the gateway stops");
             Sealer::ephemeral().map(|sealer| Store::local(&config, sealer))
         });
-
-        let Store { sealer, logins, results, redis, .. } = store.map_err(|error| error.to_string())?;
-        let (unsolicited, strays) = mpsc::channel(1024);
+        let store = store.map_err(|error| error.to_string())?;
         let metrics = Metrics::new().map_err(|error| error.to_string())?;
-        let environment = Environment {
-            max_message_size: config.server.max_message_size,
-            budget: Budget::start(config.server.max_buffered, config.server.max_message_size),
-            callers_dir: state_dir.join("callers"),
-            logins,
-            sole_caller: None,
-            sealer,
-            unsolicited,
-            too_many_sessions: metrics.too_many_sessions.clone(),
-            tasks: TaskTracker::new(),
-        };
+        let (environment, strays) = Environment::new(&config, &store, &metrics);
         let policy = Arc::new(Policy::new(config, &environment, None)?);
 
-        if redis.is_some() {
+        if store.redis.is_some() {
             metrics.cluster.register(&metrics.registry).map_err(|error| error.to_string())?;
         }
         let mut builder = Builder::default();
-        let core = Core::new(builder.build(policy, &metrics), metrics, &environment, redis)?;
+        let core = Core::new(builder.build(policy, &metrics), metrics, &environment, store.redis)?;
         let gateway: &Self = Box::leak(Box::new(Self {
             core,
-            calls: CallPath::new(core, results),
+            calls: CallPath::new(core, store.results),
             sessions: Sessions::new(core),
             audience: Default::default(),
             watches: Default::default(),
