@@ -127,6 +127,15 @@ fn a_fault_in_a_string_is_reported_at_its_own_byte() {
 }
 
 #[test]
+fn each_ascii_byte_in_a_string_is_judged_as_a_full_parse_would() {
+    for byte in 0..0x80 {
+        for start in [r#""a"#, r#""\n"#, r#""\"#] {
+            laws::json_agrees_with_a_full_parse(&[start.as_bytes(), &[byte], b"z\""].concat());
+        }
+    }
+}
+
+#[test]
 fn known_members_are_found_however_they_are_written_and_only_at_their_own_level() {
     let text = r#"{"id":1,"result":5,"method":"tools/call","params":{"arguments":{"name":"inner","task":1},
         "n\u0061me":"outer","_meta":{"uri":"x","progressToken":7}},"jsonrpc":"2.0"}"#;

@@ -179,6 +179,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    #[inline(never)]
     fn array(&mut self, start: usize, depth: usize) -> Option<usize> {
         let (first, mut at) = self.open(start, depth)?;
         if first == b']' {
@@ -224,7 +225,7 @@ impl<'a> Scanner<'a> {
             match string::first_special(self.text, at) {
                 Some(quote) if self.byte(quote) == b'"' => return Some((quote + 1, true)),
                 Some(special) => return Some((self.escaped_string(special)?, false)),
-                None => at += string::STRIDE,
+                None => at += string::LANE,
             }
             self.reach(at);
         }

@@ -3,20 +3,18 @@
 //! Most of a large message is one string with an escape every few dozen bytes. A branch for each escape would be
 //! mispredicted, so a block's escapes are found together, by arithmetic on masks with one bit for each byte.
 
-use wide::{u8x16, u8x32};
+use wide::u8x16;
 
-const LANE: usize = 16;
-pub(super) const STRIDE: usize = 32;
+pub(super) const LANE: usize = 16;
 pub(super) const BLOCK: usize = 64;
 
 const ODD_BITS: u64 = 0xAAAA_AAAA_AAAA_AAAA;
 
-/// The offset of the first quote, backslash or control byte within [`STRIDE`] bytes of `at`.
+/// The offset of the first quote, backslash or control byte within [`LANE`] bytes of `at`.
 #[inline(always)]
 pub(super) fn first_special(text: &[u8], at: usize) -> Option<usize> {
-    let bytes = u8x32::from(padded::<STRIDE>(text, at));
-    let is = |byte| bytes.simd_eq(u8x32::splat(byte));
-    let special = (bytes.min(u8x32::splat(0x1f)).simd_eq(bytes) | is(b'"') | is(b'\\')).to_bitmask();
+    let lane = u8x16::from(padded(text, at));
+    let special = (is_quote_or_control(lane) | is(lane, b'\\')).to_bitmask();
     (special != 0).then(|| at + special.trailing_zeros() as usize)
 }
 
@@ -38,7 +36,7 @@ impl Blocks {
                 (u8x16::from(*lane), |mask: u8x16| u64::from(mask.to_bitmask()) << (index * LANE));
             let (quote, backslash) = (is(lane, b'"'), is(lane, b'\\'));
             backslashes |= bits(backslash);
-            ends |= bits(quote | is_control(lane));
+            ends |= bits(is_quote_or_control(lane));
             usual |= bits(quote | backslash | is(lane, b'n') | is(lane, b't') | is(lane, b'r'));
         }
         let escaped = self.escaped(backslashes);
@@ -75,13 +73,13 @@ impl Blocks {
 /// Past the end of the text come zeros, which stop a string as any control byte does.
 #[inline(always)]
 fn padded<const N: usize>(text: &[u8], at: usize) -> [u8; N] {
-    let rest = text.get(at..).unwrap_or_default();
-    rest.first_chunk().copied().unwrap_or_else(|| {
-        std::hint::cold_path();
-        let mut padded = [0; N];
-        padded[..rest.len()].copy_from_slice(rest);
-        padded
-    })
+    if let Some(whole) = text.get(at..at.wrapping_add(N)).and_then(<[u8]>::first_chunk) {
+        return *whole;
+    }
+    std::hint::cold_path();
+    let (rest, mut padded) = (text.get(at..).unwrap_or_default(), [0; N]);
+    padded[..rest.len()].copy_from_slice(rest);
+    padded
 }
 
 #[inline(always)]
@@ -89,7 +87,9 @@ fn is(lane: u8x16, byte: u8) -> u8x16 {
     lane.simd_eq(u8x16::splat(byte))
 }
 
+/// Flipping one bit swaps the quote with the space, which puts the quote next to the control bytes.
 #[inline(always)]
-fn is_control(lane: u8x16) -> u8x16 {
-    lane.min(u8x16::splat(0x1f)).simd_eq(lane)
+fn is_quote_or_control(lane: u8x16) -> u8x16 {
+    let flipped = lane ^ u8x16::splat(b'"' ^ b' ');
+    flipped.min(u8x16::splat(b' ')).simd_eq(flipped)
 }

@@ -202,6 +202,7 @@ impl<'a> Val<'a> {
         self.members().find(|member| member.is(key)).map_or_else(Self::missing, |member| member.value)
     }
 
+    #[inline(never)]
     fn scan_member(self, at: &mut usize) -> Option<Member<'a>> {
         let mut scanner = Scanner::new(self.text);
         let (key, plain, colon) = scanner.key(*at)?;
