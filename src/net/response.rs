@@ -18,6 +18,7 @@ use super::pool::{Connection, Http1, Pool};
 use crate::budget::{Hold, SMALL_RESULT};
 use crate::turns::Turn;
 use crate::wire;
+use crate::wire::sse::{Decoder, Event};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -77,11 +78,28 @@ impl Response {
         }
     }
 
-    /// The next part of a message that has `size` bytes so far, once `held` has room for it.
-    pub async fn chunk_within(&mut self, size: usize, held: Option<&Hold>) -> Result<Option<Bytes>, Error> {
-        self.chunk_of(size, None, held).await
+    /// The next message of an event stream, once `held` has room for it. `limit` is that of `events`.
+    pub async fn next_event(
+        &mut self,
+        events: &mut Decoder,
+        limit: usize,
+        held: Option<&Hold>,
+    ) -> Result<Option<Bytes>, Error> {
+        loop {
+            match events.pop() {
+                Some(Event::Message(text)) => return Ok(Some(text)),
+                Some(Event::Endpoint(_)) => {}
+                None if !events.is_overflowing() => match self.chunk_of(events.buffered(), None, held).await?
+                {
+                    Some(chunk) => events.push(chunk),
+                    None => return Ok(None),
+                },
+                _ => return Err(Error::too_large(limit)),
+            }
+        }
     }
 
+    /// The next part of a message that has `size` bytes so far, once `held` has room for it.
     async fn chunk_of(
         &mut self,
         size: usize,

@@ -18,17 +18,19 @@ mod secrets;
 mod signal;
 mod workspace;
 
-pub use backend::{Lists, Reply, Session};
-pub use call::{Accepts, Attempt, Call, CallState, Observer, Round, Span, Subscription, Topic};
-pub use context::Environment;
+pub use backend::{Backend, Lists, Pending, Reply, Session, Sessions};
+pub use call::{
+    Accepts, Attempt, Call, CallState, Headers, Observer, Round, SendQueue, Span, Subscription, Topic,
+};
+pub use context::{Context, Environment};
 pub use continuity::{Continuity, Loss, SessionRecord};
-pub use credentials::Principal;
+pub use credentials::{Client, Principal};
 pub use error::{Error, ErrorKind, MAY_HAVE_RUN};
 pub use handle::Upstream;
-pub use health::NodeId;
+pub use health::{Breaker, Failover, NodeId, Retry};
 pub use mcp::{is_installed, reaper};
 pub use signal::{Answer, Question, Signal, Unsolicited};
-pub use workspace::{Requester, Roots, Workspace};
+pub use workspace::{Owner, Requester, Roots, Workspace};
 
 pub use crate::net::Backoff;
 pub use crate::wire::Profile;

@@ -5,8 +5,7 @@ use http::{HeaderValue, StatusCode};
 use url::Position;
 
 use crate::net::Target;
-use crate::upstream::credentials::Client;
-use crate::upstream::{Error, ErrorKind};
+use crate::upstream::{Client, Error, ErrorKind};
 use crate::wire::a2a::{CARD_PATHS, VERSION_HEADER, Version};
 use crate::wire::json::{Json, Val};
 use crate::wire::{Rope, headers};

@@ -9,14 +9,10 @@ use http::{HeaderMap, HeaderValue};
 use super::card::{Card, Interface};
 use crate::budget::Hold;
 use crate::net::Response;
-use crate::upstream::context::Context;
-use crate::upstream::credentials::Client;
-use crate::upstream::error::{Error, ErrorKind};
-use crate::upstream::health::Breaker;
-use crate::upstream::secrets;
+use crate::upstream::{Breaker, Client, Context, Error, ErrorKind, secrets};
 use crate::wire::a2a::{self, Operation, State, VERSION_HEADER};
 use crate::wire::json::Val;
-use crate::wire::sse::{Decoder, Event};
+use crate::wire::sse::Decoder;
 use crate::wire::{self, Fields, Kind, Message, Rope, headers};
 
 /// A client of an agent, for one call.
@@ -157,19 +153,7 @@ impl Replies {
             Self::One(reply) => return Ok(reply.take()),
             Self::Stream(stream, limit, held) => (&mut **stream, *limit, held.as_deref()),
         };
-        loop {
-            match events.pop() {
-                Some(Event::Message(text)) => return read(text).map(Some),
-                Some(Event::Endpoint(_)) => {}
-                None if !events.is_overflowing() => {
-                    match response.chunk_within(events.buffered(), held).await? {
-                        Some(chunk) => events.push(chunk),
-                        None => return Ok(None),
-                    }
-                }
-                _ => return Err(Error::too_large(limit)),
-            }
-        }
+        response.next_event(events, limit, held).await?.map(read).transpose()
     }
 
     /// Keeps the connection for another request.

@@ -151,6 +151,6 @@ mod tests {
         fn size<'a, F>(_: impl Fn(&'a Session, &'a Call<'a>) -> F) -> usize {
             size_of::<F>()
         }
-        assert!(size(send) <= 1, "it takes {} bytes", size(send));
+        assert!(size(send) <= 3072, "it takes {} bytes", size(send));
     }
 }

@@ -11,8 +11,7 @@ use super::connection::Connection;
 use super::link::Link;
 use super::request::{Request, own_capabilities};
 use super::transport::listening;
-use crate::upstream::workspace::Owner;
-use crate::upstream::{Error, ErrorKind};
+use crate::upstream::{Error, ErrorKind, Owner};
 use crate::wire::json::{Json, Val};
 use crate::wire::{self, Message, Method, Profile, Revision, code, meta};
 

@@ -13,12 +13,9 @@ use tokio_util::sync::CancellationToken;
 use super::liveness::Liveness;
 use super::question_tasks::Questions;
 use super::router::Router;
-use crate::upstream::backend::Pending;
-use crate::upstream::context::Context;
-use crate::upstream::credentials::Client;
-use crate::upstream::health::{Breaker, NodeId};
-use crate::upstream::workspace::Owner;
-use crate::upstream::{Error, SessionRecord, Signal, Unsolicited, secrets};
+use crate::upstream::{
+    Breaker, Client, Context, Error, NodeId, Owner, Pending, SessionRecord, Signal, Unsolicited, secrets,
+};
 use crate::wire::{Message, Revision, Rope};
 
 /// How long a message that expects no reply may take to send.

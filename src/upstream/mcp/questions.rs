@@ -10,8 +10,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
 
 use super::link::Link;
-use crate::upstream::workspace::Owner;
-use crate::upstream::{Answer, Question, Signal};
+use crate::upstream::{Answer, Owner, Question, Signal};
 use crate::wire::json::{Json, Val};
 use crate::wire::{Message, Method, Rope, RpcError, code};
 

@@ -6,8 +6,7 @@ use http::HeaderMap;
 
 use crate::budget::Hold;
 use crate::generator::Emitter;
-use crate::upstream::call::Headers;
-use crate::upstream::{Call, Signal};
+use crate::upstream::{Call, Headers, Signal};
 use crate::wire::json::Val;
 use crate::wire::meta::{self, LogLevel};
 use crate::wire::{self, Fields, Method, Revision, Rope};

@@ -8,10 +8,9 @@ use parking_lot::Mutex;
 
 use super::sessions::Pool;
 use super::{calls, lists};
-use crate::upstream::backend::{Backend, Lists, Pending, Reply, Sessions};
-use crate::upstream::call::{Call, Subscription, Topic};
-use crate::upstream::context::Context;
-use crate::upstream::health::Failover;
+use crate::upstream::{
+    Backend, Call, Context, Failover, Lists, Pending, Reply, Sessions, Subscription, Topic,
+};
 use crate::wire::Message;
 
 pub struct Server {

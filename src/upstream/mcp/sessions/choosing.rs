@@ -7,9 +7,8 @@ use super::opening::Choice;
 use super::pool::Pool;
 use super::slot::Key;
 use crate::upstream::credentials::{CallerClient, Client};
-use crate::upstream::health::{Failover, Retry};
 use crate::upstream::mcp::session::Session;
-use crate::upstream::{Error, Principal, Requester};
+use crate::upstream::{Error, Failover, Principal, Requester, Retry};
 
 impl Pool {
     /// The session that serves this client of this caller.
@@ -31,7 +30,7 @@ impl Pool {
         let session = match current.filter(|session| failover.allows(session.link.node)) {
             Some(session) => session,
             None => {
-                let session = Box::pin(self.choose(failover, key, own_client)).await;
+                let session = self.choose(failover, key, own_client).await;
                 // The handshake may have been the first to find a login.
                 self.context.admit(caller).and(session)?
             }

@@ -11,15 +11,13 @@ use tokio::time::{Instant, timeout};
 use super::pool::{Detected, Pool};
 use super::slot::{Key, SETTLED, Slot};
 use crate::config::Endpoint;
-use crate::upstream::credentials::Client;
 use crate::upstream::health::{Candidates, Failover};
 use crate::upstream::mcp::connection::{Channel, Connection};
 use crate::upstream::mcp::handshake;
 use crate::upstream::mcp::link::Link;
 use crate::upstream::mcp::session::Session;
 use crate::upstream::mcp::transport::{old_sse, stdio, streamable};
-use crate::upstream::workspace::Owner;
-use crate::upstream::{Error, ErrorKind};
+use crate::upstream::{Client, Error, ErrorKind, Owner};
 use crate::wire::Revision;
 
 /// A child may have to install itself first.
@@ -92,7 +90,7 @@ impl Pool {
         let is_main = Arc::ptr_eq(slot, &self.main);
         let is_common = is_main || self.per_node.iter().any(|common| Arc::ptr_eq(slot, common));
         let permit = if is_common { None } else { Some(Arc::new(self.make_room(owner).await?)) };
-        let mut opened = Err(Error::unavailable("has no node"));
+        let mut opened = Err(Error::unavailable("has no URL"));
         for (tried, &node) in choice.nodes.iter().enumerate() {
             // A silent node gets no more than a probe's time while there is another to try.
             let has_fallback = choice.has_fallback || tried + 1 < choice.nodes.len();

@@ -11,11 +11,9 @@ use tokio::sync::Semaphore;
 use super::slot::{Key, Slot};
 use crate::config::{self, Isolation};
 use crate::upstream::backend::{self, Sessions};
-use crate::upstream::context::Context;
 use crate::upstream::mcp::connection::Connection;
 use crate::upstream::mcp::session::Session;
-use crate::upstream::workspace::Owner;
-use crate::upstream::{Error, ErrorKind, Loss, Requester, Workspace};
+use crate::upstream::{Context, Error, ErrorKind, Loss, Owner, Requester, Workspace};
 use crate::wire::Revision;
 
 pub struct Pool {

@@ -9,8 +9,7 @@ use tokio::time::timeout;
 
 use super::pool::Pool;
 use super::slot::{Key, Slot};
-use crate::upstream::workspace::Owner;
-use crate::upstream::{Error, Loss};
+use crate::upstream::{Error, Loss, Owner};
 
 /// A session that was used this recently may hold state that its client counts on.
 const IN_USE_FOR: Duration = Duration::from_secs(300);

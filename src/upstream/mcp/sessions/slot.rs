@@ -8,8 +8,7 @@ use tokio::time::Instant;
 
 use crate::upstream::credentials::{Client, IdentityDigest};
 use crate::upstream::mcp::session::{Session, Usage};
-use crate::upstream::workspace::Owner;
-use crate::upstream::{Backoff, Error, Loss};
+use crate::upstream::{Backoff, Error, Loss, Owner};
 
 /// A session that ends sooner than this counts as a failure.
 pub const SETTLED: Duration = Duration::from_secs(10);

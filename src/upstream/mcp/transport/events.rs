@@ -5,7 +5,7 @@ use http::{HeaderMap, HeaderValue};
 
 use super::intake::Intake;
 use crate::net::{Error, Response, Target};
-use crate::upstream::credentials::Client;
+use crate::upstream::Client;
 use crate::wire::sse::{Decoder, Event};
 use crate::wire::{Line, Rope, headers};
 

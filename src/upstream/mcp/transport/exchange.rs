@@ -13,7 +13,7 @@ use crate::upstream::mcp::link::{Link, Transport};
 use crate::upstream::mcp::request::Request;
 use crate::upstream::{Backoff, Error, ErrorKind};
 use crate::wire::json::Json;
-use crate::wire::sse::{Decoder, Event};
+use crate::wire::sse::Decoder;
 use crate::wire::{Kind, Message, Remains, RpcError, code, headers};
 
 const RESUME_ATTEMPTS: usize = 3;
@@ -66,38 +66,24 @@ impl Exchange<'_> {
         let limit = self.link.context.environment.max_message_size;
         let (mut events, mut unreadable) = (Decoder::new(limit), None);
         loop {
-            while let Some(event) = events.pop() {
-                match event {
-                    Event::Message(text) => {
-                        match turns::scan(text.clone())
-                            .await
-                            .map_err(Error::invalid)
-                            .and_then(|json| self.read(json))
-                        {
-                            Ok(Some(reply)) => {
-                                response.finish();
-                                return Ok(reply);
-                            }
-                            // Lets the request pass the message on before more is read.
-                            Ok(None) => tokio::task::yield_now().await,
-                            Err(error) if Remains::of(&text).id().is_some() => return Err(error),
-                            // It may be a stray log line, with the reply still to come.
-                            Err(error) => unreadable = Some(error),
+            let broken = match response.next_event(&mut events, limit, self.request.held()).await {
+                Ok(Some(text)) => {
+                    let json = turns::scan(text.clone()).await.map_err(Error::invalid);
+                    match json.and_then(|json| self.read(json)) {
+                        Ok(Some(reply)) => {
+                            response.finish();
+                            return Ok(reply);
                         }
+                        // Lets the request pass the message on before more is read.
+                        Ok(None) => tokio::task::yield_now().await,
+                        Err(error) if Remains::of(&text).id().is_some() => return Err(error),
+                        // It may be a stray log line, with the reply still to come.
+                        Err(error) => unreadable = Some(error),
                     }
-                    Event::TooLong(_) => return Err(Error::too_large(limit)),
-                    Event::Endpoint(_) => {}
-                }
-            }
-            if events.is_overflowing() {
-                return Err(Error::too_large(limit));
-            }
-            let broken = match response.chunk_within(events.buffered(), self.request.held()).await {
-                Ok(Some(chunk)) => {
-                    events.push(chunk);
                     continue;
                 }
                 Ok(None) => Error::new(ErrorKind::Interrupted, "closed the stream before its reply"),
+                Err(error) if error.kind == ErrorKind::TooLarge => return Err(error),
                 Err(error) => error,
             };
             if self.modern || events.last_id.is_none() || unreadable.is_some() {

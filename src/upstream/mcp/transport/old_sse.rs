@@ -8,11 +8,9 @@ use http::{HeaderValue, StatusCode};
 use super::events::{open_events, pump};
 use super::intake::Intake;
 use crate::net::{Response, Target};
-use crate::upstream::backend::Pending;
-use crate::upstream::credentials::Client;
 use crate::upstream::mcp::link::{Link, Transport};
 use crate::upstream::mcp::request::Request;
-use crate::upstream::{Error, ErrorKind, Loss};
+use crate::upstream::{Client, Error, ErrorKind, Loss, Pending};
 use crate::wire::sse::{Decoder, Event};
 use crate::wire::{Rope, headers};
 

@@ -10,10 +10,8 @@ use http::{HeaderMap, HeaderValue};
 
 use super::events::open_events;
 use crate::net::{Response, Target};
-use crate::upstream::backend::Pending;
-use crate::upstream::credentials::Client;
 use crate::upstream::mcp::link::{Link, SEND_TIMEOUT, Transport};
-use crate::upstream::{Backoff, Error, Loss};
+use crate::upstream::{Backoff, Client, Error, Loss, Pending};
 use crate::wire::sse::Decoder;
 use crate::wire::{Method, Revision, Rope, headers};
 

@@ -8,8 +8,7 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::process::Command;
 
 use crate::config::{Endpoint, StdioEndpoint};
-use crate::upstream::context::Context;
-use crate::upstream::workspace::Owner;
+use crate::upstream::{Context, Owner};
 
 const CALLER_DIR: &str = "${caller_dir}";
 

@@ -7,11 +7,8 @@ use std::task::{Poll, Waker};
 use futures_util::{Stream, stream};
 use parking_lot::Mutex;
 
-use crate::upstream::backend::Pending;
-use crate::upstream::call::SendQueue;
-use crate::upstream::credentials::Client;
 use crate::upstream::mcp::link::{Link, Transport};
-use crate::upstream::{Error, ErrorKind};
+use crate::upstream::{Client, Error, ErrorKind, Pending, SendQueue};
 use crate::wire::Rope;
 
 /// Requests leave when their calls end, so only notifications and answers need a bound here.
