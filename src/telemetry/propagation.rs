@@ -19,9 +19,13 @@ pub struct Carried {
 }
 
 impl Carried {
-    /// Whether a request has baggage, which may come with no trace.
-    pub fn has_baggage(meta: Val<'_>, headers: Option<&HeaderMap>) -> bool {
-        meta.get(KEYS[2]).exists() || headers.is_some_and(|headers| headers.contains_key(&BAGGAGE))
+    /// Whether a request has a valid parent, or baggage. Most have neither, which one look at their keys shows.
+    pub fn is_present(meta: Val<'_>, headers: Option<&HeaderMap>) -> bool {
+        let has_key = meta.members().any(|member| KEYS.iter().any(|key| member.is(key)))
+            || headers.is_some_and(|headers| headers.keys().any(|name| KEYS.contains(&name.as_str())));
+        let has_baggage =
+            || meta.get(KEYS[2]).exists() || headers.is_some_and(|headers| headers.contains_key(&BAGGAGE));
+        has_key && (TraceParent::of(meta, headers).is_some() || has_baggage())
     }
 
     /// A `tracestate` is taken only from beside the `traceparent` that it describes.

@@ -20,9 +20,8 @@ pub const JSON: &str = "application/json";
 pub const EVENT_STREAM: &str = "text/event-stream";
 
 pub fn encode(text: &str) -> HeaderValue {
-    let plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
-        && text.trim() == text
-        && wrapped(text).is_none();
+    let is_printable = text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
+    let plain = is_printable && text.trim_ascii().len() == text.len() && wrapped(text.as_bytes()).is_none();
     let value = match plain {
         true => HeaderValue::from_str(text),
         false => HeaderValue::try_from(format!("=?base64?{}?=", BASE64_STANDARD.encode(text))),
@@ -31,16 +30,16 @@ pub fn encode(text: &str) -> HeaderValue {
     value.unwrap_or(HeaderValue::from_static(""))
 }
 
-pub fn decode(value: &HeaderValue) -> Option<Cow<'_, str>> {
-    let text = value.to_str().ok()?;
+pub fn decode(value: &HeaderValue) -> Option<Cow<'_, [u8]>> {
+    let text = Some(value.as_bytes()).filter(|text| text.is_ascii())?;
     match wrapped(text) {
-        Some(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok().map(Cow::Owned),
+        Some(encoded) => BASE64_STANDARD.decode(encoded).ok().map(Cow::Owned),
         None => Some(Cow::Borrowed(text)),
     }
 }
 
-fn wrapped(text: &str) -> Option<&str> {
-    text.strip_prefix("=?base64?")?.strip_suffix("?=")
+fn wrapped(text: &[u8]) -> Option<&[u8]> {
+    text.strip_prefix(b"=?base64?")?.strip_suffix(b"?=")
 }
 
 /// Whether the content type is `expected`, whatever its parameters and case.
@@ -54,7 +53,7 @@ pub fn has_content_type(headers: &HeaderMap, expected: &str) -> bool {
 }
 
 /// Requires the header `name` to say what the body says: `expected`, or nothing.
-pub fn check(headers: &HeaderMap, name: &HeaderName, expected: Option<&str>) -> Result<(), RpcError> {
+pub fn check(headers: &HeaderMap, name: &HeaderName, expected: Option<&[u8]>) -> Result<(), RpcError> {
     check_with(headers, name, expected.is_some(), |sent| Some(sent) == expected)
 }
 
@@ -62,7 +61,7 @@ fn check_with(
     headers: &HeaderMap,
     name: &HeaderName,
     wanted: bool,
-    agrees: impl Fn(&str) -> bool,
+    agrees: impl Fn(&[u8]) -> bool,
 ) -> Result<(), RpcError> {
     let mut values = headers.get_all(name).iter();
     let why = match (values.next(), values.next()) {
@@ -91,8 +90,8 @@ impl Param {
         let value = self.find(arguments);
         let expected = text(value);
         check_with(headers, &self.header, expected.is_some(), |sent| match value.is_number() {
-            true => sent.parse::<f64>().ok() == value.as_number(),
-            false => Some(sent) == expected.as_deref(),
+            true => str::from_utf8(sent).ok().and_then(|sent| sent.parse::<f64>().ok()) == value.as_number(),
+            false => Some(sent) == expected.as_deref().map(str::as_bytes),
         })
     }
 

@@ -13,7 +13,8 @@ pub struct Message {
     envelope: [Mark; ENVELOPE_KEYS.len()],
     params: [Mark; PARAMS_KEYS.len()],
     meta: [Mark; META_KEYS.len()],
-    /// The first of those keys that is repeated or written in another case.
+    result: [Mark; RESULT_KEYS.len()],
+    /// The first key of a request that is repeated or written in another case.
     ambiguous: Option<&'static str>,
 }
 
@@ -49,6 +50,10 @@ members! { meta by META_KEYS:
     progress_token = meta::PROGRESS_TOKEN, version = meta::VERSION, capabilities = meta::CAPABILITIES,
     skills = meta::SKILLS, groups = meta::GROUPS,
 }
+members! { result by RESULT_KEYS:
+    content = "content", structured_content = "structuredContent", is_error = "isError",
+    result_type = "resultType", result_task = "task", result_meta = "_meta",
+}
 
 impl Message {
     pub fn parse(text: Bytes) -> Result<Self, RpcError> {
@@ -63,7 +68,7 @@ impl Message {
         let mut envelope = mark_keys(&json, None, ENVELOPE_KEYS, &mut ambiguous);
         let [_, id, method, params, result, error] = &mut envelope;
         let (method, id) = (json.at(*method), json.at(*id));
-        let kind = match method.as_str().map(|name| Method::parse(&name)) {
+        let kind = match method.as_bytes().map(Method::parse) {
             Some(method) if id.is_string() || id.is_number() => Kind::Request(method),
             Some(_) if id.exists() => return Err(invalid("`id` must be a string or a number")),
             Some(method) => Kind::Notification(method),
@@ -72,11 +77,18 @@ impl Message {
             None => return Err(invalid("it has no `method`, `result` or `error`")),
         };
         // A response has no parameters, and no other message has a result.
-        *if kind == Kind::Response { &mut *params } else { result } = Mark::MISSING;
+        *if kind == Kind::Response { &mut *params } else { &mut *result } = Mark::MISSING;
+        // Policy does not read a result, so a repeated key is no fault. The first one counts.
+        let mut result_marks = [Mark::MISSING; RESULT_KEYS.len()];
+        for (mark, member) in json.marked_members(Some(*result)) {
+            if let Some(index) = RESULT_KEYS.iter().position(|key| member.is(key)) {
+                result_marks[index] = result_marks[index].min(mark);
+            }
+        }
         let params = mark_keys(&json, Some(*params), PARAMS_KEYS, &mut ambiguous);
         let meta = params[const { position(PARAMS_KEYS, "_meta") }];
         let meta = mark_keys(&json, Some(meta), META_KEYS, &mut ambiguous);
-        Ok(Self { json, kind, envelope, params, meta, ambiguous })
+        Ok(Self { json, kind, envelope, params, meta, result: result_marks, ambiguous })
     }
 
     /// The stricter rules for clients: what policy reads must be what an upstream will read.

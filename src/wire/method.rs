@@ -12,9 +12,9 @@ macro_rules! methods {
             pub const COUNT: usize = Self::Other as usize + 1;
             pub const ALL: [Self; Self::COUNT] = [$(Self::$variant,)* Self::Other];
 
-            pub fn parse(name: &str) -> Self {
-                match name {
-                    $($name => Self::$variant,)*
+            pub fn parse(name: impl AsRef<[u8]>) -> Self {
+                match name.as_ref() {
+                    $(name if name == $name.as_bytes() => Self::$variant,)*
                     _ => Self::Other,
                 }
             }

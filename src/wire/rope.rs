@@ -26,7 +26,7 @@ impl Rope {
         rope
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn raw(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
         self.tail.extend_from_slice(text.as_ref());
         self
@@ -124,7 +124,7 @@ pub struct Fields<'a> {
 
 impl Fields<'_> {
     /// Starts a member, whose value the caller then writes. `key` must need no escapes.
-    #[inline]
+    #[inline(always)]
     pub fn key(&mut self, key: &str) -> &mut Rope {
         self.next().raw("\"").raw(key).raw("\":")
     }
@@ -135,6 +135,7 @@ impl Fields<'_> {
     }
 
     /// Writes the member unless `value` is missing.
+    #[inline(always)]
     pub fn optional(&mut self, key: &str, value: Val<'_>) {
         if value.exists() {
             self.key(key).value(value);
@@ -142,7 +143,8 @@ impl Fields<'_> {
     }
 
     /// Copies the members of `object` as they are, except those that are named.
-    #[inline]
+    // It is inlined so that constant names are compared in place.
+    #[inline(always)]
     pub fn copy(&mut self, object: Val<'_>, except: &[&str]) {
         // Neighbours are copied as one piece.
         let mut run = None;

@@ -98,7 +98,7 @@ proptest! {
 
     #[test]
     fn any_text_survives_a_header(text in "(=\\?base64\\?)?.{0,12}(\\?=)?") {
-        prop_assert_eq!(headers::decode(&headers::encode(&text)).unwrap().into_owned(), text);
+        prop_assert_eq!(headers::decode(&headers::encode(&text)).unwrap().into_owned(), text.as_bytes());
     }
 
     #[test]

@@ -39,18 +39,17 @@ pub(super) fn start(
             let upstream::Reply { message, node, session } = upstream.call(&work.call(&round)).await?;
             // Only MCP has rounds and tasks.
             let Some(session) = session else { return Ok(message.into_result()?) };
-            let result = message.result();
             round.node = node;
             if let Some(error) = message.error() {
                 if error.code != code::URL_ELICITATION_REQUIRED || !is_modern(request) {
                     return Err(error.into());
                 }
                 Box::pin(work.visit_pages(error)).await?;
-            } else if !is_modern(request) && result.get("resultType").is("input_required") {
-                Box::pin(next_round(&work, result, &mut round, &mut stall)).await?;
+            } else if !is_modern(request) && message.result_type().is("input_required") {
+                Box::pin(next_round(&work, message.result(), &mut round, &mut stall)).await?;
             } else {
-                let reply = match polling::is_needed(&work, &*session, result) {
-                    true => Box::pin(polling::follow(&work, &session, result)).await?,
+                let reply = match polling::is_needed(&work, &*session, &message) {
+                    true => Box::pin(polling::follow(&work, &session, &message)).await?,
                     false => message,
                 };
                 return Ok(lost_state::mention(continuity, request, work.handle, &*session, reply));

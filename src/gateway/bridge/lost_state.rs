@@ -17,7 +17,7 @@ pub(super) fn mention(
     reply: Message,
 ) -> Message {
     let (core, caller, upstream) = (request.core, &request.caller.id, handle.upstream());
-    let takes_note = || handle.method == Method::CallTool && reply.result().get("content").is_array();
+    let takes_note = || handle.method == Method::CallTool && reply.content().is_array();
     let Some(record) = session.record().filter(|_| takes_note()) else { return reply };
     if core.cluster.get().is_some_and(|cluster| cluster.take_lost_home(caller)) {
         continuity.lose_home(caller);
@@ -41,7 +41,7 @@ fn append(reply: &Message, upstream: &str, loss: Loss) -> Option<Message> {
          from your earlier calls to it is lost, such as open pages, variables or a login.]",
         loss.cause()
     );
-    let (content, mut blocks, mut edits) = (reply.result().get("content"), Rope::new(), Edits::default());
+    let (content, mut blocks, mut edits) = (reply.content(), Rope::new(), Edits::default());
     blocks.array(content.items().map(Some).chain([None]), |out, block| match block {
         Some(block) => _ = out.value(block),
         None => _ = out.json(&json!({ "type": "text", "text": note })),

@@ -17,21 +17,21 @@ use crate::wire::{Message, Method, Rope, RpcError};
 const POLL_RANGE: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(30));
 const USUAL_POLL: Duration = Duration::from_millis(500);
 
-pub(super) fn is_needed(work: &Work<'_>, session: &dyn Session, result: Val<'_>) -> bool {
+pub(super) fn is_needed(work: &Work<'_>, session: &dyn Session, reply: &Message) -> bool {
     let client_takes_it = || match session.profile().revision.is_modern() {
         true => work.has_tasks_extension(),
         false => work.legacy_task().is_set(),
     };
-    work.handle.method == Method::CallTool && is_task(work.handle, result) && !client_takes_it()
+    work.handle.method == Method::CallTool && is_task(work.handle, reply) && !client_takes_it()
 }
 
 /// Follows a task to its result. Dropping the future cancels the task.
 pub(super) async fn follow(
     work: &Work<'_>,
     session: &Arc<dyn Session>,
-    created: Val<'_>,
+    created: &Message,
 ) -> Result<Message, Failure> {
-    let id = legacy_task_id(created).or_else(|| created.get("taskId").as_string());
+    let id = legacy_task_id(created).or_else(|| created.result().get("taskId").as_string());
     let id = id.ok_or_else(|| upstream::Error::invalid("its task has no id"))?;
     let mut unfinished = Unfinished { session, id: Some(&id) };
     let reply = match session.profile().revision.is_modern() {

@@ -17,7 +17,7 @@ pub(super) fn takes_questions(request: &Request) -> bool {
 }
 
 pub(super) fn method_of(request: Val<'_>) -> Method {
-    Method::parse(&request.get("method").as_str().unwrap_or_default())
+    Method::parse(request.get("method").as_bytes().unwrap_or_default())
 }
 
 /// Refuses a question that this client cannot answer, or that this upstream may not ask.

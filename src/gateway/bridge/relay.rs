@@ -127,7 +127,7 @@ impl Relay<'_> {
             Box::pin(self.withdraw(&id)).await;
         }
         let has_failed = || match &outcome {
-            Ok(reply) => reply.result().get("isError").is_true(),
+            Ok(reply) => reply.is_error().is_true(),
             Err(failure) => matches!(failure, Failure::Rpc(_)),
         };
         if let Some(unmet) = self.unmet.take().filter(|_| is_modern(self.request) && has_failed()) {
@@ -143,7 +143,7 @@ impl Relay<'_> {
         if !result.is_object() {
             return Err(upstream::Error::invalid("its result is not an object").into());
         }
-        if is_modern(self.request) && result.get("resultType").is("input_required") {
+        if is_modern(self.request) && reply.result_type().is("input_required") {
             for asked in result.get("inputRequests").members() {
                 check_question(self.request, self.handle, method_of(asked.value), asked.value.get("params"))?;
             }

@@ -9,24 +9,24 @@ use crate::gateway::request::{CallError, ErrorKind, Request, Side, Target};
 use crate::gateway::state::Handle;
 use crate::telemetry::Outcome;
 use crate::wire::json::{Member, Val};
-use crate::wire::{Fields, Method, code, meta};
+use crate::wire::{Fields, Message, Method, code, meta};
 
-/// Writes the members of `result`. With `wraps_output`, structured content that is not an object goes into one.
+/// Writes the members of the result of `reply`. With `wraps_output`, structured content that is not an object goes into one.
 pub fn write_result(
     out: &mut Fields<'_>,
     request: &Request,
     target: &Target,
-    result: Val<'_>,
+    reply: &Message,
     wraps_output: bool,
 ) -> Outcome {
     let (handle, is_modern) = (&*target.handle, is_modern(request));
-    let (kind, structured) = (result.get("resultType"), result.get("structuredContent"));
+    let (result, kind, structured) = (reply.result(), reply.result_type(), reply.structured_content());
     let asks = kind.is("input_required");
     // The tool's listed schema may have been wrapped to match.
     let wrapped_schema = handle.tool.as_ref().is_some_and(|tool| tool.offer.wrapped_output.is_some());
     let wraps = wraps_output && structured.exists() && (wrapped_schema || !structured.is_object());
     let hinted = is_modern && !asks && matches!(handle.method, Method::ReadResource | Method::GetSkill);
-    let is_task = is_task(handle, result);
+    let is_task = is_task(handle, reply);
 
     let mut own: SmallVec<[&str; 8]> = smallvec!["_meta"];
     for (applies, keys) in [
@@ -60,8 +60,8 @@ pub fn write_result(
     if is_task {
         TaskIds::of(request, handle).write_ids(out, result);
     }
-    write_meta(out, request, handle, result.get("_meta"));
-    match result.get("isError").is_true() {
+    write_meta(out, request, handle, reply.result_meta());
+    match reply.is_error().is_true() {
         true => Outcome::ToolError,
         false if asks => Outcome::InputRequired,
         false => Outcome::Ok,
@@ -75,7 +75,9 @@ fn write_meta(out: &mut Fields<'_>, request: &Request, handle: &Handle, given: V
         |member: Member<'_>| !member.is(meta::SERVER_INFO) && (knows_tasks || !member.is(meta::RELATED_TASK));
     if is_modern(request) || given.members().any(passes) || given.raw() == b"{}" {
         out.key("_meta").fields(|out| {
-            TaskIds::of(request, handle).write_meta(out, given, knows_tasks);
+            if given.exists() {
+                TaskIds::of(request, handle).write_meta(out, given, knows_tasks);
+            }
             if is_modern(request) {
                 out.key(meta::SERVER_INFO).raw(meta::IMPLEMENTATION);
             }

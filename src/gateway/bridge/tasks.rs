@@ -13,7 +13,7 @@ use crate::store::{Purpose, Sealer};
 use crate::upstream::NodeId;
 use crate::view::Declaration;
 use crate::wire::json::{Edits, Val, quote};
-use crate::wire::{Fields, Method, RpcError, meta};
+use crate::wire::{Fields, Message, Method, RpcError, meta};
 
 /// Seals the task ids of one upstream for one caller.
 #[derive(Clone, Copy)]
@@ -116,14 +116,14 @@ fn open(request: &Request, sealed: &str) -> Option<Sealed<String>> {
     request.core.sealer.open(Purpose::Task, &[&request.caller.id], sealed.as_bytes())
 }
 
-pub(super) fn is_task(handle: &Handle, result: Val<'_>) -> bool {
+pub(super) fn is_task(handle: &Handle, reply: &Message) -> bool {
     match handle.method {
-        Method::CallTool => result.get("resultType").is("task") || legacy_task_id(result).is_some(),
+        Method::CallTool => reply.result_type().is("task") || legacy_task_id(reply).is_some(),
         method => matches!(method, Method::GetTask | Method::CancelTask | Method::UpdateTask),
     }
 }
 
-pub(super) fn legacy_task_id(result: Val<'_>) -> Option<String> {
-    let task = result.get("task");
+pub(super) fn legacy_task_id(reply: &Message) -> Option<String> {
+    let task = Some(reply.result_task()).filter(|task| task.exists())?;
     task.get("taskId").as_string().filter(|_| task.get("status").is_string())
 }

@@ -42,7 +42,7 @@ pub async fn call(
                 links.handle(request, &scope, Method::ReadResource, &uri).map_err(CallError::advice)?;
             let read = Callee::Resolved(Target { given: Given::Nothing, ..Target::new(handle) });
             match calls.enter(request, out, read).await {
-                Ok(Output::Upstream(_, reply)) if !reply.result().get("resultType").is("input_required") => {
+                Ok(Output::Upstream(_, reply)) if !reply.result_type().is("input_required") => {
                     let first = reply.result().get("contents").items().next();
                     (first.ok_or_else(|| CallError::advice(resources::not_found(&uri)))?.to_value(), files)
                 }

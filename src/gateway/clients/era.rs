@@ -7,14 +7,14 @@ use crate::wire::meta::{self, LogLevel};
 use crate::wire::{Kind, Message, Method, Revision, RpcError, code, headers};
 
 pub(super) fn is_modern(message: &Message, headers: Option<&HeaderMap>) -> Result<bool, RpcError> {
-    let in_body = message.version().as_str();
-    let in_header = headers.and_then(|headers| headers.get(&headers::VERSION)).map(|value| value.as_bytes());
-    let named = in_body.as_deref().map(str::as_bytes).or(in_header);
+    let in_body = message.version().as_bytes();
+    let in_header = || Some(headers?.get(&headers::VERSION)?.as_bytes());
+    let named = in_body.as_deref().or_else(in_header);
     let (method, revision) = (message.method(), named.and_then(Revision::parse));
     // A client from the future names its own revision while it negotiates.
     let negotiating = method == Method::Initialize && in_body.is_none();
     if let (Some(headers), Some(version)) = (headers, &in_body)
-        && (in_header.is_some() || revision.is_none_or(Revision::is_modern))
+        && (revision.is_none_or(Revision::is_modern) || in_header().is_some())
     {
         headers::check(headers, &headers::VERSION, Some(version))?;
     }
@@ -39,9 +39,9 @@ pub(super) fn is_modern(message: &Message, headers: Option<&HeaderMap>) -> Resul
         return Err(unknown_level());
     }
     if let Some(headers) = headers {
-        headers::check(headers, &headers::METHOD, message.method_name().as_str().as_deref())?;
+        headers::check(headers, &headers::METHOD, message.method_name().as_bytes().as_deref())?;
         let key = method.subject_key().filter(|_| method.exists_in(true));
-        if let Some(subject) = key.and_then(|key| message.params().get(key).as_str()) {
+        if let Some(subject) = key.and_then(|key| message.params().get(key).as_bytes()) {
             headers::check(headers, &headers::NAME, Some(&subject))?;
         }
     }

@@ -71,9 +71,9 @@ impl Client for Function {
     fn encode(&self, request: &Request, output: Output) -> Reply {
         let mut outcome = Outcome::Ok;
         let body = match output {
-            Output::Upstream(target, reply) => Rope::object(|out| {
-                outcome = bridge::write_result(out, request, &target, reply.result(), false)
-            }),
+            Output::Upstream(target, reply) => {
+                Rope::object(|out| outcome = bridge::write_result(out, request, &target, &reply, false))
+            }
             Output::Own(members, _) | Output::InputRequired(members) => Rope::object(|out| {
                 members.into_iter().for_each(|(key, value)| _ = out.key(key).append(value))
             }),

@@ -58,7 +58,7 @@ impl Client for Legacy {
         let id = request.id().raw();
         match output {
             Output::Upstream(target, reply) => {
-                Reply::result(id, |out| bridge::write_result(out, request, &target, reply.result(), true))
+                Reply::result(id, |out| bridge::write_result(out, request, &target, &reply, true))
             }
             Output::Own(members, _) | Output::InputRequired(members) => Reply::result(id, |out| {
                 members.into_iter().for_each(|(key, value)| _ = out.key(key).append(value));

@@ -49,7 +49,7 @@ impl Client for Modern {
         };
         match output {
             Output::Upstream(target, reply) => Reply::result(request.id().raw(), |out| {
-                bridge::write_result(out, request, &target, reply.result(), false)
+                bridge::write_result(out, request, &target, &reply, false)
             }),
             Output::Own(members, caching) => own_result(request, Outcome::Ok, caching, write(members)),
             Output::InputRequired(members) => {

@@ -72,9 +72,7 @@ impl<'a> Propagation<'a> {
     /// Absent if the request is in no trace.
     pub fn of(request: &'a Request, handle: &'a Handle) -> Option<Self> {
         let (meta, headers) = (request.meta(), request.headers.as_ref());
-        let is_traced = request.tracer().is_some()
-            || TraceParent::of(meta, headers).is_some()
-            || Carried::has_baggage(meta, headers);
+        let is_traced = request.tracer().is_some() || Carried::is_present(meta, headers);
         is_traced.then_some(Self { request, handle })
     }
 
@@ -130,7 +128,7 @@ impl Sent<'_> {
                 describe_id(&mut span, if self.is_mcp { reply.id() } else { Val::missing() });
                 match reply.error() {
                     Some(error) => span.fail_with_code(error.code),
-                    None if reply.result().get("isError").is_true() => span.fail("tool_error"),
+                    None if reply.is_error().is_true() => span.fail("tool_error"),
                     None => {}
                 }
             }

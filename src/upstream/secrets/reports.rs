@@ -5,7 +5,7 @@ use crate::wire::{Kind, Message, Method};
 
 pub fn report(message: &Message) -> Option<Val<'_>> {
     let body = match message.kind() {
-        Kind::Response if !message.result().is_object() => return Some(message.root().get("error")),
+        Kind::Response if !message.result().is_object() => return Some(message.raw_error()),
         Kind::Response => message.result(),
         Kind::Notification(Method::Log) => return Some(message.params()),
         Kind::Notification(Method::Progress) => return text(message.params().get("message")),
@@ -13,7 +13,7 @@ pub fn report(message: &Message) -> Option<Val<'_>> {
         Kind::Notification(Method::TaskStatus | Method::TaskChanged) => message.params(),
         _ => return None,
     };
-    let error = message.root().get("error");
+    let error = message.raw_error();
     if error.is_object() {
         return Some(error);
     }

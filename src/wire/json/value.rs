@@ -27,7 +27,7 @@ pub struct Member<'a> {
 }
 
 /// Where a member lies in its document, to come back to with no search.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Mark(u32);
 
 impl Mark {
@@ -155,6 +155,12 @@ impl<'a> Val<'a> {
             None if self.is_string() => serde_json::from_slice(self.raw()).ok().map(Cow::Owned),
             None => None,
         }
+    }
+
+    /// The same as bytes, which spares a second check that they are UTF-8.
+    #[inline]
+    pub fn as_bytes(self) -> Option<Cow<'a, [u8]>> {
+        self.unescaped().map(Cow::Borrowed).or_else(|| Some(self.as_string()?.into_bytes().into()))
     }
 
     /// What stands between the quotes, if this is a string with no escape.
