@@ -116,7 +116,7 @@ pub(super) fn read(name: &str, mut table: Value, scope: Scope<'_>) -> Result<Ups
         agent,
         prefix: written.prefix.unwrap_or(default.prefix),
         aliases: written.aliases,
-        protocol: written.protocol.map(|text| text.0).or(agent.map(|_| Revision::MODERN)),
+        protocol: written.protocol.map(|text| text.0),
         isolation: written.isolation.map_or(default.isolation, |text| text.0),
         roots: written.roots,
         timeout: written.timeout.map_or(default.timeout, |text| text.0),

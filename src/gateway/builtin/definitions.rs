@@ -1,8 +1,9 @@
 //! What several built-in tools put into their results.
 
+use bytes::Bytes;
 use serde_json::json;
 
-use crate::gateway::request::{Caching, Output, Request};
+use crate::gateway::request::{Output, Request};
 use crate::gateway::state::Scope;
 use crate::wire::Rope;
 
@@ -21,7 +22,7 @@ pub fn definitions(request: &Request, scope: &Scope, tools: &[usize]) -> Rope {
 }
 
 /// A result that says the same as text and as fields.
-pub fn answer(text: &str, structured: Rope) -> Output {
+pub fn answer(text: &str, structured: Bytes) -> Output {
     let content = json!([{ "type": "text", "text": text }]).to_string().into();
-    Output::Own(vec![("content", content), ("structuredContent", structured)], Caching::Unsaid)
+    Output::own([("content", content), ("structuredContent", structured)])
 }

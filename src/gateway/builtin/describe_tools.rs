@@ -35,6 +35,6 @@ pub fn call(request: &Request, scope: &Scope) -> Result<Output, CallError> {
         if !errors.is_empty() {
             out.key("errors").json(&errors);
         }
-    });
-    Ok(answer(&String::from_utf8_lossy(&structured.clone().into_bytes()), structured))
+    }).into_bytes();
+    Ok(answer(&String::from_utf8_lossy(&structured), structured.clone()))
 }

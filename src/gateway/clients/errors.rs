@@ -4,7 +4,7 @@ use http::StatusCode;
 use serde_json::json;
 
 use crate::gateway::bridge::translate_error;
-use crate::gateway::request::{Caching, CallError, ErrorKind, Output, Reply, Request, Side};
+use crate::gateway::request::{CallError, ErrorKind, Output, Reply, Request, Side};
 use crate::wire::Method;
 
 /// `status_of` gives the HTTP status that the era has for a JSON-RPC code.
@@ -18,8 +18,7 @@ pub fn encode(request: &Request, mut error: CallError, status_of: fn(i64) -> Sta
     let starts_task = request.asks_for_task() && matches!(error.side, Side::Upstream(_) | Side::Replica);
     if error.is_for_model() && request.method == Method::CallTool && !starts_task {
         let content = json!([{ "type": "text", "text": error.rpc.message }]).to_string();
-        let members = vec![("content", content.into()), ("isError", "true".to_owned().into())];
-        let reply = request.client.encode(request, Output::Own(members, Caching::Unsaid));
+        let reply = request.client.encode(request, Output::own([("content", content.into()), ("isError", "true".into())]));
         return Reply { outcome, reason: error.reason, retry_after: error.retry_after, ..reply };
     }
     translate_error(request, &mut error);

@@ -10,7 +10,7 @@ use super::{errors, hello, methods};
 use crate::gateway::bridge;
 use crate::gateway::forwarding::{Destination, Forwarding, forward};
 use crate::gateway::parts::Gateway;
-use crate::gateway::request::{Caching, CallError, Client, Out, Output, Pending, Questions, Reply, Request};
+use crate::gateway::request::{CallError, Client, Out, Output, Pending, Questions, Reply, Request};
 use crate::gateway::resolve;
 use crate::gateway::sessions::Session;
 use crate::gateway::state::Handle;
@@ -40,7 +40,7 @@ pub fn run<'a>(gateway: &'static Gateway, request: &'a Arc<Request>, out: &'a Ou
 fn dispatch<'a>(gateway: &'static Gateway, request: &'a Arc<Request>, out: &'a Out) -> Pending<'a> {
     match (request.method, &request.session) {
         (Method::Initialize, _) => Box::pin(initialize(gateway, request)),
-        (Method::Ping, _) => Box::pin(async { Ok(empty()) }),
+        (Method::Ping, _) => Box::pin(async { Ok(Output::own([])) }),
         (Method::SetLevel, Some(session)) => Box::pin(set_level(gateway, request, session)),
         (Method::Subscribe | Method::Unsubscribe, Some(session)) => {
             Box::pin(subscribe(gateway, request, session, out))
@@ -61,7 +61,7 @@ impl Client for Legacy {
                 Reply::result(id, |out| bridge::write_result(out, request, &target, &reply, true))
             }
             Output::Own(members, _) | Output::InputRequired(members) => Reply::result(id, |out| {
-                members.into_iter().for_each(|(key, value)| _ = out.key(key).append(value));
+                members.into_iter().for_each(|(key, value)| _ = out.key(key).shared(&value));
                 Outcome::Ok
             }),
             Output::Encoded(reply) => reply,
@@ -107,10 +107,6 @@ fn agreed_revision(request: &Request) -> Option<Revision> {
     Revision::parse(request.session.as_ref()?.protocol_version.as_bytes())
 }
 
-fn empty() -> Output {
-    Output::Own(Vec::new(), Caching::Unsaid)
-}
-
 async fn initialize(gateway: &Gateway, request: &Arc<Request>) -> Result<Output, CallError> {
     let scope = resolve::scope(request).await?;
     let asked = Revision::parse(request.text("protocolVersion")?.as_bytes());
@@ -146,7 +142,7 @@ async fn set_level(
     drop(scope);
     let noting = gateway.sessions.note(session, request.via, Fact::LogLevel(level.as_str()));
     tokio::join!(noting, Forwarding::copy(Forwarding::of(request)));
-    Ok(empty())
+    Ok(Output::own([]))
 }
 
 /// Starts or ends a subscription. Those live at the caller's home, with its listening stream.
@@ -165,7 +161,7 @@ async fn subscribe(
     if request.method == Method::Unsubscribe {
         session.state.lock().subscriptions.remove(&*uri);
         gateway.sessions.note(session, request.via, Fact::Unsubscribed(&uri)).await;
-        return Ok(empty());
+        return Ok(Output::own([]));
     }
     if session.state.lock().subscriptions.len() >= MAX_SUBSCRIPTIONS {
         let why = format!("A session may have {MAX_SUBSCRIPTIONS} subscriptions. End one first.");
@@ -178,5 +174,5 @@ async fn subscribe(
     let running = watch.start(&gateway.watches).await?;
     session.state.lock().subscriptions.entry(uri.to_string()).or_insert(running);
     gateway.sessions.note(session, request.via, Fact::Subscribed(&uri)).await;
-    Ok(empty())
+    Ok(Output::own([]))
 }

@@ -10,14 +10,14 @@ use crate::gateway::bridge::find_task;
 use crate::gateway::forwarding::{Destination, forward};
 use crate::gateway::parts::Gateway;
 use crate::gateway::request::{
-    Caching, CallError, CallService, Callee, Out, Output, Pending, Request, Target,
+    CallError, CallService, Callee, Out, Output, Pending, Request, Target,
 };
 use crate::gateway::resolve;
 use crate::gateway::resources::{self, Found, Links};
 use crate::gateway::state::{Handle, Scope};
 use crate::upstream::Profile;
 use crate::view::{List, unknown};
-use crate::wire::{Message, Method, Revision, Rope, RpcError, code};
+use crate::wire::{Message, Method, Revision, RpcError, code};
 
 pub fn run<'a>(gateway: &'static Gateway, request: &'a Arc<Request>, out: &'a Out) -> Pending<'a> {
     if request.method != Method::CallTool {
@@ -61,7 +61,7 @@ async fn run_other(
         Method::ListResources => {
             let shared = list(request, &scope, "resources", List::Resources)?;
             let own = Box::pin(resources::own_list(links, request, &scope)).await;
-            own.map_or(shared, |own| Found::Own(Output::cacheable("resources", own)))
+            own.map_or(shared, |own| Found::Own(Output::cacheable("resources", own.into_bytes())))
         }
         Method::GetPrompt => {
             let name = find_prompt(&scope, &request.text("name")?)?;
@@ -119,9 +119,7 @@ fn list(request: &Request, scope: &Scope, key: &'static str, list: List) -> Resu
     if cursor.is_set() && !cursor.is("") {
         return Err(RpcError::invalid_params("Invalid cursor: every list here is one page."));
     }
-    let mut items = Rope::default();
-    items.piece(scope.view.list(scope.directory(), list).clone());
-    Ok(Found::Own(Output::cacheable(key, items)))
+    Ok(Found::Own(Output::cacheable(key, scope.view.list(scope.directory(), list).clone())))
 }
 
 fn completion(links: &Links, request: &Request, scope: &Scope) -> Result<Found, RpcError> {
@@ -154,10 +152,7 @@ fn completion(links: &Links, request: &Request, scope: &Scope) -> Result<Found, 
         |profile: &Profile| profile.has("completions") || profile.revision == Revision::V2024_11_05;
     Ok(match handle.server.profile().is_some_and(completes) {
         true => Found::Upstream(handle),
-        false => Found::Own(Output::Own(
-            vec![("completion", r#"{"values":[]}"#.to_owned().into())],
-            Caching::Unsaid,
-        )),
+        false => Found::Own(Output::own([("completion", r#"{"values":[]}"#.into())])),
     })
 }
 

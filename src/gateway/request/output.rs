@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+use smallvec::{SmallVec, smallvec};
+
 use super::reply::Reply;
 use crate::access::Conditions;
 use crate::gateway::state::Handle;
 use crate::wire::json::Json;
-use crate::wire::{Message, Rope};
+use crate::wire::Message;
 
 #[derive(Clone)]
 pub struct Target {
@@ -36,7 +39,7 @@ impl Target {
 }
 
 /// The members of a result, as JSON.
-pub type Members = Vec<(&'static str, Rope)>;
+pub type Members = SmallVec<[(&'static str, Bytes); 2]>;
 
 pub enum Output {
     /// An upstream's reply, which holds a result.
@@ -59,12 +62,16 @@ pub enum Caching {
 }
 
 impl Output {
-    /// A tool's result with these content blocks.
-    pub fn content(blocks: &serde_json::Value) -> Self {
-        Self::Own(vec![("content", blocks.to_string().into())], Caching::Unsaid)
+    pub fn own<const N: usize>(members: [(&'static str, Bytes); N]) -> Self {
+        Self::Own(members.into_iter().collect(), Caching::Unsaid)
     }
 
-    pub fn cacheable(key: &'static str, value: impl Into<Rope>) -> Self {
-        Self::Own(vec![(key, value.into())], Caching::Briefly)
+    /// A tool's result with these content blocks.
+    pub fn content(blocks: &serde_json::Value) -> Self {
+        Self::own([("content", blocks.to_string().into())])
+    }
+
+    pub fn cacheable(key: &'static str, value: impl Into<Bytes>) -> Self {
+        Self::Own(smallvec![(key, value.into())], Caching::Briefly)
     }
 }

@@ -1,5 +1,7 @@
 //! Finds who answers a request about a URI: the gateway itself, or an upstream.
 
+use smallvec::smallvec;
+
 use super::links::{Links, not_found};
 use super::skills::{self, Found};
 use crate::gateway::request::{Caching, Output, Request};
@@ -38,5 +40,5 @@ async fn read_stored(stored: &StoredResults, request: &Request, uri: &str) -> Re
             out.key(if stored.is_file { "blob" } else { "text" }).string(&stored.content);
         });
     });
-    Ok(Output::Own(vec![("contents", contents)], Caching::Never))
+    Ok(Output::Own(smallvec![("contents", contents.into_bytes())], Caching::Never))
 }
