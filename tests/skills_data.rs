@@ -6,12 +6,13 @@ mod data_support;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::sync::Arc;
 
 use data_support::{Catalog, data, files, mean};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use toolcrib::view::skills::{self, Context, Library, Resolution, Resolver, Skill};
+use toolcrib::view::skills::{self, Library, Rankings, Resolution, Resolver, Skill, Summary};
 
 /// Model-labelled: the servers that a skill is right to get besides its `catalog_server` in `skills.json`.
 const ALSO_RIGHT: &[(&str, &str)] = &[
@@ -207,12 +208,15 @@ impl Gateway {
         let mut catalog = Catalog::read("catalog");
         // The gateway keeps each upstream's tools in order of name.
         catalog.tools.sort_by(|a, b| (a.server, &a.name).cmp(&(b.server, &b.name)));
-        Self { resolver: Resolver::new(&catalog.servers, &catalog.tools), catalog }
+        let summaries = catalog.servers.iter().enumerate().map(|(server, facts)| {
+            let tools = catalog.tools.iter().filter(|tool| tool.server == server);
+            Arc::new(Summary::new(facts.clone(), tools.cloned().map(Arc::new).collect()))
+        });
+        Self { resolver: Resolver::new(summaries.collect()), catalog }
     }
 
     fn resolve(&self, skill: &Skill) -> Resolution {
-        let Catalog { servers, tools } = &self.catalog;
-        self.resolver.resolve(skill, None, &Context { servers, tools, group: &|_| None })
+        self.resolver.resolve(skill, None, &|_| None, &mut Rankings::default())
     }
 
     /// The shown names of a skill's tools.

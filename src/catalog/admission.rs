@@ -2,12 +2,14 @@
 //! that keeps its meaning, and else withheld with the reason.
 
 use std::collections::HashMap;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use wildmatch::WildMatch;
 
 use super::exclusions::Exclusions;
 use super::schema;
+use super::tool::app_uris;
 use crate::config;
 use crate::wire::Rope;
 use crate::wire::headers::Param;
@@ -24,6 +26,12 @@ pub struct Offer {
     pub read_only: bool,
     /// A legacy tool that can only be run as a task.
     pub needs_task: bool,
+    /// Whether it names the page of an MCP App,
+    pub has_app: bool,
+    /// and whether it is for that app and not for a model.
+    pub is_app_only: bool,
+    /// Of its definition.
+    pub digest: u64,
 }
 
 const HINTS: &[&str] = &["readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"];
@@ -142,12 +150,17 @@ fn admit(name: &str, listed: &Json, marked_read_only: bool) -> Result<Offer, Str
 
     let definition = if edits.is_empty() { tidied.clone() } else { reparse(edits.apply(tool))? };
     let tool = definition.root();
+    let visibility = tool.get("_meta").get("ui").get("visibility");
+    let has_app = app_uris(tool).any(Val::is_string);
     Ok(Offer {
         name: name.into(),
         wrapped_output: schema::wrap_output(tool.get("outputSchema")),
         header_params: schema::header_params(tool.get("inputSchema"))?,
         read_only: marked_read_only || tool.get("annotations").get("readOnlyHint").is_true(),
         needs_task: tool.get("execution").get("taskSupport").is("required"),
+        has_app,
+        is_app_only: visibility.is_array() && !visibility.items().any(|to| to.is("model")),
+        digest: foldhash::quality::FixedState::default().hash_one(definition.text()),
         definition,
     })
 }

@@ -119,8 +119,9 @@ impl Catalog {
         entries(|listing| &listing.templates, "uriTemplate")
             .for_each(|(server, uri, _)| uris.claim_template(server, &uri));
         skills().for_each(|(server, folder, _)| uris.claim_folder(server, &folder));
-        for (server, offer) in offers() {
-            tool::app_uris(offer).filter_map(|uri| uri.as_str()).for_each(|uri| uris.claim(server, &uri));
+        for (server, offer) in offers().filter(|(_, offer)| offer.has_app) {
+            let pages = tool::app_uris(offer.definition.root()).filter_map(|uri| uri.as_str());
+            pages.for_each(|uri| uris.claim(server, &uri));
         }
         let resource = |(server, uri, definition): (usize, String, &Json)| Resource {
             server,
@@ -173,6 +174,11 @@ impl Catalog {
     /// A tool by the name that its server gave it, which no setting changes.
     pub fn own_tool(&self, server: usize, own: &str) -> Option<usize> {
         self.tools.binary_search_by(|tool| (tool.name.server, &*tool.name.own).cmp(&(server, own))).ok()
+    }
+
+    pub fn tools_of(&self, server: usize) -> std::ops::Range<usize> {
+        let first_of = |server| self.tools.partition_point(|tool| tool.name.server < server);
+        first_of(server)..first_of(server + 1)
     }
 
     pub fn prompt(&self, shown: &str) -> Option<usize> {

@@ -1,9 +1,10 @@
 //! The names that callers see: legal, short, unique, and the same on every replica.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use aws_lc_rs::digest::{SHA256, digest};
+use foldhash::HashMap;
+use smallvec::{SmallVec, smallvec};
 
 /// The gateway's own tools, which no upstream may shadow.
 pub const BUILT_IN: [&str; 6] =
@@ -34,18 +35,15 @@ pub struct Candidate<'a> {
 pub fn assign(candidates: &[Candidate<'_>], max_length: usize) -> Vec<Name> {
     let full: Vec<String> =
         candidates.iter().map(|candidate| full(candidate.prefix, &candidate.own)).collect();
-    let mut claims: HashMap<&str, Vec<usize>> =
-        BUILT_IN.iter().map(|name| (*name, vec![usize::MAX])).collect();
+    let mut claims: HashMap<&str, SmallVec<[usize; 1]>> =
+        BUILT_IN.iter().map(|name| (*name, smallvec![usize::MAX])).collect();
+    claims.reserve(candidates.len());
     for (candidate, full) in candidates.iter().zip(&full) {
         claims.entry(full).or_default().push(candidate.prefix.len());
     }
     let mut taken = std::collections::HashSet::new();
     let name = |(candidate, full): (&Candidate<'_>, &String)| {
-        let rivals = claims
-            .get(full.as_str())
-            .into_iter()
-            .flatten()
-            .filter(|length| **length >= candidate.prefix.len());
+        let rivals = claims[full.as_str()].iter().filter(|length| **length >= candidate.prefix.len());
         let shown = match rivals.count() == 1 && full.len() <= max_length && full.chars().all(is_legal) {
             true => full.clone(),
             false => (0..)
@@ -61,7 +59,7 @@ pub fn assign(candidates: &[Candidate<'_>], max_length: usize) -> Vec<Name> {
 }
 
 pub fn full(prefix: &str, own: &str) -> String {
-    if prefix.is_empty() { own.to_owned() } else { format!("{prefix}__{own}") }
+    if prefix.is_empty() { own.to_owned() } else { [prefix, "__", own].concat() }
 }
 
 /// Whether `shown` ends in the digest that this tool's name gets where it is cut or taken.

@@ -35,7 +35,7 @@ impl Restriction {
 
     /// Only an exact name has typos. Nobody can tell what `*delte*` was meant to match.
     pub fn is_typo_of(&self, name: &str) -> bool {
-        is_typo(&self.text, name) && !has_wildcard(&self.text)
+        !has_wildcard(&self.text) && is_typo(&self.text, name)
     }
 }
 

@@ -3,6 +3,8 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::{Name, Offer, Uris};
 use crate::wire::Rope;
 use crate::wire::json::{Edits, Val, quote};
@@ -16,7 +18,7 @@ pub struct Tool {
     /// Changes when its definition does, as it is shown.
     pub digest: u64,
     /// Its `_meta`, where those pages are shown under other URIs.
-    meta: Option<Rope>,
+    meta: Option<Bytes>,
 }
 
 /// What a written group changes about a tool.
@@ -29,14 +31,16 @@ pub struct Presentation {
 impl Tool {
     pub(super) fn new(name: Name, offer: Arc<Offer>, uris: &Uris) -> Self {
         let (mut edits, mut own_uris) = (Edits::default(), Vec::new());
-        for (value, uri) in app_uris(&offer).filter_map(|value| Some((value, value.as_string()?))) {
+        let pages = offer.has_app.then(|| app_uris(offer.definition.root())).into_iter().flatten();
+        for (value, uri) in pages.filter_map(|value| Some((value, value.as_string()?))) {
             if let std::borrow::Cow::Owned(shown) = uris.shown(name.server, &uri) {
                 edits.replace(value, quote(&shown));
             }
             own_uris.push(uri);
         }
-        let meta = (!edits.is_empty()).then(|| edits.apply(offer.definition.root().get("_meta")));
-        let shown = (&name.shown, offer.definition.text(), meta.clone().map(Rope::into_bytes));
+        let meta =
+            (!edits.is_empty()).then(|| edits.apply(offer.definition.root().get("_meta")).into_bytes());
+        let shown = (&name.shown, offer.digest, &meta);
         let digest = foldhash::quality::FixedState::default().hash_one(shown);
         Self { name, offer, app_uris: own_uris, digest, meta }
     }
@@ -53,11 +57,13 @@ impl Tool {
             }
             let output =
                 self.offer.wrapped_output.as_ref().filter(|_| !modern && !except.contains(&"outputSchema"));
-            for (key, value) in [("outputSchema", output), ("_meta", self.meta.as_ref())] {
-                if let Some(value) = value {
-                    tool.key(key).append(value.clone());
-                    replaced.push(key);
-                }
+            if let Some(output) = output {
+                tool.key("outputSchema").append(output.clone());
+                replaced.push("outputSchema");
+            }
+            if let Some(meta) = &self.meta {
+                tool.key("_meta").shared(meta);
+                replaced.push("_meta");
             }
             // The gateway runs the task for a client that does not, and clients refuse a plain call otherwise.
             if self.offer.needs_task {
@@ -81,8 +87,8 @@ impl Tool {
 }
 
 /// Where a definition names the page of an MCP App: the standard key, its older form, and OpenAI's.
-pub(super) fn app_uris(offer: &Offer) -> impl Iterator<Item = Val<'_>> {
-    let meta = offer.definition.root().get("_meta");
+pub(super) fn app_uris(definition: Val<'_>) -> impl Iterator<Item = Val<'_>> {
+    let meta = definition.get("_meta");
     [meta.get("ui").get("resourceUri"), meta.get("ui/resourceUri"), meta.get("openai/outputTemplate")]
         .into_iter()
 }

@@ -1,15 +1,21 @@
 //! Builds the next snapshot from the upstreams' listings, the skill files and the lock file.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::snapshot::{Policy, Snapshot};
-use crate::catalog::Server;
 use crate::catalog::pins::{Pins, Review};
+use crate::catalog::{Catalog, Server};
 use crate::config::Config;
 use crate::telemetry::{Metrics, ToolCounters};
 use crate::view::skills::{self, Library};
-use crate::view::{Directory, Splits};
+use crate::view::{Cache, Directory};
+
+/// A rebuild relies on the last scan of the skill files for twice the time between polls, which lies within these
+/// bounds. So it scans only if changes of upstreams have kept the polls from running.
+const LEAST_TRUST: Duration = Duration::from_secs(2);
+const MOST_TRUST: Duration = Duration::from_secs(120);
 
 /// What one snapshot hands on to the next.
 #[derive(Default)]
@@ -17,29 +23,41 @@ pub(super) struct Builder {
     library: Library,
     /// The fingerprint of the skill files, if all of them could be read.
     loaded: Option<u64>,
-    splits: Splits,
+    /// Until when a rebuild takes the skill files to be the loaded ones.
+    trusted_until: Option<Instant>,
+    /// That of the last policy. A reload always looks at the skill files.
+    generation: u64,
+    cache: Cache,
     pins: Pins,
     /// What has been logged as withheld by the pins.
     reported: HashSet<(Arc<str>, String)>,
     /// What has been logged of restrictions that match nothing.
     idle: HashSet<String>,
-    counters: HashMap<(String, Arc<str>), Arc<ToolCounters>>,
+    /// The last directory, and the counters of its tools.
+    last: Option<Arc<Directory>>,
+    counters: Arc<[Arc<ToolCounters>]>,
 }
 
 impl Builder {
-    pub fn files_changed(&self, config: &Config) -> bool {
-        self.pins.is_stale(&config.lock_file) || self.skills_changed(config)
+    pub fn files_changed(&mut self, config: &Config) -> bool {
+        self.pins.is_stale(&config.lock_file) || self.scan_skills(config).is_some()
     }
 
-    fn skills_changed(&self, config: &Config) -> bool {
-        self.loaded.is_none_or(|loaded| loaded != skills::fingerprint(&config.skills.dirs))
+    /// The fingerprint of the skill files, if they are not the loaded ones.
+    fn scan_skills(&mut self, config: &Config) -> Option<u64> {
+        let (start, fingerprint) = (Instant::now(), skills::fingerprint(&config.skills.dirs));
+        let is_loaded = self.loaded == Some(fingerprint);
+        self.trusted_until =
+            is_loaded.then(|| start + (100 * start.elapsed()).clamp(LEAST_TRUST, MOST_TRUST));
+        (!is_loaded).then_some(fingerprint)
     }
 
-    fn refresh_skills(&mut self, config: &Config) {
-        let fingerprint = skills::fingerprint(&config.skills.dirs);
-        if self.loaded == Some(fingerprint) {
+    fn refresh_skills(&mut self, Policy { config, generation, .. }: &Policy) {
+        let is_reload = std::mem::replace(&mut self.generation, *generation) != *generation;
+        if !is_reload && self.trusted_until.is_some_and(|end| Instant::now() < end) {
             return;
         }
+        let Some(fingerprint) = self.scan_skills(config) else { return };
         let mut library = skills::load(&config.skills.dirs);
         self.loaded = (!library.was_interrupted).then_some(fingerprint);
         if library.was_interrupted {
@@ -62,31 +80,44 @@ impl Builder {
             .map(|source| Server { upstream: source.upstream.clone(), listing: source.status().listing });
         let mut servers: Vec<Server> = servers.collect();
         let pins = self.hold_unpinned(&policy.config, &mut servers);
-        self.refresh_skills(&policy.config);
+        self.refresh_skills(&policy);
         let library = &self.library;
-        let directory = Directory::build(servers, library, &policy.config, &mut self.splits);
+        let directory = Directory::build(servers, library, &policy.config, &mut self.cache);
         let skill_problems = library.problems.as_slice().into();
         self.log_idle_restrictions(&directory, &policy.config, is_settled);
 
-        let mut gone = std::mem::take(&mut self.counters);
-        let counters = directory.catalog.tools.iter().map(|tool| {
-            let key = (tool.name.shown.clone(), directory.catalog.server_name(tool.name.server).clone());
-            let counters = gone.remove(&key).unwrap_or_else(|| Arc::new(metrics.tool(&key.0, &key.1)));
-            self.counters.insert(key, counters.clone());
-            counters
-        });
-        let counters = counters.collect();
-        gone.keys().for_each(|(tool, _)| metrics.forget_tool(tool));
+        let directory = Arc::new(directory);
+        let counters = self.carry_counters(&directory, metrics);
         policy.limits.names().for_each(|limit| drop(metrics.rate_limited.with_label_values(&[limit])));
         Snapshot {
             built_for: policy.clone(),
             is_outdated: false,
             policy,
-            directory: directory.into(),
+            directory,
             skill_problems,
             pins: pins.into(),
             counters,
         }
+    }
+
+    /// A tool keeps its counters while it keeps its name and its upstream.
+    fn carry_counters(&mut self, directory: &Arc<Directory>, metrics: &Metrics) -> Arc<[Arc<ToolCounters>]> {
+        let (last, new) = (self.last.replace(directory.clone()), &directory.catalog);
+        let empty = Catalog::default();
+        let old = last.as_ref().map_or(&empty, |last| &last.catalog);
+        let mut is_kept = vec![false; old.tools.len()];
+        let counters = new.tools.iter().map(|tool| {
+            let upstream = new.server_name(tool.name.server);
+            let same = old
+                .tool(&tool.name.shown)
+                .filter(|at| old.server_name(old.tools[*at].name.server) == upstream);
+            let kept = same.inspect(|at| is_kept[*at] = true).map(|at| self.counters[at].clone());
+            kept.unwrap_or_else(|| Arc::new(metrics.tool(&tool.name.shown, upstream)))
+        });
+        self.counters = counters.collect();
+        let gone = old.tools.iter().zip(is_kept).filter(|(_, is_kept)| !is_kept);
+        gone.for_each(|(tool, _)| metrics.forget_tool(&tool.name.shown));
+        self.counters.clone()
     }
 
     /// Until every upstream has answered or failed, a pattern may only be waiting for its tools.

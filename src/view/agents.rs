@@ -24,11 +24,7 @@ impl View {
         let catalog = &directory.catalog;
         let server =
             catalog.server(name).filter(|server| catalog.servers[*server].upstream.agent().is_some())?;
-        let first = catalog.tools.partition_point(|tool| tool.name.server < server);
-        let mut own =
-            (first..catalog.tools.len()).take_while(|tool| catalog.tools[*tool].name.server == server);
-        own.find(|tool| *catalog.tools[*tool].name.own == *operation.tool())
-            .filter(|tool| self.tools.contains(*tool))
+        catalog.own_tool(server, operation.tool()).filter(|tool| self.tools.contains(*tool))
     }
 
     /// The card of an agent that the caller may send to.

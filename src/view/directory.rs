@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use quick_cache::sync::{Cache, DefaultLifecycle};
+use quick_cache::sync::Cache as ViewCache;
 use quick_cache::{Equivalent, OptionsBuilder, Weighter};
 use serde_json::json;
 
 use super::facts::{ServerFacts, ToolFacts};
 use super::restrictions::Restrictions;
-use super::search::{self, Index};
-use super::skills::{self, Library, Resolution, Resolver, Skill};
-use super::{Declaration, Group, Splits, View, groups};
+use super::search::{self, Index, Segment};
+use super::skills::{self, Library, Rankings, Resolution, Resolver, Skill, Summary};
+use super::{Cache, Declaration, Group, View, groups};
 use crate::access::Grant;
 use crate::catalog::{Catalog, Resource, Server};
 use crate::config::{Config, SkillMapping};
@@ -39,10 +39,8 @@ pub struct Directory {
     pub catalog_bytes: usize,
     /// Whether large results are stored.
     pub by_reference: bool,
-    servers: Vec<ServerFacts>,
-    tools: Vec<ToolFacts>,
     resolver: Resolver,
-    views: Cache<(u64, Declaration), Arc<View>, ViewWeight, foldhash::fast::RandomState>,
+    views: ViewCache<(u64, Declaration), Arc<View>, ViewWeight, foldhash::fast::RandomState>,
 }
 
 pub struct SkillEntry {
@@ -54,35 +52,24 @@ pub struct SkillEntry {
 }
 
 impl Directory {
-    /// Slow for a large catalog, so it runs apart from requests.
-    pub fn build(servers: Vec<Server>, library: &Library, config: &Config, splits: &mut Splits) -> Self {
+    /// Slow for a large catalog of which the cache knows little, so it runs apart from requests.
+    pub fn build(servers: Vec<Server>, library: &Library, config: &Config, cache: &mut Cache) -> Self {
         let local = library.skills.iter().map(|skill| skills::uri(&skill.name, ""));
         let catalog = Catalog::build(servers, local.collect(), config.server.max_name_length);
-        let servers: Vec<ServerFacts> = catalog.servers.iter().map(server_facts).collect();
-        let facts = catalog.tools.iter().map(|tool| {
-            ToolFacts::new(tool.name.server, &tool.name.shown, &tool.offer.definition.root().to_value())
+        let analyses: Vec<_> =
+            (0..catalog.servers.len()).map(|server| cache.analysis(&catalog, server)).collect();
+        let groups = groups::build(&catalog, &analyses, &config.groups);
+        let groups_of = groups::by_tool(&groups, catalog.tools.len());
+        let segments = analyses.iter().enumerate().map(|(server, analysis)| {
+            let Summary { id, facts, tools, .. } = &*analysis.summary;
+            let [written, automatic] = [true, false].map(|written| {
+                let text = |tool: usize| groups::search_text(tool, &groups_of[tool], written);
+                catalog.tools_of(server).map(text).collect::<Vec<_>>()
+            });
+            let texts = [&written[..], &automatic];
+            cache.segments.get((id, texts), || Arc::new(Segment::new(facts, tools, texts)))
         });
-        let tools: Vec<ToolFacts> = facts.collect();
-        let groups = groups::build(&catalog, (&servers, &tools), &config.groups, splits);
-
-        let mut automatic = vec![String::new(); tools.len()];
-        let mut written = automatic.clone();
-        let mut budget_groups = vec![Vec::new(); tools.len()];
-        let mut by_precedence: Vec<&Group> = groups.iter().collect();
-        by_precedence.sort_by_key(|group| (!group.written, group.tools.len()));
-        for group in by_precedence {
-            let context = if group.written { &mut written } else { &mut automatic };
-            for &tool in &group.tools {
-                if group.written || budget_groups[tool].is_empty() {
-                    budget_groups[tool].push(group.name.clone());
-                }
-                context[tool].extend([&group.name, " ", &group.description, " "]);
-            }
-            for (tool, changed) in &group.presentation {
-                context[*tool]
-                    .extend(changed.name.iter().chain(&changed.description).flat_map(|text| [text, " "]));
-            }
-        }
+        let (index, budget_groups) = (Index::new(segments.collect()), groups::budgets(&groups_of));
 
         let catalog_bytes: usize = catalog.tools.iter().map(|tool| tool.offer.definition.text().len()).sum();
         // Each shard has its own lock, and must have room for the largest view.
@@ -92,16 +79,18 @@ impl Directory {
             options.estimated_items_capacity(1024).weight_capacity(CACHE_BYTES).shards(shards).build();
         let weight = ViewWeight { most: CACHE_BYTES / shards as u64 / 2 };
         let mut directory = Self {
-            index: Index::with_written(&servers, &tools, &automatic, &written),
+            index,
             skill_index: Index::default(),
-            app_only: (0..tools.len()).filter(|tool| is_app_only(&catalog, *tool)).collect(),
+            app_only: (0..catalog.tools.len())
+                .filter(|tool| catalog.tools[*tool].offer.is_app_only)
+                .collect(),
             restrictions: Restrictions::new(config),
             mappings: config.skills.map.clone(),
-            resolver: Resolver::new(&servers, &tools),
+            resolver: Resolver::new(analyses.iter().map(|analysis| analysis.summary.clone()).collect()),
             catalog_bytes,
             views: match options {
                 Ok(options) => {
-                    Cache::with_options(options, weight, Default::default(), DefaultLifecycle::default())
+                    ViewCache::with_options(options, weight, Default::default(), Default::default())
                 }
                 Err(_) => unreachable!("both capacities are set"),
             },
@@ -109,18 +98,20 @@ impl Directory {
             by_reference: config.results.inline_limit.is_some(),
             catalog,
             groups,
-            budget_groups: budget_groups.into_iter().map(Into::into).collect(),
-            servers,
-            tools,
+            budget_groups,
         };
-        directory.skills = directory.resolve_all(library);
-        let facts = directory.skills.iter().map(|entry| ToolFacts {
-            name: entry.skill.name.clone(),
-            shown: entry.name.clone(),
-            description: entry.skill.description.clone(),
-            ..ToolFacts::default()
+        directory.skills = directory.resolve_all(library, cache);
+        let texts =
+            directory.skills.iter().map(|entry| [&entry.skill.name, &entry.name, &entry.skill.description]);
+        let segment = cache.segments.get(Vec::from_iter(texts.clone()), || {
+            let facts = texts.map(|texts| {
+                let [name, shown, description] = texts.map(String::clone);
+                ToolFacts { name, shown, description, ..ToolFacts::default() }
+            });
+            Arc::new(Segment::new(&ServerFacts::default(), &Vec::from_iter(facts), [&[], &[]]))
         });
-        directory.skill_index = Index::build(&[], &facts.collect::<Vec<_>>(), &[]);
+        directory.skill_index = Index::new(vec![segment]);
+        cache.sweep();
         directory
     }
 
@@ -156,14 +147,14 @@ impl Directory {
     }
 
     pub fn description(&self, tool: usize) -> &str {
-        let facts = &self.tools[tool];
+        let facts = &self.resolver.tools[tool];
         if facts.description.is_empty() { &facts.title } else { &facts.description }
     }
 
     /// See [`search::texts_to_embed`].
     pub fn texts_to_embed(&self, tool: usize) -> Vec<(String, f32)> {
-        let facts = &self.tools[tool];
-        search::texts_to_embed(&self.servers[facts.server], facts)
+        let facts = &self.resolver.tools[tool];
+        search::texts_to_embed(self.resolver.server(facts.server), facts)
     }
 
     /// Whether [`Self::view`] would answer from memory.
@@ -174,34 +165,33 @@ impl Directory {
     /// Resolves a caller's own skill against the tools that it is `allowed`. Against the whole catalog, the list
     /// would show whether a name that the caller tried is that of a hidden tool.
     pub(super) fn resolve_inline(&self, skill: &Skill, allowed: &View) -> Resolution {
-        let of_allowed = || {
-            let servers: FixedBitSet = allowed.tools.ones().map(|tool| self.tools[tool].server).collect();
-            let has_tool = |tool| allowed.tools.contains(tool);
-            Resolver::of_part(&self.servers, &self.tools, |server| servers.contains(server), has_tool)
+        let resolver = match allowed.tools.is_full() {
+            true => &self.resolver,
+            false => allowed.resolver.get_or_init(|| self.resolver.part(|tool| allowed.tools.contains(tool))),
         };
-        let resolver =
-            if allowed.tools.is_full() { &self.resolver } else { allowed.resolver.get_or_init(of_allowed) };
-        self.resolve(resolver, skill, &skill.name)
+        self.resolve(resolver, skill, &skill.name, &mut Rankings::default())
     }
 
     /// `name` is what the config would call it.
-    fn resolve(&self, resolver: &Resolver, skill: &Skill, name: &str) -> Resolution {
+    fn resolve(&self, resolver: &Resolver, skill: &Skill, name: &str, known: &mut Rankings) -> Resolution {
         let group = |name: &str| self.group(name).map(|group| group.tools.clone());
-        let context = skills::Context { servers: &self.servers, tools: &self.tools, group: &group };
-        resolver.resolve(skill, self.mappings.get(name), &context)
+        resolver.resolve(skill, self.mappings.get(name), &group, known)
     }
 
-    fn resolve_all(&self, library: &Library) -> Vec<SkillEntry> {
+    fn resolve_all(&self, library: &Library, cache: &mut Cache) -> Vec<SkillEntry> {
         let local = library.skills.iter().map(|skill| (skill.clone(), None, vec![skill.name.clone()]));
         let remote = self.catalog.skills.iter().enumerate().filter_map(|(index, listed)| {
-            let (skill, upstream) = (self.remote_skill(listed)?, self.catalog.server_name(listed.server));
+            let upstream = &**self.catalog.server_name(listed.server);
+            let owner = (!self.catalog.tools_of(listed.server).is_empty()).then_some(upstream);
+            let skill =
+                cache.remote_skills.get((listed.definition.text(), owner), || remote_skill(listed, owner))?;
             // It goes by the first of these that no other skill has.
             let names = vec![
                 skill.name.clone(),
                 format!("{upstream}/{}", skill.name),
                 format!("{upstream}/{}", listed.uri),
             ];
-            Some((Arc::new(skill), Some(index), names))
+            Some((skill, Some(index), names))
         });
         let all: Vec<_> = local.chain(remote).collect();
         let mut uses = HashMap::<&String, usize>::new();
@@ -209,7 +199,7 @@ impl Directory {
         let entries = all.iter().map(|(skill, remote, names)| {
             let name = names.iter().find(|name| uses[name] == 1).unwrap_or(&skill.name).clone();
             SkillEntry {
-                resolution: self.resolve(&self.resolver, skill, &name),
+                resolution: self.resolve(&self.resolver, skill, &name, &mut cache.rankings),
                 name,
                 skill: skill.clone(),
                 remote: *remote,
@@ -219,40 +209,20 @@ impl Directory {
         entries.sort_by(|a, b| a.name.cmp(&b.name));
         entries
     }
+}
 
-    /// Only its frontmatter is known. Unless that says otherwise, it is written for its own upstream's tools.
-    fn remote_skill(&self, listed: &Resource) -> Option<Skill> {
-        let mut fields = listed.definition.root().get("frontmatter").to_value();
-        if self.catalog.servers[listed.server]
-            .listing
-            .as_ref()
-            .is_some_and(|listing| !listing.tools.is_empty())
-        {
-            let metadata = fields.as_object_mut()?.entry("metadata").or_insert(json!({}));
-            let upstream = &**self.catalog.server_name(listed.server);
-            metadata.as_object_mut()?.entry("mcp-server").or_insert(upstream.into());
-        }
-        // Frontmatter that is too odd to resolve can still be served.
-        Skill::inline(&fields).or_else(|_| Skill::inline(&json!({ "name": fields["name"] }))).ok()
+/// Only its frontmatter is known. Unless that says otherwise, it is written for the tools of its `owner`.
+fn remote_skill(listed: &Resource, owner: Option<&str>) -> Option<Arc<Skill>> {
+    let mut fields = listed.definition.root().get("frontmatter").to_value();
+    if let Some(owner) = owner {
+        let metadata = fields.as_object_mut()?.entry("metadata").or_insert(json!({}));
+        metadata.as_object_mut()?.entry("mcp-server").or_insert(owner.into());
     }
+    // Frontmatter that is too odd to resolve can still be served.
+    Skill::inline(&fields).or_else(|_| Skill::inline(&json!({ "name": fields["name"] }))).ok().map(Arc::new)
 }
 
-fn is_app_only(catalog: &Catalog, tool: usize) -> bool {
-    let visibility = catalog.tools[tool].offer.definition.root().get("_meta").get("ui").get("visibility");
-    visibility.is_array() && !visibility.items().any(|to| to.is("model"))
-}
-
-fn server_facts(server: &Server) -> ServerFacts {
-    let config = server.upstream.config();
-    let own_name = server.profile().and_then(|profile| profile.server_name());
-    let aliases = config.aliases.iter().cloned().chain([config.prefix.clone()]).chain(own_name);
-    ServerFacts {
-        name: server.upstream.name().to_string(),
-        aliases: aliases.filter(|alias| !alias.is_empty()).collect(),
-    }
-}
-
-/// The cache's key, borrowed.
+/// A view's key, borrowed.
 #[derive(Hash)]
 struct Key<'a>(u64, &'a Declaration);
 

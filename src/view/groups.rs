@@ -1,13 +1,12 @@
 //! Groups: those that the operator wrote, one for each upstream, and the domains of large upstreams.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use wildmatch::WildMatch;
 
-use super::cluster::{self, Cluster};
-use super::facts::{ServerFacts, ToolFacts};
-use crate::catalog::{Catalog, Listing, Name, Presentation};
+use super::cache::Analysis;
+use crate::catalog::{Catalog, Name, Presentation};
 use crate::config;
 
 #[derive(Default)]
@@ -18,7 +17,7 @@ pub struct Group {
     pub written: bool,
     /// Set if it is all that one upstream offers.
     pub server: Option<usize>,
-    /// In order, as are the prompts.
+    /// In order, as are the prompts and the presentation.
     pub tools: Vec<usize>,
     pub prompts: Vec<usize>,
     pub resources: Vec<WildMatch>,
@@ -31,28 +30,20 @@ impl Group {
     }
 }
 
-/// Each upstream's domains, kept for as long as its listing stays the same.
-#[derive(Default)]
-pub struct Splits(HashMap<Arc<str>, (Arc<Listing>, Vec<Cluster>)>);
-
 /// In order of name. A written group replaces an automatic one of the same name.
 pub(super) fn build(
     catalog: &Catalog,
-    (servers, tools): (&[ServerFacts], &[ToolFacts]),
+    analyses: &[Arc<Analysis>],
     written: &BTreeMap<String, config::Group>,
-    splits: &mut Splits,
 ) -> Vec<Group> {
     let mut groups: BTreeMap<String, Group> =
         written.iter().map(|(name, group)| (name.clone(), from_config(catalog, name, group))).collect();
     let mut domains = Vec::new();
-    let mut known = std::mem::take(&mut splits.0);
-    for (server, facts) in servers.iter().enumerate() {
-        let own = tools.partition_point(|tool| tool.server < server)
-            ..tools.partition_point(|tool| tool.server <= server);
-        let members: Vec<&ToolFacts> = tools[own.clone()].iter().collect();
-        groups.entry(facts.name.clone()).or_insert_with(|| Group {
-            name: facts.name.clone(),
-            description: cluster::describe(facts, &members),
+    for (server, analysis) in analyses.iter().enumerate() {
+        let (name, own) = (catalog.server_name(server), catalog.tools_of(server));
+        groups.entry(name.to_string()).or_insert_with(|| Group {
+            name: name.to_string(),
+            description: analysis.description.clone(),
             server: Some(server),
             tools: own.clone().collect(),
             prompts: (0..catalog.prompts.len())
@@ -60,26 +51,16 @@ pub(super) fn build(
                 .collect(),
             ..Group::default()
         });
-
-        let Some(listing) =
-            catalog.servers[server].listing.as_ref().filter(|_| members.len() > cluster::MAX_TOOLS)
-        else {
-            continue;
-        };
-        let unchanged =
-            known.remove(catalog.server_name(server)).filter(|(split, _)| Arc::ptr_eq(split, listing));
-        let clusters = unchanged.map_or_else(|| cluster::split(facts, &members), |(_, clusters)| clusters);
-        domains.extend(clusters.iter().map(|cluster| {
+        domains.extend(analysis.domains.iter().map(|cluster| {
             let mut tools: Vec<usize> = cluster.tools.iter().map(|tool| own.start + tool).collect();
             tools.sort_unstable();
             Group {
-                name: format!("{}-{}", facts.name, cluster.name),
+                name: format!("{name}-{}", cluster.name),
                 description: cluster.description.clone(),
                 tools,
                 ..Group::default()
             }
         }));
-        splits.0.insert(catalog.server_name(server).clone(), (listing.clone(), clusters));
     }
     for mut domain in domains {
         while groups.get(&domain.name).is_some_and(|taken| !taken.written) {
@@ -88,6 +69,41 @@ pub(super) fn build(
         groups.entry(domain.name.clone()).or_insert(domain);
     }
     groups.into_values().collect()
+}
+
+/// The groups that hold each tool: the written ones first, and each kind from the smallest.
+pub(super) fn by_tool(groups: &[Group], tools: usize) -> Vec<Vec<&Group>> {
+    let mut by_precedence: Vec<&Group> = groups.iter().collect();
+    by_precedence.sort_by_key(|group| (!group.written, group.tools.len()));
+    let mut groups_of = vec![Vec::new(); tools];
+    for group in by_precedence {
+        group.tools.iter().for_each(|&tool| groups_of[tool].push(group));
+    }
+    groups_of
+}
+
+/// The groups whose budgets each tool draws on, from [`by_tool`]. Tools that draw on the same share one list.
+pub(super) fn budgets(groups_of: &[Vec<&Group>]) -> Vec<Arc<[String]>> {
+    let mut shared = foldhash::HashMap::<Vec<&String>, Arc<[String]>>::default();
+    let budgets = groups_of.iter().map(|groups| {
+        let count = groups.partition_point(|group| group.written).max(1);
+        let names = groups.iter().take(count).map(|group| &group.name).collect();
+        shared.entry(names).or_insert_with_key(|names| names.iter().copied().cloned().collect()).clone()
+    });
+    budgets.collect()
+}
+
+/// What a tool's written or automatic groups say of it.
+pub(super) fn search_text(tool: usize, groups: &[&Group], written: bool) -> String {
+    let mut text = String::new();
+    for group in groups.iter().filter(|group| group.written == written) {
+        text.extend([&group.name, " ", &group.description, " "]);
+        if let Ok(at) = group.presentation.binary_search_by_key(&tool, |(tool, _)| *tool) {
+            let changed = &group.presentation[at].1;
+            text.extend(changed.name.iter().chain(&changed.description).flat_map(|text| [text, " "]));
+        }
+    }
+    text
 }
 
 fn from_config(catalog: &Catalog, name: &str, group: &config::Group) -> Group {

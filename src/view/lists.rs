@@ -37,7 +37,7 @@ impl List {
 
 impl View {
     pub fn list(&self, directory: &Directory, list: List) -> &Bytes {
-        self.lists[list as usize].get_or_init(|| self.write(directory, list).into_bytes())
+        self.lists[list as usize].get_or_init(|| self.write(directory, list))
     }
 
     /// A number each for the tools, the prompts and the resources, which changes when that list does. It builds no
@@ -77,24 +77,15 @@ impl View {
         })
     }
 
-    fn write(&self, directory: &Directory, list: List) -> Rope {
+    fn write(&self, directory: &Directory, list: List) -> Bytes {
         let catalog = &directory.catalog;
         let mut out = Rope::new();
         match list {
             List::ModernTools | List::LegacyTools => {
-                let built_in = self.built_in(directory).map(Err);
-                out.array(self.tools.ones().map(Ok).chain(built_in), |out, tool| match tool {
-                    Ok(tool) => catalog.tools[tool].write(
-                        out,
-                        list == List::ModernTools,
-                        self.presentation.get(&tool),
-                        directory.unlisted_keys(),
-                    ),
-                    Err(built_in) => _ = out.json(&built_in.definition()),
-                });
+                return self.write_tools(directory, list == List::ModernTools);
             }
-            List::OpenAi | List::Azure | List::Anthropic => return self.write_functions(directory, list),
-            List::OpenApi => return self.write_openapi(directory),
+            List::OpenAi | List::Azure | List::Anthropic => out = self.write_functions(directory, list),
+            List::OpenApi => out = self.write_openapi(directory),
             List::Prompts => {
                 out.array(self.prompts.ones().map(|index| &catalog.prompts[index]), |out, prompt| {
                     write_with(out, &prompt.definition, "name", &prompt.name.shown);
@@ -116,7 +107,27 @@ impl View {
                 }),
             List::Instructions => self.instructions(directory).iter().for_each(|text| _ = out.string(text)),
         }
-        out
+        out.into_bytes()
+    }
+
+    /// The list may be many megabytes long, so it goes straight into the buffer that is kept.
+    fn write_tools(&self, directory: &Directory, modern: bool) -> Bytes {
+        let tools = || self.tools.ones().map(|index| (index, &directory.catalog.tools[index]));
+        let size = tools().map(|(_, tool)| tool.offer.definition.text().len() + tool.name.shown.len() + 64);
+        let mut text = Vec::with_capacity(size.sum());
+        let listed = tools().map(|(index, tool)| {
+            let mut out = Rope::new();
+            tool.write(&mut out, modern, self.presentation.get(&index), directory.unlisted_keys());
+            out
+        });
+        let built_in = self.built_in(directory).map(|tool| Rope::from(tool.definition().to_string()));
+        text.push(b'[');
+        for (number, mut tool) in listed.chain(built_in).enumerate() {
+            text.extend((number > 0).then_some(b','));
+            std::iter::from_fn(|| tool.pop()).for_each(|piece| text.extend_from_slice(&piece));
+        }
+        text.push(b']');
+        text.into()
     }
 
     /// Some clients keep only the first 2 KB, so an upstream speaks only where its tools are listed.

@@ -4,6 +4,7 @@
 
 mod agents;
 pub mod built_in;
+mod cache;
 pub mod cluster;
 mod declaration;
 mod directory;
@@ -15,6 +16,7 @@ mod functions;
 mod groups;
 mod guidance;
 mod lists;
+mod memo;
 mod openapi;
 mod permission;
 mod properties;
@@ -25,13 +27,14 @@ pub mod skills;
 mod synonyms;
 pub mod text;
 
+pub use cache::Cache;
 pub use declaration::Declaration;
 pub use directory::{Directory, SkillEntry};
 pub use explain::{Explained, Explanation};
 pub use findings::Finding;
 pub use flags::{Flag, FlagKind};
 pub use functions::MAX_OPENAI_TOOLS;
-pub use groups::{Group, Splits};
+pub use groups::Group;
 pub use guidance::{Carrier, Cut, Lookup, Outside};
 pub use lists::List;
 pub use permission::leaves_folder;

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use dashmap::DashMap;
+use smallvec::SmallVec;
 
 use super::Directory;
 use super::permission::spellings;
@@ -43,7 +44,7 @@ struct Known {
     index: Option<usize>,
     server: Option<usize>,
     /// The first is the one to report.
-    names: Vec<String>,
+    names: SmallVec<[String; 1]>,
     /// Its name without a prefix.
     bare: Option<Arc<str>>,
 }
@@ -86,7 +87,10 @@ impl Directory {
             Pattern::Everything => reach.tools.extend(0..self.catalog.tools.len()),
             Pattern::Upstream(name) => {
                 reach.tools.extend(
-                    self.catalog.server(&name.pattern()).into_iter().flat_map(|server| self.tools_of(server)),
+                    self.catalog
+                        .server(&name.pattern())
+                        .into_iter()
+                        .flat_map(|server| self.catalog.tools_of(server)),
                 );
             }
         }
@@ -117,7 +121,7 @@ impl Directory {
         let indexes = found.iter().filter_map(|thing| thing.index);
         match kind {
             ThingKind::Tool => reach.tools.extend(indexes),
-            ThingKind::Agent => reach.tools.extend(indexes.flat_map(|server| self.tools_of(server))),
+            ThingKind::Agent => reach.tools.extend(indexes.flat_map(|server| self.catalog.tools_of(server))),
             ThingKind::Prompt => reach.prompts.extend(indexes),
             ThingKind::Skill => reach.skills.extend(indexes),
             // A rule on `a%20b` holds for `a b` too.
@@ -153,21 +157,16 @@ impl Directory {
         owners.iter().any(|owner| catalog.servers[*owner].listing.is_none())
     }
 
-    fn tools_of(&self, server: usize) -> std::ops::Range<usize> {
-        let first_of = |server| self.catalog.tools.partition_point(|tool| tool.name.server < server);
-        first_of(server)..first_of(server + 1)
-    }
-
     fn known(&self, kind: ThingKind) -> Vec<Known> {
         let catalog = &self.catalog;
-        let plain = |index, server, names| Known { index: Some(index), server, names, bare: None };
+        let plain = |index, server, names: Vec<_>| Known {
+            index: Some(index),
+            server,
+            names: names.into(),
+            bare: None,
+        };
         let listed = |(index, name): (usize, &Name)| {
-            self.prefixed(
-                Some(index),
-                name.server,
-                name.own.clone(),
-                vec![name.shown.clone(), name.full.clone()],
-            )
+            self.prefixed(Some(index), name.server, name.own.clone(), [&name.shown, &name.full])
         };
         match kind {
             ThingKind::Tool => {
@@ -180,7 +179,7 @@ impl Directory {
                     let prefix = &server.upstream.config().prefix;
                     let unserved = server.listing.iter().flat_map(|listing| listing.unserved_tools());
                     tools.extend(unserved.map(|own| {
-                        self.prefixed(None, index, own.as_str().into(), vec![full_name(prefix, own)])
+                        self.prefixed(None, index, own.as_str().into(), [full_name(prefix, own).as_str(); 2])
                     }));
                 }
                 tools
@@ -220,9 +219,11 @@ impl Directory {
     }
 
     /// A tool or a prompt, which goes by `UPSTREAM__NAME` as well as by `names`.
-    fn prefixed(&self, index: Option<usize>, server: usize, own: Arc<str>, mut names: Vec<String>) -> Known {
-        names.push(full_name(self.catalog.server_name(server), &own));
+    fn prefixed(&self, index: Option<usize>, server: usize, own: Arc<str>, names: [&str; 2]) -> Known {
+        let qualified = full_name(self.catalog.server_name(server), &own);
+        let mut names = SmallVec::from([names[0], names[1], &qualified]);
         names.dedup();
+        let names = names.into_iter().map(String::from).collect();
         Known { index, server: Some(server), names, bare: Some(own) }
     }
 }

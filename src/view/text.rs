@@ -4,6 +4,7 @@
 //! pairs of characters, which needs no dictionary.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::LazyLock;
 
 use foldhash::{HashMap, HashSet};
@@ -12,6 +13,8 @@ use rust_stemmers::{Algorithm, Stemmer};
 
 /// Longer runs are hashes or encoded data.
 const MAX_WORD_BYTES: usize = 64;
+/// A thread's cache of stems is emptied when it holds this many spellings.
+const MAX_CACHED: usize = 1 << 16;
 
 const STOP_WORDS: &str = "a about above after again all also am an and any are as at be because been \
     before being below between both but by can could did do does doing during each etc for from had has \
@@ -86,6 +89,22 @@ pub(super) fn term(piece: &str) -> Option<String> {
         .then(|| Stemmer::create(Algorithm::English).stem(piece).into_owned())
 }
 
+/// [`term`], for long texts. It stems each spelling once, since stemming costs more than all the rest of reading.
+pub(super) fn cached_term(piece: &str) -> Option<Rc<str>> {
+    thread_local! {
+        static CACHE: RefCell<HashMap<Box<str>, Option<Rc<str>>>> = RefCell::default();
+    }
+    CACHE.with_borrow_mut(|cache| {
+        if let Some(known) = cache.get(piece) {
+            return known.clone();
+        }
+        if cache.len() == MAX_CACHED {
+            cache.clear();
+        }
+        cache.entry(piece.into()).or_insert(term(piece).map(Rc::from)).clone()
+    })
+}
+
 /// The opening sentence of a description, which says what the tool does.
 pub(super) fn first_sentence(text: &str) -> &str {
     let text = text.trim_start_matches(|c: char| !c.is_alphanumeric());
@@ -139,30 +158,15 @@ fn singular_acronym(word: &str) -> &str {
         .unwrap_or(word)
 }
 
-/// Numbers terms in order of appearance, and stems each spelling once: stemming costs more than the rest.
+/// Numbers terms in order of appearance.
 #[derive(Debug, Default)]
-pub(super) struct Lexicon {
-    spellings: HashMap<String, Option<usize>>,
-    terms: HashMap<String, usize>,
-}
-
-thread_local! {
-    /// A rebuild has a lexicon for each upstream, and a thread of its own, with which these end.
-    static STEMS: RefCell<HashMap<String, Option<String>>> = RefCell::default();
-}
+pub(super) struct Lexicon(HashMap<Rc<str>, usize>);
 
 impl Lexicon {
     /// The number of a piece's term.
     pub fn number(&mut self, piece: &str) -> Option<usize> {
-        if let Some(&known) = self.spellings.get(piece) {
-            return known;
-        }
-        let next = self.terms.len();
-        let number = STEMS
-            .with_borrow_mut(|stems| stems.entry(piece.to_owned()).or_insert_with(|| term(piece)).clone())
-            .map(|term| *self.terms.entry(term).or_insert(next));
-        self.spellings.insert(piece.to_owned(), number);
-        number
+        let next = self.0.len();
+        Some(*self.0.entry(cached_term(piece)?).or_insert(next))
     }
 
     /// [`words`], as numbers.
@@ -176,8 +180,8 @@ impl Lexicon {
         numbers
     }
 
-    pub fn into_terms(self) -> impl Iterator<Item = (String, usize)> {
-        self.terms.into_iter()
+    pub fn into_terms(self) -> impl Iterator<Item = (Rc<str>, usize)> {
+        self.0.into_iter()
     }
 }
 

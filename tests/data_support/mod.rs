@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use toolcrib::view::cluster::{self, MAX_TOOLS};
 use toolcrib::view::facts::{ServerFacts, ToolFacts};
+use toolcrib::wire::json::Json;
 
 pub fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
     let values: Vec<_> = values.into_iter().collect();
@@ -28,7 +29,8 @@ impl Catalog {
         for (server, (name, list)) in files(folder).into_iter().enumerate() {
             for tool in list["tools"].as_array().unwrap() {
                 let shown = format!("{name}__{}", tool["name"].as_str().unwrap());
-                catalog.tools.push(ToolFacts::new(server, &shown, tool));
+                let definition = Json::parse(tool.to_string().into()).unwrap();
+                catalog.tools.push(ToolFacts::new(server, &shown, definition.root()));
             }
             catalog.servers.push(ServerFacts { name, aliases: Vec::new() });
         }

@@ -43,6 +43,7 @@ mod overload;
 mod pins;
 mod questions;
 mod quotas;
+mod rebuilds;
 mod references;
 mod reload;
 mod replicas;

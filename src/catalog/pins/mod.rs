@@ -3,6 +3,7 @@
 mod canonical;
 mod lock;
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +26,8 @@ pub struct Pins {
     lock: Option<Result<Lock, String>>,
     /// Whether the last read failed. The cause, such as a lack of descriptors, can pass with no change to the file.
     is_unread: bool,
+    /// How each upstream's last listing differs from this lock. Comparing means rewriting every definition.
+    compared: HashMap<Arc<str>, (Arc<Listing>, Vec<Change>)>,
 }
 
 /// How the offered tools stand to the lock file.
@@ -64,6 +67,7 @@ impl Pins {
             return;
         }
         self.stamp = stamp(path);
+        self.compared.clear();
         let contents = lock::contents(path);
         self.is_unread = contents.is_err();
         self.lock = match Lock::parse(contents).transpose() {
@@ -79,16 +83,20 @@ impl Pins {
     }
 
     /// Moves each tool that is not approved among its server's withheld ones.
-    pub fn hold(&self, servers: &mut [Server]) -> Review {
+    pub fn hold(&mut self, servers: &mut [Server]) -> Review {
         let Some(lock) = &self.lock else { return Review::default() };
         let mut review = Review { fault: lock.as_ref().err().cloned(), held: Vec::new() };
+        let mut known = std::mem::take(&mut self.compared);
         for Server { upstream, listing, .. } in servers {
             let Some(listing) = listing else { continue };
             let reasons: Vec<(String, String)> = match lock {
                 Ok(lock) => {
                     let first = review.held.len();
-                    let changes = lock.changes(upstream.name(), listing).into_iter();
-                    review.held.extend(changes.filter(|change| change.kind != ChangeKind::Removed));
+                    let same = known.remove(upstream.name()).filter(|(old, _)| Arc::ptr_eq(old, listing));
+                    let same =
+                        same.unwrap_or_else(|| (listing.clone(), lock.changes(upstream.name(), listing)));
+                    review.held.extend(same.1.iter().filter(|it| it.kind != ChangeKind::Removed).cloned());
+                    self.compared.insert(upstream.name().clone(), same);
                     review.held[first..].iter().map(|change| (change.tool.clone(), change.reason())).collect()
                 }
                 Err(fault) => {

@@ -38,12 +38,9 @@ pub(super) fn links(lexicon: &mut Lexicon, names: &Names, tools: &[&ToolFacts]) 
     for tool in tools {
         let texts = [&tool.title, &tool.description].map(|text| text::clip(text, MAX_DESCRIPTION_BYTES));
         descriptions.push(text_bag(lexicon, names, texts));
-        let listed = tool.parameters.iter().take(MAX_PARAMETERS);
-        parameters.push(text_bag(
-            lexicon,
-            names,
-            listed.map(|(name, _)| text::clip(name, MAX_PARAMETER_BYTES)),
-        ));
+        let listed = tool.parameters();
+        let listed = listed.keys().take(MAX_PARAMETERS).map(|name| text::clip(name, MAX_PARAMETER_BYTES));
+        parameters.push(text_bag(lexicon, names, listed));
     }
     let fields = [
         Field::new(NAME_WEIGHT, names.tools.iter().map(|tool| name_bag(names, tool)).collect()),

@@ -1,6 +1,6 @@
 //! A view that lists no tool, and has no built-in tool to find one.
 
-use super::{Carrier, declared_names, mend_skills, some_of};
+use super::{Carrier, NOTHING_DECLARED, declared_names, leave_path, mend_skills, some_of};
 use crate::view::{Declaration, Directory, View};
 
 const PURPOSE: &str = "To get tools";
@@ -29,13 +29,10 @@ impl View {
         } else if names.is_none() && !declared.names_nothing() {
             let (skills, groups) = (carrier.option("skills", "NAME"), carrier.option("groups", "NAME"));
             let step = format!("declare {skills} or {groups}, or drop the empty list, or {search}");
-            ("the declared list of skills or groups is empty".to_owned(), carrier.change(PURPOSE, &[step]))
+            (NOTHING_DECLARED.to_owned(), carrier.change(PURPOSE, &[step]))
         } else if let Some((path, names)) = path.zip(names.as_ref()).filter(|_| !wanted.is_clear()) {
-            let step = format!("use /mcp in place of /mcp/{}", path.name);
-            (
-                format!("no tool of {names} is in the path's group {:?}", path.name),
-                carrier.change(PURPOSE, &[step]),
-            )
+            let cause = format!("no tool of {names} is in the path's group {:?}", path.name);
+            (cause, carrier.change(PURPOSE, &[leave_path(&path.name)]))
         } else {
             // The rest may be for want of an upstream. A view of prompts or resources alone is in order.
             let silent =
@@ -53,8 +50,7 @@ impl View {
                 ),
                 (None, path) => {
                     let path = &path?.name;
-                    let step = format!("use /mcp in place of /mcp/{path}");
-                    (format!("the path's group {path:?} has none that you may use"), Some(step))
+                    (format!("the path's group {path:?} has none that you may use"), Some(leave_path(path)))
                 }
             };
             let waiting = silent.map(|names| {

@@ -12,6 +12,7 @@ use super::Declaration;
 use super::flags::map_command;
 
 const NAMES_SHOWN: usize = 3;
+const NOTHING_DECLARED: &str = "the declared list of skills or groups is empty";
 
 /// Where a caller declares its view.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,6 +50,11 @@ impl Carrier {
         let header = if self == Self::Url { " and any X-MCP-Readonly header" } else { "" };
         format!("drop {}{header}", self.switch("readonly"))
     }
+}
+
+/// The step that leaves a path's group for the whole gateway.
+fn leave_path(path: &str) -> String {
+    format!("use /mcp in place of /mcp/{path}")
 }
 
 /// The declared skills and groups, as in `skill "a" or group "b"`. Absent if the lists are empty.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Carrier, declared_names, mend_skills};
+use super::{Carrier, NOTHING_DECLARED, declared_names, leave_path, mend_skills};
 use crate::view::built_in::BuiltIn;
 use crate::view::{Declaration, Directory, Group, View};
 
@@ -134,7 +134,7 @@ impl Ways<'_> {
             Cut::Readonly => "it is not marked read-only, and the view is readonly".to_owned(),
             Cut::Declaration => match declared_names(self.declared) {
                 Some(names) => format!("it is not a tool of {names}"),
-                None => "the declared list of skills or groups is empty".to_owned(),
+                None => NOTHING_DECLARED.to_owned(),
             },
             Cut::Search => format!("{search} lists only the built-in tools"),
             Cut::NoSearch => format!("the built-in tools come only with {search}"),
@@ -146,7 +146,7 @@ impl Ways<'_> {
         let (carrier, search) = (self.carrier, self.carrier.switch("search"));
         Some(match (cut, self.group) {
             (Cut::Path, Some(group)) => format!("use /mcp/{group} or /mcp in place of /mcp/{}", self.path()),
-            (Cut::Path, None) => format!("use /mcp in place of /mcp/{}", self.path()),
+            (Cut::Path, None) => leave_path(self.path()),
             (Cut::Readonly, _) => carrier.drop_readonly(),
             (Cut::NoSearch, _) => format!("add {search}"),
             (Cut::Declaration | Cut::Search, _) if self.declared.search && self.is_searchable => return None,

@@ -7,19 +7,24 @@
 //! [`Index::search`] gives just that. `find_tools` uses [`Index::read`], which also corrects typos, knows
 //! some synonyms, weighs in the meaning of the query where there is a model, and says when nothing fits.
 
-mod build;
 mod find;
 mod fit;
 mod meaning;
+mod merge;
 mod query;
+mod segment;
 mod spelling;
 mod vocabulary;
 
-use foldhash::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashSet;
 
 pub use self::find::{Found, Search};
 pub use self::meaning::texts_to_embed;
 use self::query::Clause;
+use self::segment::FIELDS;
+pub use self::segment::Segment;
 use self::vocabulary::Vocabulary;
 use super::facts::{ServerFacts, ToolFacts};
 use super::text;
@@ -46,22 +51,29 @@ pub struct Hit {
 
 #[derive(Debug, Default)]
 pub struct Index {
+    /// Each with the number of its first tool.
+    segments: Vec<(usize, Arc<Segment>)>,
     /// Sorted by text, so that terms with one prefix are neighbours.
     terms: Vec<Term>,
-    /// Tools by their own and shown names, in lower case.
-    names: HashMap<String, Vec<(usize, String)>>,
-    /// The tools that hold each plain word as it is spelled, which typos are corrected to.
-    spellings: HashMap<Box<str>, Vec<u32>>,
+    /// Every plain word as it is spelled, which typos are corrected to. The first typo gathers them.
+    spellings: OnceLock<HashSet<Box<str>>>,
+    average_lengths: [f32; FIELDS],
+    /// For each tool, the sum of the rarities of its name's terms.
+    name_totals: Vec<f32>,
     /// Each tool's place in the order of shown names, which breaks ties.
     places: Vec<usize>,
 }
 
 #[derive(Debug)]
 struct Term {
-    text: String,
+    text: Box<str>,
     rarity: f32,
-    postings: Box<[Posting]>,
+    sources: Box<[Source]>,
+    postings: OnceLock<Box<[Posting]>>,
 }
+
+/// A segment that has a term, and the term's entry there.
+type Source = (u32, u32);
 
 #[derive(Debug, Clone, Copy)]
 struct Posting {
@@ -95,17 +107,13 @@ struct Tally {
 impl Index {
     /// `context[i]` holds the names and descriptions of the automatic groups of tool `i`, and may be missing.
     pub fn build(servers: &[ServerFacts], tools: &[ToolFacts], context: &[String]) -> Self {
-        Self::with_written(servers, tools, context, &[])
-    }
-
-    /// `written[i]` holds what the config's groups say of tool `i`, which counts as the tool's own words.
-    pub fn with_written(
-        servers: &[ServerFacts],
-        tools: &[ToolFacts],
-        context: &[String],
-        written: &[String],
-    ) -> Self {
-        build::index(servers, tools, [written, context])
+        let (mut segments, mut context, nameless) = (Vec::new(), context, ServerFacts::default());
+        for own in tools.chunk_by(|a, b| a.server == b.server) {
+            let server = servers.get(own[0].server).unwrap_or(&nameless);
+            segments.push(Arc::new(Segment::new(server, own, [&[], context])));
+            context = context.get(own.len()..).unwrap_or_default();
+        }
+        Self::new(segments)
     }
 
     /// The best allowed tools by the query's words as they are spelled, best first. A tool whose name is the
@@ -169,8 +177,12 @@ impl Index {
     /// The tools whose name is the query, each with whether the letter case is the same too.
     fn named(&self, query: &str) -> impl Iterator<Item = (usize, bool)> {
         let name = query.trim_matches(['`', '"', '\'']);
-        let named = self.names.get(&name.to_lowercase()).into_iter().flatten();
-        named.map(move |(tool, spelling)| (*tool, spelling == name))
+        let lower = name.to_lowercase();
+        self.segments.iter().flat_map(move |(first, segment)| {
+            segment.names.get(&lower).iter().map(move |&(tool, place)| {
+                (first + tool as usize, *segment.documents[tool as usize].names[usize::from(place)] == *name)
+            })
+        })
     }
 
     fn promote_named(&self, query: &str, hits: &mut [Hit]) {

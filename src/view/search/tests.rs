@@ -57,13 +57,32 @@ fn a_name_finds_its_tool_even_if_it_is_a_stop_word() {
 #[test]
 fn parameters_servers_and_groups_are_searched() {
     let mut tools = tools();
-    tools[1].parameters = vec![("dueDate".into(), "A weekday".into())];
+    tools[1].properties = r#"{"dueDate": {"description": "A weekday"}}"#.into();
     tools[2].server = 1;
     let servers =
         [ServerFacts::default(), ServerFacts { name: "code".into(), aliases: vec!["forge".into()] }];
     let index = Index::build(&servers, &tools, &["billing".into()]);
     for (query, best) in [("due", 1), ("weekdays", 1), ("forge", 2), ("billing", 0)] {
         assert_eq!(index.search(query, 1, |_| true)[0].tool, best, "{query}");
+    }
+}
+
+#[test]
+fn scores_are_the_same_however_the_tools_are_cut_into_segments() {
+    let mut tools = tools();
+    tools[3].description = "invoice ".repeat(40);
+    let context = vec!["billing".to_owned(); 5];
+    let whole = Index::build(&[], &tools, &context);
+    tools.iter_mut().enumerate().for_each(|(at, tool)| tool.server = at / 2);
+    let cut = Index::build(&[], &tools, &context);
+    for query in ["create an invoice", "shows billing", "About", "draws a pictrue"] {
+        assert_ne!(whole.search(query, 9, |_| true), [], "{query}");
+        assert_eq!(whole.search(query, 9, |_| true), cut.search(query, 9, |_| true), "{query}");
+        assert_eq!(
+            whole.read(query, |_| true).rank(9, &[]),
+            cut.read(query, |_| true).rank(9, &[]),
+            "{query}"
+        );
     }
 }
 

@@ -36,7 +36,7 @@ impl<'a> Vocabulary<'a> {
     }
 
     pub fn has(self, text: &str) -> bool {
-        self.term(text).is_some_and(|term| self.holders(&term.postings).next().is_some())
+        self.term(text).is_some_and(|term| self.holders(self.index.postings(term)).next().is_some())
     }
 
     /// Whether the term says what some tool is for.
@@ -48,19 +48,28 @@ impl<'a> Vocabulary<'a> {
         terms.sort_unstable();
         terms.dedup();
         let terms = terms.iter().filter_map(|text| self.term(text));
-        terms.flat_map(|term| self.holders(&term.postings)).map(|posting| posting.tool as usize).collect()
+        terms
+            .flat_map(|term| self.holders(self.index.postings(term)))
+            .map(|posting| posting.tool as usize)
+            .collect()
     }
 
     /// The tools that hold a word in just this form.
     pub fn spelled(self, word: &str) -> impl Iterator<Item = usize> {
-        let tools = self.index.spellings.get(word).into_iter().flatten();
-        tools.map(|tool| *tool as usize).filter(move |tool| self.reaches(*tool))
+        let Index { segments, spellings, .. } = self.index;
+        let words = segments.iter().flat_map(|(_, segment)| segment.spellings.iter());
+        let is_known = spellings.get_or_init(|| words.map(|(word, _)| word.into()).collect()).contains(word);
+        let segments = if is_known { &segments[..] } else { &[] };
+        let tools = segments.iter().flat_map(move |(first, segment)| {
+            segment.spellings.get(word).iter().map(move |tool| first + *tool as usize)
+        });
+        tools.filter(move |tool| self.reaches(*tool))
     }
 
     /// The longer terms that begin with `text`.
     pub fn completions(self, text: &str) -> impl Iterator<Item = Known<'a>> {
         let terms = &self.index.terms;
-        let after = &terms[terms.partition_point(|term| term.text.as_str() <= text)..];
+        let after = &terms[terms.partition_point(|term| *term.text <= *text)..];
         after.iter().take_while(move |term| term.text.starts_with(text)).filter_map(move |t| self.known(t))
     }
 
@@ -71,11 +80,11 @@ impl<'a> Vocabulary<'a> {
 
     fn term(self, text: &str) -> Option<&'a Term> {
         let terms = &self.index.terms;
-        terms.binary_search_by(|term| term.text.as_str().cmp(text)).ok().map(|at| &terms[at])
+        terms.binary_search_by(|term| (*term.text).cmp(text)).ok().map(|at| &terms[at])
     }
 
     fn known(self, term: &'a Term) -> Option<Known<'a>> {
-        let postings = &term.postings;
+        let postings = self.index.postings(term);
         if self.reach.is_none() {
             return Some(Known { postings, rarity: term.rarity });
         }

@@ -32,7 +32,7 @@ pub fn conform(name: &str, description: &str, document: Document, original: Vec<
     let unchanged = document.strict && fields == document.fields;
     let bytes =
         if unchanged { original } else { format!("---\n{}---\n\n{}", yaml(&fields), document.body).into() };
-    (fields, bytes.into())
+    (fields, Bytes::copy_from_slice(&bytes))
 }
 
 fn flatten(value: Value) -> String {

@@ -39,7 +39,7 @@ pub struct File {
 pub(super) struct Manifest {
     root: PathBuf,
     /// The `SKILL.md` that is served.
-    main: Bytes,
+    pub main: Bytes,
     files: Vec<FileInfo>,
     entry: Option<String>,
 }

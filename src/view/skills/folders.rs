@@ -85,8 +85,8 @@ pub fn scan(dirs: &[PathBuf]) -> Scan {
     let mut scan = Scan::default();
     let mut seen = HashSet::new();
     for dir in dirs {
-        let mut queue = VecDeque::from([Place { path: dir.clone(), depth: 0, in_skill: false }]);
-        while let Some(place) = queue.pop_front() {
+        let mut queue = VecDeque::from([Queued { path: dir.clone(), depth: 0, in_skill: false }]);
+        while let Some(queued) = queue.pop_front() {
             if seen.len() >= MAX_FOLDERS || scan.folders.len() >= MAX_SKILLS {
                 scan.report(
                     dir,
@@ -94,11 +94,11 @@ pub fn scan(dirs: &[PathBuf]) -> Scan {
                 );
                 break;
             }
-            match scan.visit(&place, &mut seen) {
+            match scan.visit(&queued, &mut seen) {
                 Ok(children) => queue.extend(children),
                 Err(error) => {
                     let error = scan.problems.describe(&error);
-                    scan.report(&place.path, format!("cannot read the folder: {error}"));
+                    scan.report(&queued.path, format!("cannot read the folder: {error}"));
                 }
             }
         }
@@ -106,7 +106,7 @@ pub fn scan(dirs: &[PathBuf]) -> Scan {
     scan
 }
 
-/// The real place of a skill's file, which must be a regular file inside the folder and not a hidden one.
+/// The real path of a skill's file, which must be a regular file inside the folder and not a hidden one.
 pub fn locate(root: &Path, path: &str) -> io::Result<PathBuf> {
     let real = root.join(path).canonicalize()?;
     let inside =
@@ -123,33 +123,34 @@ pub fn locate(root: &Path, path: &str) -> io::Result<PathBuf> {
     Ok(real)
 }
 
-struct Place {
+/// A folder that waits to be searched.
+struct Queued {
     path: PathBuf,
     depth: usize,
     in_skill: bool,
 }
 
 impl Scan {
-    fn visit(&mut self, place: &Place, seen: &mut HashSet<PathBuf>) -> io::Result<Vec<Place>> {
-        let root = place.path.canonicalize()?;
+    fn visit(&mut self, queued: &Queued, seen: &mut HashSet<PathBuf>) -> io::Result<Vec<Queued>> {
+        let root = queued.path.canonicalize()?;
         if !seen.insert(root.clone()) {
             return Ok(Vec::new());
         }
-        let mut entries: Vec<_> = fs::read_dir(&place.path)?.take(MAX_FOLDERS).collect::<Result<_, _>>()?;
+        let mut entries: Vec<_> = fs::read_dir(&queued.path)?.take(MAX_FOLDERS).collect::<Result<_, _>>()?;
         entries.sort_by_cached_key(fs::DirEntry::file_name);
         let main = entries.iter().find(|entry| entry.file_name().eq_ignore_ascii_case(MAIN_FILE));
         if let Some(main) = main {
-            let name = place.path.file_name().or(root.file_name()).unwrap_or_default();
+            let name = queued.path.file_name().or(root.file_name()).unwrap_or_default();
             let name = name.to_string_lossy().into_owned();
             let mut folder =
                 Folder { name, main: main.path(), root, files: Vec::new(), cut: false, is_whole: false };
             let interruptions = self.problems.interruptions;
-            self.list(&mut folder, &place.path);
+            self.list(&mut folder, &queued.path);
             folder.is_whole = self.problems.interruptions == interruptions;
             self.folders.push(folder);
         }
 
-        let in_skill = place.in_skill || main.is_some();
+        let in_skill = queued.in_skill || main.is_some();
         let mut children = Vec::new();
         for entry in &entries {
             let (name, path, kind) = (entry.file_name(), entry.path(), entry.file_type()?);
@@ -162,11 +163,11 @@ impl Scan {
             if link && !path.exists() {
                 self.report(&path, "the link leads nowhere");
             } else if kind.is_dir() || (link && path.is_dir()) {
-                children.push(Place { path, depth: place.depth + 1, in_skill });
+                children.push(Queued { path, depth: queued.depth + 1, in_skill });
             }
         }
-        if place.depth == MAX_DEPTH && !children.is_empty() {
-            self.report(&place.path, format!("folders more than {MAX_DEPTH} deep are not searched"));
+        if queued.depth == MAX_DEPTH && !children.is_empty() {
+            self.report(&queued.path, format!("folders more than {MAX_DEPTH} deep are not searched"));
             children.clear();
         }
         Ok(children)

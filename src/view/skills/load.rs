@@ -98,7 +98,11 @@ fn read_skill(folder: &Folder, problems: &mut Problems) -> Result<Skill, Fault> 
             problems.push(format!("{}:{fault}; the skill may lack tools that it names", path.display()));
         }
     }
-    skill.manifest = Some(Manifest::new(folder, &skill.description, document, bytes, problems));
+    let manifest = Manifest::new(folder, &skill.description, document, bytes, problems);
+    if manifest.main.ends_with(&skill.body) {
+        skill.body = manifest.main.slice(manifest.main.len() - skill.body.len()..);
+    }
+    skill.manifest = Some(manifest);
     Ok(skill)
 }
 

@@ -7,7 +7,6 @@ mod conform;
 mod files;
 mod folders;
 mod frontmatter;
-
 mod load;
 mod needs;
 mod reading;
@@ -20,6 +19,7 @@ mod tests;
 mod uri;
 mod vocabulary;
 
+use bytes::Bytes;
 use serde::Serializer;
 use serde_json::{Map, Value};
 
@@ -27,9 +27,10 @@ pub use files::{File, FileInfo, children};
 pub use load::{Library, fingerprint, load};
 pub use needs::Source;
 pub use resolution::{Basis, Reason, Resolution};
-pub use resolver::{Context, Resolver};
+pub use resolver::{Rankings, Resolver, Summary};
 pub use uri::{parse_uri, uri};
 
+use super::memo::Id;
 use frontmatter::Document;
 use needs::Needs;
 use reading::{Page, Reading};
@@ -45,7 +46,9 @@ const MAX_INLINE_NAMES: usize = 128;
 pub struct Skill {
     pub name: String,
     pub description: String,
-    body: String,
+    id: Id,
+    /// Valid UTF-8. It shares the buffer of the file that is served, where there is one.
+    body: Bytes,
     needs: Needs,
     reading: Reading,
     /// Absent unless the skill came from a folder.
@@ -97,7 +100,7 @@ impl Skill {
 
     /// The Markdown after the frontmatter.
     pub fn instructions(&self) -> &str {
-        &self.body
+        str::from_utf8(&self.body).unwrap_or_default()
     }
 
     fn new(name: &str, fields: &Map<String, Value>, body: &str, pages: &[Page]) -> Self {
@@ -108,7 +111,8 @@ impl Skill {
         Self {
             name: name.to_owned(),
             description: description.to_owned(),
-            body: body.to_owned(),
+            id: Id::default(),
+            body: body.to_owned().into(),
             needs: Needs::new(fields),
             reading: Reading::new(name, description, &[compatibility, body], pages),
             manifest: None,

@@ -1,6 +1,5 @@
 //! Words as numbers, and the few that mean the same in a skill and in a tool's name.
 
-use std::cell::RefCell;
 use std::hash::BuildHasher;
 use std::sync::LazyLock;
 
@@ -46,13 +45,11 @@ const EVERYDAY: &str = "analyze api app basic browser chat cloud code community 
     desktop dev docs documentation download everything file files filesystem git hub learn legacy local map maps markdown memory \
     new note notes official old page project remote resources session task tasks test text thinking time tool \
     tools upload validate web work";
-/// The cache of stems is emptied when it holds this many spellings.
-const MAX_CACHED: usize = 1 << 16;
 
 /// The hash of a word or of its stem. A library holds millions of words, so their text is not kept.
 pub type Term = u32;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Word {
     pub stem: Term,
     /// A bit for each row of [`SYNONYMS`] that has it.
@@ -163,22 +160,8 @@ pub fn word(piece: &str) -> Option<Word> {
         }
         rows
     });
-    thread_local! {
-        /// Stemming costs more than all the rest of reading a skill.
-        static CACHE: RefCell<HashMap<Box<str>, Option<Word>>> = RefCell::default();
-    }
-    CACHE.with_borrow_mut(|cache| {
-        if let Some(&known) = cache.get(piece) {
-            return known;
-        }
-        if cache.len() == MAX_CACHED {
-            cache.clear();
-        }
-        let word = text::term(piece)
-            .map(|stem| Word { stem: hash(&stem), rows: ROWS.get(&stem).copied().unwrap_or_default() });
-        cache.insert(piece.into(), word);
-        word
-    })
+    let stem = text::cached_term(piece)?;
+    Some(Word { stem: hash(&stem), rows: ROWS.get(&*stem).copied().unwrap_or_default() })
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Signs that a skill does its job without MCP tools: with commands, with an API, or by giving advice.
 
-use super::{Zone, plain_words};
+use super::{Zone, is_among, plain_words};
 
 const SHELLS: [&str; 7] = ["bash", "sh", "shell", "zsh", "console", "powershell", "cmd"];
 const API_SIGNS: [&str; 9] =
@@ -37,7 +37,7 @@ impl Means {
 
     pub(super) fn add_sentence(&mut self, sentence: &str, zone: Zone) {
         self.commands += u32::from(sentence.contains("CLI") || sentence.contains("scripts/"));
-        let is_other = |word: &str| OTHER_MEANS.split(' ').any(|other| other.eq_ignore_ascii_case(word));
-        self.is_about_other_means |= zone < Zone::Body && plain_words(sentence).any(is_other);
+        self.is_about_other_means |=
+            zone < Zone::Body && plain_words(sentence).any(|word| is_among(word, OTHER_MEANS));
     }
 }

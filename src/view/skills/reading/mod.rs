@@ -152,13 +152,14 @@ impl Reading {
 
 /// As "Required MCP servers" does.
 fn introduces_servers(text: &str) -> bool {
-    let mut last = plain_words(text).rev();
-    let is = |word: Option<&str>, any: &[&str]| {
-        word.is_some_and(|word| any.iter().any(|other| other.eq_ignore_ascii_case(word)))
-    };
-    let word = last.next();
-    is(word, &["mcp", "mcps"])
-        || is(word, &["server", "servers", "integrations"]) && is(last.next(), &["mcp"])
+    let mut words = plain_words(text).rev();
+    let (last, before) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+    is_among(last, "mcp mcps") || is_among(last, "server servers integrations") && is_among(before, "mcp")
+}
+
+/// Whether a word, in any letter case, is in a list that has spaces between its words.
+fn is_among(word: &str, list: &str) -> bool {
+    list.split(' ').any(|other| other.eq_ignore_ascii_case(word))
 }
 
 /// Where a slice of a text starts in it.

@@ -1,6 +1,7 @@
 //! The words of a skill that may be the names of products or servers, and how it uses each.
 
-use foldhash::HashMap;
+use std::collections::BTreeMap;
+
 use indexmap::IndexSet;
 
 use super::phrase::{Phrase, is_mcp};
@@ -19,44 +20,48 @@ const CLIENTS: [&str; 9] =
     ["claude", "code", "codex", "copilot", "cursor", "gemini", "agent", "skill", "mcp"];
 const PROTOCOL: &str = "model context protocol";
 
-/// How a skill uses one name. Each count is of sentences.
+/// How a skill uses one name.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Usage {
     pub in_name: bool,
     /// With a capital letter.
     pub in_description: bool,
-    /// With a capital letter, in the body.
+    /// How often the body has it with a capital letter.
     pub in_body: u8,
     /// In small letters, in the description or near the start of the body.
-    pub in_passing: u8,
+    pub in_passing: bool,
     /// As where something is done, as in "in Jira" and "search Jira".
     pub as_place: bool,
     /// Anywhere but in an aside, such as "to fit as a Slack emoji". The skill's name does not count.
     pub in_earnest: bool,
     /// Next to "MCP", as in "Jira MCP" and `mcp-jira`.
-    pub as_server: u8,
+    pub as_server: bool,
     /// The same in a linked file.
-    pub as_server_in_file: u8,
+    pub as_server_in_file: bool,
     /// Anywhere else in a sentence that speaks of MCP.
-    pub near_mcp: u8,
+    pub near_mcp: bool,
     /// As the first word of a line of code.
-    pub as_command: u8,
+    pub as_command: bool,
 }
 
 impl Usage {
     pub fn is_mentioned(self) -> bool {
-        self.in_name || self.in_description || self.in_body > 0 || self.in_passing > 0
+        self.in_name || self.in_description || self.in_body > 0 || self.in_passing
     }
 
     pub fn is_a_server(self) -> bool {
-        self.as_server > 0 || self.as_server_in_file > 0
+        self.as_server || self.as_server_in_file
+    }
+
+    fn mark_as_server(&mut self, zone: Zone) {
+        *if zone == Zone::File { &mut self.as_server_in_file } else { &mut self.as_server } = true;
     }
 }
 
 #[derive(Debug, Default)]
 pub struct Products {
     /// By the name in small letters, with nothing between its words.
-    usages: HashMap<Term, Usage>,
+    usages: BTreeMap<Term, Usage>,
     /// The word before each "MCP".
     pub before_mcp: IndexSet<String>,
     /// The proper nouns of the description, in small letters.
@@ -66,8 +71,8 @@ pub struct Products {
 }
 
 impl Products {
-    pub fn names(&self) -> impl Iterator<Item = Term> {
-        self.usages.keys().copied()
+    pub fn names(&self) -> impl Iterator<Item = (Term, Usage)> {
+        self.usages.iter().map(|(name, usage)| (*name, *usage))
     }
 
     pub fn usage(&self, name: Term) -> Usage {
@@ -109,7 +114,7 @@ impl Products {
         for last in phrase.name_from(first).take(MAX_WORDS) {
             name.push_str(phrase.words[last]);
             let usage = self.usages.entry(hash(&name)).or_default();
-            bump(if zone == Zone::File { &mut usage.as_server_in_file } else { &mut usage.as_server });
+            usage.mark_as_server(zone);
         }
     }
 
@@ -122,12 +127,13 @@ impl Products {
             && zone == Zone::Body
             && let Some(usage) = self.usages.get_mut(&hash(command.trim_end_matches("mcp")))
         {
-            bump(&mut usage.as_command);
+            usage.as_command = true;
         }
     }
 
     pub(super) fn finish(&mut self) {
-        self.usages.shrink_to_fit();
+        // A tree that is built in order has full nodes.
+        self.usages = std::mem::take(&mut self.usages).into_iter().collect();
     }
 
     fn add_words(&mut self, sentence: &str, lower: &str, zone: Zone) {
@@ -150,30 +156,24 @@ impl Products {
                 match zone {
                     Zone::Name => usage.in_name = true,
                     Zone::Description if is_capitalised => usage.in_description = true,
-                    Zone::Body if is_capitalised => bump(&mut usage.in_body),
-                    Zone::Description | Zone::Body => bump(&mut usage.in_passing),
+                    Zone::Body if is_capitalised => usage.in_body = usage.in_body.saturating_add(1),
+                    Zone::Description | Zone::Body => usage.in_passing = true,
                     Zone::File => {}
                 }
                 if matches!(zone, Zone::Description | Zone::Body) {
                     usage.as_place |= phrase.is_place(first);
                     usage.in_earnest |= !phrase.is_aside(first);
                 }
-                match (is_server, zone) {
-                    (true, Zone::File) => bump(&mut usage.as_server_in_file),
-                    (true, _) => bump(&mut usage.as_server),
-                    _ if speaks_of_mcp => bump(&mut usage.near_mcp),
-                    _ => {}
+                if is_server {
+                    usage.mark_as_server(zone);
                 }
+                usage.near_mcp |= speaks_of_mcp && !is_server;
             }
             if zone != Zone::File && phrase.is_before_mcp(first) && self.before_mcp.len() < MAX_PHRASES {
                 self.before_mcp.insert(written.to_owned());
             }
         }
     }
-}
-
-fn bump(count: &mut u8) {
-    *count = count.saturating_add(1);
 }
 
 /// Words that are capitalised in mid-sentence or in their own middle, less acronyms, in small letters.

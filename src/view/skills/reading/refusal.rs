@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{offset, plain_words};
+use super::{is_among, offset, plain_words};
 
 /// The word before, if one is needed, and the word that starts a refusal.
 const STARTS: [(&str, &str); 12] = [
@@ -20,9 +20,9 @@ const STARTS: [(&str, &str); 12] = [
     ("alternative", "to"),
 ];
 /// "Never delete without asking" only sets a condition.
-const CONDITIONS: [&str; 5] = ["without", "unless", "before", "until", "forget"];
+const CONDITIONS: &str = "without unless before until forget";
 /// After a comma, a colon or a dash, these go on to say what to do.
-const ORDERS: [&str; 9] = ["use", "call", "run", "invoke", "prefer", "always", "but", "just", "instead"];
+const ORDERS: &str = "use call run invoke prefer always but just instead";
 
 /// An outright ban has a word of the first kind, and otherwise only names and words of the second.
 const BANNING: &str = "never not don avoid forbidden prohibited banned disallowed instead rather";
@@ -32,7 +32,6 @@ const BAN_FILLERS: &str = "a all allowed also and any are be call called calling
 
 /// Whether the text forbids its names outright. "Never call `write_file` twice" only says how to call it.
 pub fn is_ban(text: &str) -> bool {
-    let is_among = |word: &str, list: &str| list.split(' ').any(|other| other.eq_ignore_ascii_case(word));
     let unquoted = text.split('`').step_by(2).flat_map(str::split_whitespace);
     let mut words = unquoted.filter(|word| !word.trim_matches('_').contains('_')).flat_map(plain_words);
     let mut bans = false;
@@ -59,7 +58,6 @@ pub fn forbids_changes(sentence: &str) -> bool {
 
 /// Gives the sentence without its refusal, and the refusal.
 pub fn split(sentence: &str) -> (Cow<'_, str>, &str) {
-    let is_any = |word: &str, any: &[&str]| any.iter().any(|other| other.eq_ignore_ascii_case(word));
     let (mut start, mut previous, mut in_premise) = (None, &sentence[..0], false);
     let words = sentence.split(|c: char| !c.is_ascii_alphanumeric() && !"'’_".contains(c));
     for word in words.filter(|word| !word.is_empty()) {
@@ -69,16 +67,16 @@ pub fn split(sentence: &str) -> (Cow<'_, str>, &str) {
             gap.contains([',', ':', '—', '–', '(', '|', '→']) || gap.contains("- ")
         };
         let starts = |(before, own): &(&str, &str)| {
-            is_any(word, &[own]) && (before.is_empty() || is_any(previous, &[before]))
+            word.eq_ignore_ascii_case(own) && (before.is_empty() || previous.eq_ignore_ascii_case(before))
         };
         // "If you do not need it" and "to avoid a clash" refuse nothing.
-        in_premise = is_any(word, &["if", "when"])
+        in_premise = is_among(word, "if when")
             || in_premise && !opens_a_clause()
-            || is_any(previous, &["to"]) && is_any(word, &["avoid"]);
+            || is_among(previous, "to") && is_among(word, "avoid");
         match start {
             None if !in_premise && STARTS.iter().any(starts) => start = Some(at),
-            Some(_) if is_any(word, &CONDITIONS) => start = None,
-            Some(start) if is_any(word, &ORDERS) && opens_a_clause() => {
+            Some(_) if is_among(word, CONDITIONS) => start = None,
+            Some(start) if is_among(word, ORDERS) && opens_a_clause() => {
                 return ([&sentence[..start], &sentence[at..]].concat().into(), &sentence[start..at]);
             }
             _ => {}

@@ -16,10 +16,15 @@ pub enum Zone {
 
 #[derive(Debug, Default)]
 pub struct Sentences {
-    /// Each term with the number of a sentence that has it, sorted.
-    places: Vec<(Term, u16)>,
+    /// Sorted.
+    places: Vec<Occurrence>,
     zones: Vec<Zone>,
 }
+
+/// A term, and the number of a sentence that has it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(Rust, packed(2))]
+struct Occurrence(Term, u16);
 
 impl Sentences {
     pub fn len(&self) -> usize {
@@ -32,7 +37,7 @@ impl Sentences {
 
     /// The sentences that have a term, in order.
     pub fn with(&self, term: Term) -> impl Iterator<Item = usize> {
-        let from = self.places.partition_point(|&(other, _)| other < term);
+        let from = self.places.partition_point(|&Occurrence(other, _)| other < term);
         self.places[from..].iter().take_while(move |place| place.0 == term).map(|place| place.1.into())
     }
 
@@ -51,7 +56,7 @@ impl Sentences {
         let number = self.zones.len() as u16;
         vocabulary::scan_prose(sentence, |word| {
             if self.places.len() < MAX_WORDS {
-                self.places.extend(word.meanings().chain([word.stem]).map(|term| (term, number)));
+                self.places.extend(word.meanings().chain([word.stem]).map(|term| Occurrence(term, number)));
             }
         });
         if self.places.len() > before {
@@ -62,6 +67,7 @@ impl Sentences {
     pub(super) fn finish(&mut self) {
         self.places.sort_unstable();
         self.places.dedup();
-        self.places.shrink_to_fit();
+        // The allocator would not shrink a block that is over half full, so this copies it.
+        self.places = self.places.to_vec();
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! An operator may call a Jira server `tracker`, so the names come from its tools too.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
 use crate::view::facts::{ServerFacts, ToolFacts};
@@ -24,9 +26,9 @@ pub struct Brand {
 }
 
 /// The strongest comes first.
-pub fn of<'a>(server: &ServerFacts, tools: impl ExactSizeIterator<Item = &'a ToolFacts>) -> Vec<Brand> {
+pub fn of(server: &ServerFacts, tools: &[Arc<ToolFacts>]) -> Vec<Brand> {
     let mut names: Vec<(String, f32)> = Vec::new();
-    for alias in [&server.name].into_iter().chain(&server.aliases).map(|alias| alias_words(alias)) {
+    for alias in server.names().map(alias_words) {
         names.push((alias.concat(), 1.0));
         names.extend(alias.windows(2).map(|pair| (pair.concat(), 0.9)));
         names.extend(alias.into_iter().filter(|part| !is_everyday(part)).map(|part| (part, 0.7)));
@@ -46,7 +48,7 @@ pub fn of<'a>(server: &ServerFacts, tools: impl ExactSizeIterator<Item = &'a Too
 }
 
 /// A word that starts many of the tools' names, or that many of their descriptions use as a proper noun.
-fn from_tools<'a>(tools: impl ExactSizeIterator<Item = &'a ToolFacts>) -> Vec<String> {
+fn from_tools(tools: &[Arc<ToolFacts>]) -> Vec<String> {
     let needed = (tools.len() * 2).div_ceil(5).max(3);
     let mut counts = HashMap::<String, usize>::default();
     for tool in tools {

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use wildmatch::WildMatch;
 
-use super::lookup::{Context, Resolver};
+use super::lookup::Resolver;
 use crate::view::skills::reading::Setting;
 use crate::view::skills::resolution::Draft;
 use crate::view::skills::spelling::{Qualified, alias_terms, alias_words, is_compound, is_pattern, qualify};
@@ -42,7 +42,7 @@ impl Claim<'_> {
     }
 
     /// Reports a name that led to no tool. Most identifiers in a text, and the client's own tools, were never meant to.
-    pub fn explain(&self, claims: &Claims, context: &Context, draft: &mut Draft) {
+    pub fn explain(&self, claims: &Claims, draft: &mut Draft) {
         let Self { written, source, setting, .. } = *self;
         let is_listed = *source == Source::Declared
             || setting == Setting::Listed && written.starts_with(char::is_lowercase);
@@ -60,11 +60,8 @@ impl Claim<'_> {
             _ if !self.tools.is_empty()
                 && (is_listed || setting >= Setting::Sentence && is_compound(written)) =>
             {
-                let mut servers: Vec<_> = self
-                    .tools
-                    .iter()
-                    .map(|&tool| &*context.servers[context.tools[tool].server].name)
-                    .collect();
+                let owner = |&tool: &usize| &*claims.resolver.server(claims.resolver.tools[tool].server).name;
+                let mut servers: Vec<_> = self.tools.iter().map(owner).collect();
                 servers.dedup();
                 servers.truncate(4);
                 format!("may be a tool of {}, but the skill does not show that it is", servers.join(" or "))
@@ -87,7 +84,6 @@ pub struct NamedServer<'a> {
 
 pub struct Claims<'a> {
     resolver: &'a Resolver,
-    context: &'a Context<'a>,
     /// How many more names the patterns may be tried on.
     pub budget: usize,
     pub names: Vec<Claim<'a>>,
@@ -96,9 +92,9 @@ pub struct Claims<'a> {
 }
 
 impl<'a> Claims<'a> {
-    pub fn new(resolver: &'a Resolver, context: &'a Context<'a>) -> Self {
-        let budget = PATTERN_BUDGET + context.tools.len();
-        Self { resolver, context, budget, names: Vec::new(), servers: IndexMap::new() }
+    pub fn new(resolver: &'a Resolver) -> Self {
+        let budget = PATTERN_BUDGET + resolver.tools.len();
+        Self { resolver, budget, names: Vec::new(), servers: IndexMap::new() }
     }
 
     /// Gives the upstreams that answer to the name.
@@ -211,9 +207,9 @@ impl<'a> Claims<'a> {
         let tools = if !is_pattern(claim.tool) {
             let named = self.resolver.named(claim.tool).iter().copied();
             // `Fetch` is the client's own tool, and `list-issues` is as likely a command or a phrase.
-            named.filter(|&tool| self.context.tools[tool].name == claim.tool).collect()
+            named.filter(|&tool| self.resolver.tools[tool].name == claim.tool).collect()
         } else if claim.setting == Setting::Listed && claim.tool.contains(char::is_alphanumeric) {
-            self.on_servers(claim.tool, &Vec::from_iter(0..self.context.servers.len()))
+            self.on_servers(claim.tool, &Vec::from_iter(0..self.resolver.summaries.len()))
         } else {
             Vec::new()
         };
@@ -228,7 +224,7 @@ impl<'a> Claims<'a> {
     }
 
     fn on_servers(&mut self, name: &str, servers: &[usize]) -> Vec<usize> {
-        let tools = self.context.tools;
+        let tools = &self.resolver.tools;
         if !is_pattern(name) {
             let named = self.resolver.named(name).iter().copied();
             let mut found: Vec<_> = named.filter(|&tool| servers.contains(&tools[tool].server)).collect();

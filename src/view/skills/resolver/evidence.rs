@@ -9,7 +9,6 @@ use super::brands::Brand;
 use super::claims::Claims;
 use super::lookup::Resolver;
 use super::names::{Names, TELLING};
-use crate::view::facts::ToolFacts;
 use crate::view::skills::reading::Usage;
 use crate::view::skills::resolution::Basis;
 use crate::view::skills::spelling::alias_terms;
@@ -43,7 +42,7 @@ pub struct Evidence<'a> {
 }
 
 impl<'a> Evidence<'a> {
-    pub fn new(resolver: &'a Resolver, tools: &[ToolFacts], skill: &'a Skill, claims: &'a Claims) -> Self {
+    pub fn new(resolver: &'a Resolver, skill: &'a Skill, claims: &'a Claims) -> Self {
         let strays = |in_file: bool| {
             let strays = claims.servers.iter().filter(|(_, named)| named.upstreams.is_empty());
             strays
@@ -52,13 +51,13 @@ impl<'a> Evidence<'a> {
         };
         let products = &skill.reading.products;
         let is_a_server =
-            |name: &Term| products.usage(*name).as_server > 0 && !resolver.with_brand(*name).is_empty();
+            |(name, usage): &(Term, Usage)| usage.as_server && !resolver.with_brand(*name).is_empty();
         Self {
             resolver,
             skill,
             claims,
             topics: resolver.topics.likeness(&skill.reading.sentences),
-            names: Names::new(resolver, tools, claims),
+            names: Names::new(resolver, claims),
             stray_aliases: [false, true].map(|in_file| strays(in_file).flatten().collect()),
             names_an_absent_server: strays(false)
                 .any(|mut terms| terms.all(|term| resolver.with_brand(term).is_empty())),
@@ -72,9 +71,9 @@ impl<'a> Evidence<'a> {
     /// Takes what a chosen server accounts for out of the evidence for the others.
     pub fn explain(&mut self, server: usize) {
         self.names.explain(server);
-        self.taken.extend(self.resolver.brands[server].iter().map(|brand| brand.term));
+        self.taken.extend(self.resolver.brands(server).iter().map(|brand| brand.term));
         // "Basic Memory MCP" says nothing of a server called `memory`.
-        self.taken.extend(&self.resolver.alias_parts[server]);
+        self.taken.extend(&self.resolver.summaries[server].alias_parts);
         self.is_any_chosen = true;
     }
 
@@ -83,9 +82,9 @@ impl<'a> Evidence<'a> {
         let (means, sentences) = (&self.skill.reading.means, self.skill.reading.sentences.len() as f32);
         let product = |of: fn(Usage) -> f32| self.most(server, false, of);
         let everyday = |of: fn(Usage) -> f32| self.most(server, true, of);
-        let as_server = product(|usage| flag(usage.as_server > 0)).max(self.as_alias(server, false));
+        let as_server = product(|usage| flag(usage.as_server)).max(self.as_alias(server, false));
         // "Browser MCP" is any browser's server, and "memory MCP" is the upstream of that name.
-        let as_everyday_server = everyday(|usage| flag(usage.as_server > 0));
+        let as_everyday_server = everyday(|usage| flag(usage.as_server));
         let mentioned = product(|usage| flag(usage.is_mentioned()));
         let names = self.names.total(server, false);
         // How far the case rests on the skill's subject, and not on names of tools or servers.
@@ -93,7 +92,7 @@ impl<'a> Evidence<'a> {
         // A word counts for more in a short skill.
         let brevity = BRIEF / (BRIEF + sentences);
         let lead = self.topics[server] / self.topics.iter().copied().fold(FAINT_TOPIC, f32::max);
-        let as_command = |usage: Usage| flag(usage.as_command > 0);
+        let as_command = |usage: Usage| flag(usage.as_command);
         let lists_servers = self.names_many_servers && brevity < 0.5;
         let clues = [
             (-4.2, 1.0),
@@ -104,9 +103,9 @@ impl<'a> Evidence<'a> {
             // It names the server.
             (2.5, as_server),
             (2.5, flag(as_everyday_server == 1.0)),
-            (1.1, product(|usage| flag(usage.as_server_in_file > 0)).max(self.as_alias(server, true))),
+            (1.1, product(|usage| flag(usage.as_server_in_file)).max(self.as_alias(server, true))),
             // It speaks of the server's product.
-            (0.4, product(|usage| flag(usage.near_mcp > 0))),
+            (0.4, product(|usage| flag(usage.near_mcp))),
             (0.6, mentioned),
             (1.6, product(|usage| count(usage.in_body.into()))),
             (3.3, brevity * product(|usage| flag(usage.as_place))),
@@ -162,14 +161,15 @@ impl<'a> Evidence<'a> {
 
     /// Whether a chosen server is of the same product.
     pub fn has_chosen_sibling(&self, server: usize) -> bool {
-        self.resolver.brands[server]
+        self.resolver
+            .brands(server)
             .iter()
             .any(|brand| !brand.is_everyday && self.taken.contains(&brand.term))
     }
 
     /// The names of a server that no chosen one has.
     pub fn brands(&self, server: usize) -> impl Iterator<Item = &'a Brand> {
-        self.resolver.brands[server].iter().filter(|brand| !self.taken.contains(&brand.term))
+        self.resolver.brands(server).iter().filter(|brand| !self.taken.contains(&brand.term))
     }
 
     /// The strongest of those that the skill uses.
@@ -244,7 +244,7 @@ impl<'a> Evidence<'a> {
 
     /// Whether the skill is about products that a server's tools never speak of.
     fn is_foreign(&self, server: usize) -> bool {
-        let (subjects, brands) = (self.skill.reading.products.subjects(), &self.resolver.brands[server]);
+        let (subjects, brands) = (self.skill.reading.products.subjects(), self.resolver.brands(server));
         let is_known = |word: &String| {
             brands.iter().any(|brand| brand.term == hash(word)) || self.resolver.topics.knows(server, word)
         };

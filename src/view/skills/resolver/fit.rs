@@ -30,10 +30,15 @@ pub struct Fit {
 pub fn fits(skill: &Skill, profile: &Profile) -> Vec<Fit> {
     let sentences = &skill.reading.sentences;
     let mut fits: Vec<Fit> = (0..profile.tools.len()).map(|place| Fit { place, ..Fit::default() }).collect();
+    // Both are in order of term.
+    let mut postings = profile.postings.iter().peekable();
     for (term, zone, count) in sentences.terms() {
-        let Some(postings) = profile.postings.get(&term) else { continue };
         let weight = emphasis(zone, count);
-        postings.iter().for_each(|&(place, strength)| fits[place as usize].description += weight * strength);
+        while let Some(&(other, place, strength)) = postings.next_if(|(other, ..)| *other <= term) {
+            if other == term {
+                fits[place as usize].description += weight * strength;
+            }
+        }
     }
     if fits.len() > SHORTLIST {
         let order = |a: &Fit, b: &Fit| b.description.total_cmp(&a.description).then(a.place.cmp(&b.place));

@@ -1,27 +1,19 @@
 //! The tables that make resolving a skill a few look-ups, whatever the size of the catalog.
 
-use std::sync::OnceLock;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use memchr::memmem;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use wildmatch::WildMatch;
 
-use super::brands::{self, Brand};
+use super::brands::Brand;
 use super::profile::Profile;
+use super::summary::Summary;
 use super::topics::Topics;
 use crate::view::facts::{ServerFacts, ToolFacts};
-use crate::view::skills::spelling::{alias_terms, alias_words, is_pattern};
+use crate::view::skills::spelling::{alias_words, is_pattern};
 use crate::view::skills::vocabulary::Term;
-
-/// The catalog that the [`Resolver`] was built from.
-#[derive(Clone, Copy)]
-pub struct Context<'a> {
-    pub servers: &'a [ServerFacts],
-    pub tools: &'a [ToolFacts],
-    /// The tools of a group.
-    pub group: &'a dyn Fn(&str) -> Option<Vec<usize>>,
-}
 
 /// From a key to indexes in rising order.
 #[derive(Debug, Default)]
@@ -41,69 +33,74 @@ pub struct Resolver {
     /// Servers by the first words of an alias.
     by_alias_start: Table,
     by_brand: HashMap<Term, Vec<usize>>,
-    pub(super) brands: Vec<Vec<Brand>>,
-    /// For each server, every word of its aliases.
-    pub(super) alias_parts: Vec<Vec<Term>>,
     pub(super) topics: Topics,
-    profiles: Vec<OnceLock<Profile>>,
+    pub(super) summaries: Vec<Arc<Summary>>,
+    /// The whole catalog's, even in a [part](Self::part).
+    pub tools: Vec<Arc<ToolFacts>>,
     pub(super) tools_of: Vec<Vec<usize>>,
 }
 
 impl Resolver {
-    pub fn new(servers: &[ServerFacts], tools: &[ToolFacts]) -> Self {
-        Self::of_part(servers, tools, |_| true, |_| true)
+    /// The tools are numbered on from each server to the next.
+    pub fn new(summaries: Vec<Arc<Summary>>) -> Self {
+        let tools = summaries.iter().flat_map(|summary| &summary.tools).cloned().collect();
+        Self::with_tools(summaries, tools, |_| true)
     }
 
-    /// Resolves as if the catalog had only some of its servers and tools.
-    pub fn of_part(
-        servers: &[ServerFacts],
-        tools: &[ToolFacts],
-        has_server: impl Fn(usize) -> bool,
+    /// Resolves as if the catalog had only some of its tools, and no server without one of those.
+    pub fn part(&self, has_tool: impl Fn(usize) -> bool) -> Self {
+        let summary = |(whole, tools): (&Arc<Summary>, &Vec<usize>)| {
+            let kept = tools.iter().filter(|&&tool| has_tool(tool)).map(|&tool| self.tools[tool].clone());
+            match kept.collect::<Vec<_>>() {
+                kept if kept.is_empty() => Arc::new(Summary::new(ServerFacts::default(), kept)),
+                kept if kept.len() < tools.len() => Arc::new(Summary::new(whole.facts.clone(), kept)),
+                _ => whole.clone(),
+            }
+        };
+        let summaries = self.summaries.iter().zip(&self.tools_of).map(summary).collect();
+        Self::with_tools(summaries, self.tools.clone(), has_tool)
+    }
+
+    fn with_tools(
+        summaries: Vec<Arc<Summary>>,
+        tools: Vec<Arc<ToolFacts>>,
         has_tool: impl Fn(usize) -> bool,
     ) -> Self {
-        let mut this = Self { tools_of: vec![Vec::new(); servers.len()], ..Self::default() };
+        let mut this = Self { tools_of: vec![Vec::new(); summaries.len()], ..Self::default() };
         for (index, tool) in tools.iter().enumerate().filter(|(index, _)| has_tool(*index)) {
-            let Some(server) = servers.get(tool.server) else { continue };
             this.tools_of[tool.server].push(index);
-            this.by_name.add(&fold(&tool.name), index);
-            let full = format!("{}__{}", server.name, tool.name);
-            for name in [&tool.shown].into_iter().chain((full != tool.shown).then_some(&full)) {
-                this.by_shown.add(name, index);
+            this.by_name.add(fold(&tool.name), index);
+            let full = [&summaries[tool.server].facts.name, "__", &tool.name].concat();
+            for name in [(full != tool.shown).then(|| tool.shown.clone()), Some(full)].into_iter().flatten() {
                 this.shown_starts.push((this.shown_text.len(), index));
-                this.shown_text.extend([name, "\n"]);
+                this.shown_text.extend([&name, "\n"]);
+                this.by_shown.add(name, index);
             }
         }
-        let nameless = ServerFacts::default();
-        for (index, server) in servers.iter().enumerate() {
-            let server = if has_server(index) { server } else { &nameless };
-            for alias in [&server.name].into_iter().chain(&server.aliases).map(|name| alias_words(name)) {
+        for (index, summary) in summaries.iter().enumerate() {
+            for alias in summary.facts.names().map(alias_words) {
                 for cut in 1..=alias.len() {
                     let table =
                         if cut == alias.len() { &mut this.by_alias } else { &mut this.by_alias_start };
-                    table.add(&alias[..cut].concat(), index);
+                    table.add(alias[..cut].concat(), index);
                 }
             }
-            let brands = brands::of(server, this.tools_of[index].iter().map(|&tool| &tools[tool]));
-            brands.iter().for_each(|brand| this.by_brand.entry(brand.term).or_default().push(index));
-            this.brands.push(brands);
-            this.alias_parts.push(
-                [&server.name]
-                    .into_iter()
-                    .chain(&server.aliases)
-                    .flat_map(|name| alias_terms(name))
-                    .collect(),
-            );
-            this.profiles.push(OnceLock::new());
+            summary.brands.iter().for_each(|brand| this.by_brand.entry(brand.term).or_default().push(index));
         }
-        this.topics = Topics::new(&this.tools_of, tools);
-        this
+        let topics = Topics::new(summaries.iter().map(|summary| &summary.topics[..]));
+        Self { topics, summaries, tools, ..this }
     }
 
-    pub(super) fn profile(&self, server: usize, tools: &[ToolFacts]) -> &Profile {
-        self.profiles[server].get_or_init(|| {
-            let own: Vec<_> = self.tools_of[server].iter().map(|&tool| &tools[tool]).collect();
-            Profile::new(&own, &self.brands[server])
-        })
+    pub fn server(&self, server: usize) -> &ServerFacts {
+        &self.summaries[server].facts
+    }
+
+    pub(super) fn brands(&self, server: usize) -> &[Brand] {
+        &self.summaries[server].brands
+    }
+
+    pub(super) fn profile(&self, server: usize) -> &Profile {
+        self.summaries[server].profile()
     }
 
     pub(super) fn with_brand(&self, name: Term) -> &[usize] {
@@ -172,11 +169,10 @@ impl Resolver {
 }
 
 impl Table {
-    fn add(&mut self, key: &str, index: usize) {
-        match self.0.get_mut(key) {
-            Some(indexes) if indexes.last() == Some(&index) => {}
-            Some(indexes) => indexes.push(index),
-            None => drop(self.0.insert(key.to_owned(), smallvec![index])),
+    fn add(&mut self, key: String, index: usize) {
+        let indexes = self.0.entry(key).or_default();
+        if indexes.last() != Some(&index) {
+            indexes.push(index);
         }
     }
 

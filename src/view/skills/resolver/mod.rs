@@ -2,7 +2,8 @@
 //! the evidence is weighed: first which servers the skill uses, then which of their tools.
 //!
 //! `claims` looks up the names in a skill. `names` and `evidence` weigh each server, and `servers` chooses among them.
-//! `fit` and `ranking` weigh each tool, and `selection` chooses among those. The rest are tables built from the catalog.
+//! `fit` and `ranking` weigh each tool, and `selection` chooses among those. The rest are tables built from the catalog:
+//! `summary` for one server, and `lookup` for all of them.
 
 mod brands;
 mod claims;
@@ -14,11 +15,15 @@ mod profile;
 mod ranking;
 mod selection;
 mod servers;
+mod summary;
 mod topics;
 
-pub use lookup::{Context, Resolver};
+pub use lookup::Resolver;
+pub use ranking::Rankings;
+pub use summary::Summary;
 
 use claims::Claims;
+use ranking::Ranker;
 use selection::Selection;
 
 use super::reading::Setting;
@@ -28,17 +33,26 @@ use super::vocabulary::is_everyday;
 use super::{Reason, Resolution, Skill, Source};
 use crate::config::SkillMapping;
 
+/// Gives the tools of a group.
+type Groups<'a> = &'a dyn Fn(&str) -> Option<Vec<usize>>;
+
 impl Resolver {
-    pub fn resolve(&self, skill: &Skill, mapping: Option<&SkillMapping>, context: &Context) -> Resolution {
+    pub fn resolve(
+        &self,
+        skill: &Skill,
+        mapping: Option<&SkillMapping>,
+        groups: Groups,
+        known: &mut Rankings,
+    ) -> Resolution {
         let mut draft = Draft::default();
         match mapping {
-            Some(mapping) => self.follow_mapping(mapping, context, &mut draft),
-            None => self.weigh(skill, context, &mut draft),
+            Some(mapping) => self.follow_mapping(mapping, groups, &mut draft),
+            None => self.weigh(skill, groups, &mut Ranker::new(self, skill, known), &mut draft),
         }
         draft.finish()
     }
 
-    fn follow_mapping(&self, mapping: &SkillMapping, context: &Context, draft: &mut Draft) {
+    fn follow_mapping(&self, mapping: &SkillMapping, groups: Groups, draft: &mut Draft) {
         for pattern in &mapping.tools {
             if !draft.add(self.shown(pattern, &mut { usize::MAX }), &Reason::Mapped(pattern.as_str().into()))
             {
@@ -46,14 +60,14 @@ impl Resolver {
             }
         }
         for group in &mapping.groups {
-            add_group(group, &Reason::Mapped(format!("group:{group}").into()), context, draft);
+            add_group(group, &Reason::Mapped(format!("group:{group}").into()), groups, draft);
         }
     }
 
-    fn weigh(&self, skill: &Skill, context: &Context, draft: &mut Draft) {
+    fn weigh(&self, skill: &Skill, groups: Groups, ranker: &mut Ranker, draft: &mut Draft) {
         let needs = &skill.needs;
         let is_declared = !needs.declared_tools.is_empty() || !needs.declared_groups.is_empty();
-        let mut claims = Claims::new(self, context);
+        let mut claims = Claims::new(self);
         needs
             .declared_tools
             .iter()
@@ -69,20 +83,17 @@ impl Resolver {
         }
 
         // The rest of a declaring skill only says whose tools the bare names in its declaration are.
-        let mut choices = servers::choose(self, context.tools, skill, &claims);
+        let mut choices = servers::choose(self, skill, &claims, ranker);
         if is_declared {
             let declared =
                 claims.servers.values().filter(|named| named.is_alone && *named.source == Source::Declared);
             let whole: Vec<usize> = declared.flat_map(|named| named.upstreams.iter().copied()).collect();
-            choices
-                .iter_mut()
-                .filter(|choice| !whole.contains(&choice.server))
-                .for_each(|choice| choice.fits.clear());
+            choices.iter_mut().for_each(|choice| choice.is_ranked &= whole.contains(&choice.server));
         }
-        Selection::new(self, context, &claims, choices).fill(draft);
+        Selection::new(self, &claims, choices).fill(ranker, draft);
         for group in &needs.declared_groups {
             let reason = Reason::Named { written: format!("group:{group}").into(), source: Source::Declared };
-            add_group(group, &reason, context, draft);
+            add_group(group, &reason, groups, draft);
         }
         if claims.budget == 0 {
             draft.remark("The skill has too many broad patterns, so some were not tried.");
@@ -105,8 +116,8 @@ fn add_servers<'a>(skill: &'a Skill, claims: &mut Claims<'a>) {
     }
 }
 
-fn add_group(group: &str, reason: &Reason, context: &Context, draft: &mut Draft) {
-    match (context.group)(group) {
+fn add_group(group: &str, reason: &Reason, groups: Groups, draft: &mut Draft) {
+    match groups(group) {
         Some(tools) => drop(draft.add(tools, reason)),
         None => draft.miss(group, "is not the name of a group"),
     }

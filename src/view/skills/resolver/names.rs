@@ -6,7 +6,6 @@ use foldhash::HashSet;
 
 use super::claims::{Claim, Claims};
 use super::lookup::Resolver;
-use crate::view::facts::ToolFacts;
 use crate::view::skills::reading::Setting;
 use crate::view::skills::spelling::{alias_terms, word_terms, words};
 use crate::view::skills::vocabulary::{self, Term};
@@ -27,7 +26,8 @@ pub struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-    pub fn new(resolver: &'a Resolver, tools: &[ToolFacts], claims: &'a Claims) -> Self {
+    pub fn new(resolver: &'a Resolver, claims: &'a Claims) -> Self {
+        let tools = &resolver.tools;
         let mut claims_on = BTreeMap::<usize, Vec<usize>>::new();
         for (number, claim) in claims.names.iter().enumerate() {
             for run in claim.tools.chunk_by(|&a, &b| tools[a].server == tools[b].server) {
@@ -75,7 +75,7 @@ impl<'a> Names<'a> {
 
     /// Many servers have a `list_issues`, and only one has a `jira_get_issue`.
     pub fn worth(&self, claim: &Claim, server: usize) -> f32 {
-        let brands = &self.resolver.brands[server];
+        let brands = self.resolver.brands(server);
         let is_brand = |term: Term| brands.iter().any(|brand| brand.term == term && !brand.is_everyday);
         let starts_with_a_verb = || vocabulary::split(claim.tool).first().is_some_and(|word| word.is_verb());
         let distinctness = match words(claim.tool).count() {
@@ -110,7 +110,7 @@ impl<'a> Names<'a> {
     /// Whether a server of another product has just the same names.
     pub fn are_shared(&self, server: usize) -> bool {
         let is_sibling = |other: usize| {
-            let mut products = self.resolver.brands[other].iter().filter(|brand| !brand.is_everyday);
+            let mut products = self.resolver.brands(other).iter().filter(|brand| !brand.is_everyday);
             products.any(|brand| self.resolver.with_brand(brand.term).contains(&server))
         };
         let own = self.claims_on.get(&server);

@@ -1,5 +1,7 @@
 //! What ranking needs to know of one server's tools. It is built when a skill first uses the server.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
 use super::brands::Brand;
@@ -18,8 +20,8 @@ const MAX_NAME_WORDS: usize = 8;
 pub struct Profile {
     /// In the order of the server's tools.
     pub tools: Vec<ToolProfile>,
-    /// For each term, the tools that it describes and how strongly. Each tool's vector has length 1.
-    pub postings: HashMap<Term, Vec<(u32, f32)>>,
+    /// Each term with a tool that it describes and how strongly, in order of term. Each tool's vector has length 1.
+    pub postings: Box<[(Term, u32, f32)]>,
 }
 
 #[derive(Debug, Default)]
@@ -49,46 +51,46 @@ pub enum Risk {
 }
 
 impl Profile {
-    pub fn new(tools: &[&ToolFacts], brands: &[Brand]) -> Self {
+    pub fn new(tools: &[Arc<ToolFacts>], brands: &[Brand]) -> Self {
         let names: Vec<Vec<Word>> = names(tools, brands);
         let texts: Vec<HashMap<Term, f32>> = tools.iter().map(|tool| terms(tool)).collect();
         let in_names = holders(names.iter().map(|name| name.iter().map(|word| word.stem)));
         let in_texts = holders(texts.iter().map(|text| text.keys().copied()));
         let rarity = |holders: usize| (1.0 + tools.len() as f32 / holders as f32).ln();
 
-        let mut profile = Self::default();
+        let (mut profile, mut postings) = (Self::default(), Vec::new());
         for (place, (name, text)) in (0..).zip(names.iter().zip(&texts)) {
             let mut weights: Vec<_> =
                 text.iter().map(|(term, count)| (*term, count * rarity(in_texts[term]))).collect();
             // Sums of floats depend on their order, and replicas must agree.
             weights.sort_unstable_by_key(|(term, _)| *term);
             let length = weights.iter().map(|(_, weight)| weight * weight).sum::<f32>().sqrt();
-            for (term, weight) in weights {
-                profile.postings.entry(term).or_default().push((place, weight / length));
-            }
+            postings.extend(weights.into_iter().map(|(term, weight)| (term, place, weight / length)));
             let weight = |word: &Word| rarity(in_names[&word.stem]) * if word.is_verb() { 0.7 } else { 1.0 };
             let total: f32 = name.iter().map(weight).sum();
             let spread =
                 name.iter().filter(|word| !word.is_verb()).map(|word| in_texts.get(&word.stem).copied());
             let spread = spread.min().flatten().unwrap_or(tools.len());
-            let verbs = verbs(tools[place as usize], name);
+            let verbs = verbs(&tools[place as usize], name);
             profile.tools.push(ToolProfile {
                 name: name.iter().map(|word| (*word, weight(word) / total)).collect(),
                 centrality: (spread as f32 / tools.len() as f32).sqrt(),
-                risk: risk(tools[place as usize], &verbs),
+                risk: risk(&tools[place as usize], &verbs),
                 verbs,
                 ..ToolProfile::default()
             });
         }
         profile.count_referrers(tools);
-        profile
+        postings.sort_unstable_by_key(|(term, ..)| *term);
+        Self { postings: postings[..].into(), ..profile }
     }
 
-    fn count_referrers(&mut self, tools: &[&ToolFacts]) {
+    fn count_referrers(&mut self, tools: &[Arc<ToolFacts>]) {
         let named = tools.iter().enumerate().filter(|(_, tool)| is_compound(&tool.name));
         let places: HashMap<&str, usize> = named.map(|(place, tool)| (&*tool.name, place)).collect();
         for (place, tool) in tools.iter().enumerate() {
-            let texts = tool.parameters.iter().map(|(_, text)| text).chain([&tool.description]);
+            let parameters = tool.parameters();
+            let texts = parameters.values().chain([&tool.description]);
             let tokens = texts.flat_map(|text| {
                 clip(text, MAX_SCANNED_BYTES).split(|c: char| !c.is_alphanumeric() && !"_-".contains(c))
             });
@@ -102,9 +104,9 @@ impl Profile {
 }
 
 /// The words of each name, less those that only say whose tool it is.
-fn names(tools: &[&ToolFacts], brands: &[Brand]) -> Vec<Vec<Word>> {
+fn names(tools: &[Arc<ToolFacts>], brands: &[Brand]) -> Vec<Vec<Word>> {
     let brands: Vec<Word> = brands.iter().filter_map(|brand| vocabulary::word(&brand.name)).collect();
-    let name = |tool: &&ToolFacts| {
+    let name = |tool: &Arc<ToolFacts>| {
         let mut words = vocabulary::split(&tool.name);
         words.truncate(MAX_NAME_WORDS);
         words.sort_unstable();
@@ -122,7 +124,8 @@ fn terms(tool: &ToolFacts) -> HashMap<Term, f32> {
     let fields =
         [(&*tool.name, 2.0), (&tool.title, 1.0), (first_sentence(description), 1.0), (description, 0.5)];
     let mut terms = HashMap::<Term, f32>::default();
-    let parameters = tool.parameters.iter().take(MAX_PARAMETERS);
+    let parameters = tool.parameters();
+    let parameters = parameters.iter().take(MAX_PARAMETERS);
     let parameters = parameters.flat_map(|(name, text)| [(&**name, 0.5), (first_sentence(text), 0.25)]);
     for (text, weight) in fields.into_iter().chain(parameters) {
         vocabulary::scan(clip(text, MAX_DESCRIPTION_BYTES), |word| {

@@ -4,21 +4,20 @@ use foldhash::HashMap;
 
 use super::claims::{Claim, Claims};
 use super::fit::resemblance;
-use super::lookup::{Context, Resolver};
-use super::profile::{Profile, Risk};
-use super::ranking::{self, Named};
+use super::lookup::Resolver;
+use super::profile::Risk;
+use super::ranking::{LONGEST, Named, Ranker};
 use super::servers::{Choice, MAX_SERVERS};
 use crate::view::skills::reading::Setting;
 use crate::view::skills::resolution::{Basis, Draft};
 use crate::view::skills::vocabulary::{self, Word};
 use crate::view::skills::{Reason, Source};
 
-/// A tool that is not named joins a list of up to this length if it is [`POSSIBLE`].
+/// A tool that is not named joins a list of up to this length if it is [`POSSIBLE`], and of up to [`LONGEST`] if it is
+/// [`LIKELY`].
 const USUAL: usize = 12;
-/// The same where the skill names none of the server's tools. So a server this small is given whole.
+/// In place of [`USUAL`] where the skill names none of the server's tools. So a server this small is given whole.
 const SMALL_SERVER: usize = 16;
-/// The same for a tool that is [`LIKELY`].
-const LONGEST: usize = 24;
 /// In log-odds, about 1 in 250 and 1 in 45. These are low because a missing tool costs the task, and an extra tool
 /// only a few hundred tokens.
 const POSSIBLE: f32 = -5.5;
@@ -33,7 +32,6 @@ const SUCCESSOR: f32 = 0.6;
 
 pub struct Selection<'a> {
     resolver: &'a Resolver,
-    context: &'a Context<'a>,
     claims: &'a Claims<'a>,
     /// The most certain come first.
     servers: Vec<(Choice, Named)>,
@@ -42,18 +40,13 @@ pub struct Selection<'a> {
 }
 
 impl<'a> Selection<'a> {
-    pub fn new(
-        resolver: &'a Resolver,
-        context: &'a Context,
-        claims: &'a Claims,
-        choices: Vec<Choice>,
-    ) -> Self {
+    pub fn new(resolver: &'a Resolver, claims: &'a Claims, choices: Vec<Choice>) -> Self {
         let ranks = choices.iter().enumerate().map(|(at, choice)| (choice.server, at)).collect();
         let servers = choices.into_iter().map(|choice| (choice, Named::default())).collect();
-        Self { resolver, context, claims, servers, ranks }
+        Self { resolver, claims, servers, ranks }
     }
 
-    pub fn fill(mut self, draft: &mut Draft) {
+    pub fn fill(mut self, ranker: &mut Ranker, draft: &mut Draft) {
         let claims = self.claims;
         let unplaced: Vec<&Claim> =
             claims.names.iter().filter(|claim| !self.add_named(claim, draft)).collect();
@@ -70,9 +63,9 @@ impl<'a> Selection<'a> {
                     self.servers[at].1.unknown.push(words);
                 }
             }
-            claim.explain(claims, self.context, draft);
+            claim.explain(claims, draft);
         }
-        self.add_ranked(draft);
+        self.add_ranked(ranker, draft);
         if self
             .servers
             .iter()
@@ -88,14 +81,10 @@ impl<'a> Selection<'a> {
         self.ranks.get(&server).copied()
     }
 
-    fn profile(&self, server: usize) -> &'a Profile {
-        self.resolver.profile(server, self.context.tools)
-    }
-
     /// Says whether any chosen server has the name. A bare name goes to the most certain of those.
     fn add_named(&mut self, claim: &Claim, draft: &mut Draft) -> bool {
         let ranked =
-            claim.tools.iter().filter_map(|&tool| Some((self.rank(self.context.tools[tool].server)?, tool)));
+            claim.tools.iter().filter_map(|&tool| Some((self.rank(self.resolver.tools[tool].server)?, tool)));
         let ranked: Vec<(usize, usize)> = ranked.collect();
         let Some(&(first, _)) = ranked.iter().min() else { return false };
         let reason = Reason::Named { written: claim.written.into(), source: claim.source.clone() };
@@ -153,7 +142,7 @@ impl<'a> Selection<'a> {
             let may_be = |risk| {
                 risk < Risk::Removes || risk == Risk::Removes && words.iter().any(|word| word.removes())
             };
-            let tools = self.profile(server).tools.iter().zip(&self.resolver.tools_of[server]);
+            let tools = self.resolver.profile(server).tools.iter().zip(&self.resolver.tools_of[server]);
             let alike = tools
                 .filter(|(tool, _)| may_be(tool.risk))
                 .map(|(tool, index)| (resemblance(&words, tool), *index));
@@ -168,7 +157,7 @@ impl<'a> Selection<'a> {
 
     /// The words of a name, less those that only say whose tool it is.
     fn words(&self, claim: &Claim, server: usize) -> Vec<Word> {
-        let brands = || self.resolver.brands[server].iter().filter_map(|brand| vocabulary::word(&brand.name));
+        let brands = || self.resolver.brands(server).iter().filter_map(|brand| vocabulary::word(&brand.name));
         vocabulary::split(claim.tool)
             .into_iter()
             .filter(|word| brands().all(|brand| brand != *word))
@@ -176,20 +165,20 @@ impl<'a> Selection<'a> {
     }
 
     /// Adds the most likely tools of all the servers, each while the list is short enough for its odds.
-    fn add_ranked(&self, draft: &mut Draft) {
+    fn add_ranked(&self, ranker: &mut Ranker, draft: &mut Draft) {
         let mut all = Vec::new();
         for (at, (choice, named)) in
-            self.servers.iter().enumerate().filter(|(_, (choice, _))| !choice.fits.is_empty())
+            self.servers.iter().enumerate().filter(|(_, (choice, _))| choice.is_ranked)
         {
             let tools = &self.resolver.tools_of[choice.server];
-            let mut ranked = ranking::rank(choice, self.profile(choice.server), named, at == 0);
-            ranked.retain(|(_, place)| {
-                !draft.tools.contains_key(&tools[*place]) && !named.banned.contains(place)
-            });
+            let given: Vec<usize> =
+                draft.tools.keys().filter_map(|tool| tools.binary_search(tool).ok()).collect();
+            let ranked = ranker.rank(choice, named, &given, at == 0);
             let names_none = named.tools.is_empty() && !choice.is_stand_in;
             let basis =
                 if names_none || choice.basis == Basis::Topic { &choice.basis } else { &Basis::Tools };
-            for (number, (odds, place)) in ranked.into_iter().enumerate() {
+            for (number, &(odds, place)) in ranked.iter().enumerate() {
+                let place = place as usize;
                 let room = match odds {
                     _ if names_none && number < FEWEST_OF_A_SERVER => usize::MAX,
                     _ if named.is_listed && odds < CALLED_FOR => 0,

@@ -6,10 +6,9 @@ use indexmap::IndexSet;
 
 use super::claims::{Claim, Claims};
 use super::evidence::Evidence;
-use super::fit::{self, Fit};
 use super::lookup::Resolver;
 use super::names::TELLING;
-use crate::view::facts::ToolFacts;
+use super::ranking::Ranker;
 use crate::view::skills::Skill;
 use crate::view::skills::reading::Setting;
 use crate::view::skills::resolution::Basis;
@@ -32,30 +31,18 @@ pub struct Choice {
     pub basis: Basis,
     /// Whether it only supplies named tools, since it is in doubt or a like server supplies the rest.
     pub is_stand_in: bool,
-    pub fits: Vec<Fit>,
-}
-
-/// A server that the skill may use.
-struct Candidate {
-    fits: Vec<Fit>,
-    best_fit: f32,
+    /// Whether its tools are ranked, so that it may give some that the skill does not name.
+    pub is_ranked: bool,
 }
 
 /// The most certain come first.
-pub fn choose(resolver: &Resolver, tools: &[ToolFacts], skill: &Skill, claims: &Claims) -> Vec<Choice> {
-    let mut evidence = Evidence::new(resolver, tools, skill, claims);
-    let fits = |server| fit::fits(skill, resolver.profile(server, tools));
+pub fn choose(resolver: &Resolver, skill: &Skill, claims: &Claims, ranker: &mut Ranker) -> Vec<Choice> {
+    let mut evidence = Evidence::new(resolver, skill, claims);
     let mut chosen = Vec::new();
-    let certain = certain(tools, claims);
+    let certain = certain(resolver, claims);
     for &server in &certain {
-        let fits = if chosen.len() < MAX_SERVERS { fits(server) } else { Vec::new() };
-        chosen.push(Choice {
-            server,
-            odds: f32::INFINITY,
-            basis: evidence.basis(server),
-            is_stand_in: false,
-            fits,
-        });
+        let (basis, is_ranked) = (evidence.basis(server), chosen.len() < MAX_SERVERS);
+        chosen.push(Choice { server, odds: f32::INFINITY, basis, is_stand_in: false, is_ranked });
     }
     certain.iter().for_each(|&server| evidence.explain(server));
 
@@ -64,35 +51,30 @@ pub fn choose(resolver: &Resolver, tools: &[ToolFacts], skill: &Skill, claims: &
     hinted.truncate(MAX_CANDIDATES);
     // Fitting a server's tools is most of the work, so it is spared where even a perfect fit would not do.
     let likely = hinted.iter().filter(|&&server| evidence.odds(server, 1.0) > UNLIKELY);
-    let candidate = |&server: &usize| {
-        let fits = fits(server);
-        (server, Candidate { best_fit: fit::best(&fits, resolver.profile(server, tools)), fits })
-    };
-    let mut open: BTreeMap<usize, Candidate> = likely.map(candidate).collect();
+    let mut open: BTreeMap<usize, f32> = likely.map(|&server| (server, ranker.best_fit(server))).collect();
 
     // Each choice explains some of the evidence, so the others are weighed again without it.
     while chosen.len() < MAX_SERVERS
         && let Some((odds, winners)) = winners(&evidence, &open)
     {
         for &server in &winners {
-            let fits =
-                open.remove(&server).filter(|_| chosen.len() < MAX_SERVERS).map(|candidate| candidate.fits);
+            open.remove(&server);
             let (basis, is_stand_in) = (evidence.basis(server), evidence.has_chosen_sibling(server));
-            chosen.push(Choice { server, odds, basis, is_stand_in, fits: fits.unwrap_or_default() });
+            chosen.push(Choice { server, odds, basis, is_stand_in, is_ranked: chosen.len() < MAX_SERVERS });
         }
         winners.into_iter().for_each(|server| evidence.explain(server));
     }
 
     hinted.retain(|&server| chosen.iter().all(|choice| choice.server != server));
     for server in hinted {
-        let odds = open.get(&server).map_or(UNLIKELY, |candidate| evidence.odds(server, candidate.best_fit));
-        if keeps_its_names(&evidence, tools, server, odds) {
+        let odds = open.get(&server).map_or(UNLIKELY, |&fit| evidence.odds(server, fit));
+        if keeps_its_names(&evidence, resolver, server, odds) {
             chosen.push(Choice {
                 server,
                 odds: 0.0,
                 basis: Basis::Tools,
                 is_stand_in: true,
-                fits: Vec::new(),
+                is_ranked: false,
             });
         }
     }
@@ -100,11 +82,15 @@ pub fn choose(resolver: &Resolver, tools: &[ToolFacts], skill: &Skill, claims: &
 }
 
 /// The servers that `SKILL.md` or a sidecar file names together with one of their tools, or in a list.
-fn certain(tools: &[ToolFacts], claims: &Claims) -> IndexSet<usize> {
+fn certain(resolver: &Resolver, claims: &Claims) -> IndexSet<usize> {
     let listed = claims.servers.values().filter(|named| !named.source.is_prose());
     let names = claims.names.iter().filter(|claim| claim.is_certain && claim.setting > Setting::Banned);
     let owners = names.filter(|claim| !claim.source.is_file()).flat_map(|claim| &claim.tools);
-    listed.flat_map(|named| &named.upstreams).copied().chain(owners.map(|&tool| tools[tool].server)).collect()
+    listed
+        .flat_map(|named| &named.upstreams)
+        .copied()
+        .chain(owners.map(|&tool| resolver.tools[tool].server))
+        .collect()
 }
 
 /// The servers that anything points to, with the most pointed to first.
@@ -112,7 +98,8 @@ fn hinted(resolver: &Resolver, skill: &Skill, claims: &Claims, evidence: &Eviden
     let mut hints: BTreeMap<usize, usize> =
         evidence.names.claims_on.iter().map(|(server, claims)| (*server, claims.len())).collect();
     let aliases = claims.servers.keys().flat_map(|alias| alias_terms(alias));
-    for &server in aliases.chain(skill.reading.products.names()).flat_map(|name| resolver.with_brand(name)) {
+    let products = skill.reading.products.names().map(|(name, _)| name);
+    for &server in aliases.chain(products).flat_map(|name| resolver.with_brand(name)) {
         *hints.entry(server).or_default() += 2;
     }
     evidence.namesakes.iter().for_each(|&server| *hints.entry(server).or_default() += 2);
@@ -125,9 +112,9 @@ fn hinted(resolver: &Resolver, skill: &Skill, claims: &Claims, evidence: &Eviden
     servers
 }
 
-/// The best odds, if they are better than even, and the servers that take them.
-fn winners(evidence: &Evidence, open: &BTreeMap<usize, Candidate>) -> Option<(f32, Vec<usize>)> {
-    let odds = open.iter().map(|(&server, candidate)| (server, evidence.odds(server, candidate.best_fit)));
+/// The best odds, if they are better than even, and the servers that take them. `open` has each candidate's best fit.
+fn winners(evidence: &Evidence, open: &BTreeMap<usize, f32>) -> Option<(f32, Vec<usize>)> {
+    let odds = open.iter().map(|(&server, &fit)| (server, evidence.odds(server, fit)));
     let odds: Vec<(usize, f32)> = odds.collect();
     let (leader, best) =
         odds.iter().copied().reduce(|a, b| if b.1 > a.1 { b } else { a }).filter(|best| best.1 > 0.0)?;
@@ -149,8 +136,8 @@ fn winners(evidence: &Evidence, open: &BTreeMap<usize, Candidate>) -> Option<(f3
 }
 
 /// A name that is likely a tool's costs little to give, even where the rest of its server is in doubt.
-fn keeps_its_names(evidence: &Evidence, tools: &[ToolFacts], server: usize, odds: f32) -> bool {
-    let is_its_alone = |claim: &&Claim| claim.tools.iter().all(|&tool| tools[tool].server == server);
+fn keeps_its_names(evidence: &Evidence, resolver: &Resolver, server: usize, odds: f32) -> bool {
+    let is_its_alone = |claim: &&Claim| claim.tools.iter().all(|&tool| resolver.tools[tool].server == server);
     evidence.names.open_claims(server).filter(|claim| !claim.source.is_file()).filter(is_its_alone).any(
         |claim| {
             // A capitalised word in a list is the client's own tool.

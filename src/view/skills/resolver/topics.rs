@@ -1,6 +1,6 @@
 //! Which servers deal with what a skill speaks of, by the words of their tools.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -17,35 +17,41 @@ const SUMMARY: f32 = 2.2;
 
 #[derive(Debug, Default)]
 pub struct Topics {
-    /// For each term, the servers that use it and how much, from 0 to 1.
-    postings: HashMap<Term, Vec<(usize, f32)>>,
+    /// For each term, the servers that use it and how much, from 0 to 1, and what its weight is divided by.
+    postings: HashMap<Term, (Vec<(u32, f32)>, f32)>,
     servers: usize,
 }
 
+/// How much one server's tools use each term, from 0 to 1.
+pub fn of(tools: &[Arc<ToolFacts>]) -> Vec<(Term, f32)> {
+    let mut counts = HashMap::<Term, f32>::default();
+    for tool in tools {
+        let description = clip(&tool.description, MAX_SUMMARY_BYTES);
+        for (text, weight) in [(&*tool.name, 1.0), (first_sentence(description), 0.4), (description, 0.12)] {
+            vocabulary::scan(text, |word| {
+                let weight = if word.is_verb() { weight * VERB } else { weight };
+                word.things().chain([word.stem]).for_each(|term| *counts.entry(term).or_default() += weight);
+            });
+        }
+    }
+    // A word means more in a small server than in a large one.
+    let half = (tools.len() as f32).powf(0.65);
+    counts.into_iter().map(|(term, count)| (term, count / (count + half))).collect()
+}
+
 impl Topics {
-    pub fn new(tools_of: &[Vec<usize>], tools: &[ToolFacts]) -> Self {
-        let mut topics = Self { servers: tools_of.len(), ..Self::default() };
-        for (server, own) in tools_of.iter().enumerate() {
-            let mut counts = BTreeMap::<Term, f32>::new();
-            for tool in own.iter().map(|&tool| &tools[tool]) {
-                let description = clip(&tool.description, MAX_SUMMARY_BYTES);
-                for (text, weight) in
-                    [(&*tool.name, 1.0), (first_sentence(description), 0.4), (description, 0.12)]
-                {
-                    vocabulary::scan(text, |word| {
-                        let weight = if word.is_verb() { weight * VERB } else { weight };
-                        word.things()
-                            .chain([word.stem])
-                            .for_each(|term| *counts.entry(term).or_default() += weight);
-                    });
-                }
-            }
-            // A word means more in a small server than in a large one.
-            let half = (own.len() as f32).powf(0.65);
-            for (term, count) in counts {
-                topics.postings.entry(term).or_default().push((server, count / (count + half)));
+    /// Takes what [`of`] gives for each server.
+    pub fn new<'a>(servers: impl ExactSizeIterator<Item = &'a [(Term, f32)]>) -> Self {
+        let mut topics = Self { servers: servers.len(), ..Self::default() };
+        for (server, terms) in (0..).zip(servers) {
+            for &(term, strength) in terms {
+                let (users, total) = topics.postings.entry(term).or_default();
+                users.push((server, strength));
+                *total += strength;
             }
         }
+        // A word that many servers use is shared out among them.
+        topics.postings.values_mut().for_each(|(_, total)| *total = (*total + 0.5).powf(0.7));
         topics
     }
 
@@ -55,11 +61,9 @@ impl Topics {
         for (term, zone, count) in sentences.terms().filter(|(_, zone, _)| *zone != Zone::File) {
             let weight = (count as f32).sqrt() * if zone < Zone::Body { SUMMARY } else { 1.0 };
             squares += weight * weight;
-            let postings = self.postings.get(&term).map_or(&[][..], Vec::as_slice);
-            // A word that many servers use is shared out among them.
-            let total: f32 = postings.iter().map(|(_, strength)| strength).sum();
-            let share = weight / (total + 0.5).powf(0.7);
-            postings.iter().for_each(|&(server, strength)| sums[server] += share * strength);
+            let Some((users, divisor)) = self.postings.get(&term) else { continue };
+            let share = weight / divisor;
+            users.iter().for_each(|&(server, strength)| sums[server as usize] += share * strength);
         }
         sums.iter().map(|sum| sum / f32::sqrt(squares).max(f32::EPSILON)).collect()
     }
@@ -72,6 +76,6 @@ impl Topics {
     /// Whether a server's tools use a word, given in small letters.
     pub fn knows(&self, server: usize, word: &str) -> bool {
         let postings = vocabulary::word(word).and_then(|word| self.postings.get(&word.stem));
-        postings.is_some_and(|postings| postings.binary_search_by_key(&server, |posting| posting.0).is_ok())
+        postings.is_some_and(|(users, _)| users.binary_search_by_key(&server, |user| user.0 as usize).is_ok())
     }
 }

@@ -5,6 +5,7 @@ mod resolving;
 mod serving;
 
 use std::fs;
+use std::sync::Arc;
 
 use serde_json::json;
 use tempfile::TempDir;
@@ -14,8 +15,7 @@ use crate::config::SkillMapping;
 use crate::view::facts::{ServerFacts, ToolFacts};
 
 struct Catalog {
-    servers: Vec<ServerFacts>,
-    tools: Vec<ToolFacts>,
+    tools: Vec<Arc<ToolFacts>>,
     resolver: Resolver,
 }
 
@@ -33,21 +33,24 @@ impl Catalog {
 
     /// Takes each server's name, its alias and its tools.
     fn of(offers: &[(&str, &str, &str)]) -> Self {
-        let (mut servers, mut tools) = (Vec::new(), Vec::new());
-        for (server, &(name, alias, names)) in offers.iter().enumerate() {
-            servers.push(ServerFacts { name: name.into(), aliases: vec![alias.into()] });
-            for tool in names.split(' ') {
-                let definition = json!({ "name": tool, "description": tool.replace('_', " ") });
-                tools.push(ToolFacts::new(server, &format!("{name}__{tool}"), &definition));
-            }
-        }
-        Self { resolver: Resolver::new(&servers, &tools), servers, tools }
+        let summary = |(server, &(name, alias, names)): (usize, &(&str, &str, &str))| {
+            let tool = |tool: &str| ToolFacts {
+                server,
+                name: tool.into(),
+                shown: format!("{name}__{tool}"),
+                description: tool.replace('_', " "),
+                ..ToolFacts::default()
+            };
+            let facts = ServerFacts { name: name.into(), aliases: vec![alias.into()] };
+            Arc::new(Summary::new(facts, names.split(' ').map(tool).map(Arc::new).collect()))
+        };
+        let resolver = Resolver::new(offers.iter().enumerate().map(summary).collect());
+        Self { tools: resolver.tools.clone(), resolver }
     }
 
     fn resolve(&self, skill: &Skill, mapping: Option<&SkillMapping>) -> Resolution {
         let group = |name: &str| (name == "pages").then(|| vec![7, 8]);
-        let context = Context { servers: &self.servers, tools: &self.tools, group: &group };
-        self.resolver.resolve(skill, mapping, &context)
+        self.resolver.resolve(skill, mapping, &group, &mut Rankings::default())
     }
 
     /// The shown names, in order and with spaces between them.
