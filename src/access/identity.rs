@@ -52,7 +52,8 @@ pub enum Proof {
     Certificate(Arc<ClientCertificate>),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum AuthFailure {
     Missing,
     Invalid(&'static str),
@@ -263,13 +264,7 @@ impl AuthFailure {
 
     /// Its metric label.
     pub fn reason(self) -> &'static str {
-        match self {
-            Self::Missing => "missing",
-            Self::Invalid(_) => "invalid",
-            Self::Expired => "expired",
-            Self::InsufficientScope { .. } => "insufficient_scope",
-            Self::Unavailable => "unavailable",
-        }
+        self.into()
     }
 
     /// Holds no quotes, so that it can go in a challenge.

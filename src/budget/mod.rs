@@ -53,7 +53,9 @@ pub struct Hold {
     is_waiting: AtomicBool,
 }
 
+#[derive(derive_more::AsRef)]
 struct Counted<T, H> {
+    #[as_ref([u8])]
     bytes: T,
     _hold: H,
 }
@@ -217,10 +219,10 @@ impl Hold {
         let mut state = self.budget.state.lock();
         let (before, own) =
             (*self.usage.lock(), state.callers.get(&self.caller).copied().unwrap_or_default());
-        let (total, of_caller) = (state.total.usage.minus(before), own.usage.minus(before));
+        let (total, of_caller) = (state.total.usage - before, own.usage - before);
         let Some(after) = decide(Others { limit: state.limit, total, of_caller }) else { return false };
-        (*self.usage.lock(), state.total.usage) = (after, total.plus(after));
-        match of_caller.plus(after) {
+        (*self.usage.lock(), state.total.usage) = (after, total + after);
+        match of_caller + after {
             usage if usage.bytes == 0 => state.callers.remove(&self.caller),
             usage => state.callers.insert(self.caller.clone(), Account { usage, ..own }),
         };
@@ -247,12 +249,6 @@ impl Drop for Unwritten {
             state.total.pieces_read += 1;
             state.callers.get_mut(&self.0.caller).into_iter().for_each(|own| own.pieces_read += 1);
         }
-    }
-}
-
-impl<T: AsRef<[u8]>, H> AsRef<[u8]> for Counted<T, H> {
-    fn as_ref(&self) -> &[u8] {
-        self.bytes.as_ref()
     }
 }
 

@@ -9,7 +9,7 @@
 /// What a caller may have in small replies that are not yet written, however full the budget is.
 const SMALL_ALLOWANCE: usize = 1 << 20;
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, derive_more::Add, derive_more::Sub)]
 pub struct Usage {
     pub bytes: usize,
     /// The part that is results with all the room that they need, which therefore end without anyone's help.
@@ -44,7 +44,7 @@ impl Others {
 
     /// A result that has room already, as `given`, and needs only its caller's share.
     pub fn admits_handed(mut self, given: Usage, length: usize) -> bool {
-        self.total = self.total.minus(given);
+        self.total = self.total - given;
         (given.bytes > 0 && self.of_caller.whole == 0) || self.admits_whole(length)
     }
 
@@ -73,21 +73,5 @@ impl Usage {
 
     pub fn small(bytes: usize) -> Self {
         Self { small: bytes, ..Self::open(bytes) }
-    }
-
-    pub fn plus(self, other: Self) -> Self {
-        Self {
-            bytes: self.bytes + other.bytes,
-            whole: self.whole + other.whole,
-            small: self.small + other.small,
-        }
-    }
-
-    pub fn minus(self, other: Self) -> Self {
-        Self {
-            bytes: self.bytes - other.bytes,
-            whole: self.whole - other.whole,
-            small: self.small - other.small,
-        }
     }
 }

@@ -14,6 +14,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::{CLAIM, Cluster, Lost, NOTICE_WAIT, Replica, ReplicaId};
 use crate::store::unix_time;
@@ -26,7 +27,9 @@ pub enum Home {
     At(Arc<Replica>),
 }
 
+#[derive(SmartDefault)]
 struct Entry {
+    #[default(Mutex::new((State::Unknown, Instant::now())))]
     state: Mutex<(State, Instant)>,
     claiming: tokio::sync::Mutex<()>,
     /// Whether another replica is or was the home. It shows a loss while Redis cannot.
@@ -223,15 +226,4 @@ impl State {
 
 fn now_ms() -> Reverse<u64> {
     Reverse(unix_time().as_millis() as u64)
-}
-
-impl Default for Entry {
-    fn default() -> Self {
-        Self {
-            state: Mutex::new((State::Unknown, Instant::now())),
-            claiming: Default::default(),
-            was_elsewhere: false.into(),
-            has_lost_home: false.into(),
-        }
-    }
 }

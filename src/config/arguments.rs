@@ -52,14 +52,10 @@ impl TryFrom<Value> for ArgumentSchema {
             .map_err(|error| {
                 format!("is not a usable JSON Schema at `{}`: {}", error.instance_path(), error.masked())
             })?;
-        let mut schema = Self {
-            written: Value::Null,
-            validator: validator.into(),
-            keys: BTreeSet::new(),
-            reads_numbers: false,
-        };
+        let (validator, keys) = (validator.into(), BTreeSet::new());
+        let mut schema = Self { written: written.clone(), validator, keys, reads_numbers: false };
         schema.survey(&written)?;
-        Ok(Self { written, ..schema })
+        Ok(schema)
     }
 }
 

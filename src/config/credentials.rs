@@ -8,6 +8,7 @@ use http::header::AUTHORIZATION;
 use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
+use strum::{IntoStaticStr, VariantArray};
 use url::Url;
 
 use super::error::Fault;
@@ -47,7 +48,8 @@ pub struct OAuth {
     pub shared: bool,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum OAuthGrant {
     #[default]
     Login,
@@ -189,9 +191,4 @@ impl WrittenOAuth {
 
 impl Choice for OAuthGrant {
     const EXPECTED: &str = r#""login", "client_credentials" or "token_exchange""#;
-    const NAMES: &[(&str, Self)] = &[
-        ("login", Self::Login),
-        ("client_credentials", Self::ClientCredentials),
-        ("token_exchange", Self::TokenExchange),
-    ];
 }

@@ -7,7 +7,8 @@ use figment::error::{Actual, Kind};
 use super::{ListedCredentials, names};
 
 /// A fault in the settings, shown as `FILE: KEY: what is wrong; the fix`.
-#[derive(Debug)]
+#[derive(Debug, derive_more::Display, derive_more::Error)]
+#[display("{origin}: {fault}")]
 pub struct Error {
     /// A file or an environment variable.
     origin: String,
@@ -29,14 +30,6 @@ impl Error {
         self.credentials.as_deref()
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.origin, self.fault)
-    }
-}
-
-impl std::error::Error for Error {}
 
 /// A fault whose file is not known yet.
 #[derive(Debug)]

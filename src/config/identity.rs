@@ -6,11 +6,13 @@ use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use jsonwebtoken::{Algorithm, AlgorithmFamily};
+use jsonwebtoken::Algorithm::{self, *};
+use jsonwebtoken::AlgorithmFamily;
 use schemars::JsonSchema;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
 use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use smart_default::SmartDefault;
 use url::{Host, Url};
 
 use super::error::Fault;
@@ -18,7 +20,7 @@ use super::schema::{Auth, Config};
 use super::validate::exists;
 use super::value::{self, FromText};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Jwt {
     /// Compared with `iss` letter by letter, so it is no `Url`.
@@ -31,12 +33,16 @@ pub struct Jwt {
     pub ca_file: Option<PathBuf>,
     /// How often the keys are read again.
     #[serde(deserialize_with = "value::one")]
+    #[default(Duration::from_secs(300))]
     pub refresh: Duration,
     #[serde(deserialize_with = "value::many")]
+    #[default(vec![RS256, RS384, RS512, PS256, PS384, PS512, ES256, ES384, EdDSA])]
     pub algorithms: Vec<Algorithm>,
+    #[default("sub")]
     pub subject_claim: String,
     /// Held by every token of this issuer.
     pub roles: Vec<String>,
+    #[default("roles")]
     pub roles_claim: String,
     /// A value of the claim, to its roles. Absent: each value names a role.
     pub claim_roles: Option<BTreeMap<String, Vec<String>>>,
@@ -48,30 +54,8 @@ pub struct Jwt {
     /// Where clients are told to sign in. Absent: the issuer.
     pub authorization_server: Option<String>,
     /// Whether a group's URL is announced as a resource of its own.
+    #[default(true)]
     pub resource_per_group: bool,
-}
-
-impl Default for Jwt {
-    fn default() -> Self {
-        use Algorithm::*;
-        Self {
-            issuer: String::new(),
-            audience: Vec::new(),
-            jwks_url: None,
-            ca_file: None,
-            refresh: Duration::from_secs(300),
-            algorithms: vec![RS256, RS384, RS512, PS256, PS384, PS512, ES256, ES384, EdDSA],
-            subject_claim: "sub".to_owned(),
-            roles: Vec::new(),
-            roles_claim: "roles".to_owned(),
-            claim_roles: None,
-            scope_roles: BTreeMap::new(),
-            scopes: Vec::new(),
-            accept_id_tokens: false,
-            authorization_server: None,
-            resource_per_group: true,
-        }
-    }
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]

@@ -4,18 +4,20 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use smart_default::SmartDefault;
 
 use super::error::Fault;
 use super::schema::{Config, Per, Rate};
 use super::validate::{MAX_COUNT, exists, patterns, within};
 use super::value::{self, MAX_CALLS, Text};
 
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limit {
     /// Empty for one shared budget.
     #[serde(deserialize_with = "value::many")]
     #[schemars(with = "Vec<Text<Per>>")]
+    #[default(vec![Per::Caller])]
     pub per: Vec<Per>,
     /// Only for callers with one of these. Absent: for all.
     pub roles: Option<Vec<String>>,
@@ -34,22 +36,6 @@ pub struct Limit {
     #[serde(deserialize_with = "value::some")]
     #[schemars(with = "Text<Duration>")]
     pub queue_timeout: Option<Duration>,
-}
-
-impl Default for Limit {
-    fn default() -> Self {
-        Self {
-            per: vec![Per::Caller],
-            roles: None,
-            tools: None,
-            rate: None,
-            burst: None,
-            daily: None,
-            in_flight: None,
-            queue: None,
-            queue_timeout: None,
-        }
-    }
 }
 
 pub(super) fn check(config: &Config, upstreams: &[String]) -> Result<(), Fault> {

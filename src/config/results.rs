@@ -5,13 +5,14 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use smart_default::SmartDefault;
 
 use super::Config;
 use super::error::Fault;
 use super::validate::{exists, within};
 use super::value::{self, Text};
 
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Results {
     /// Absent: every result is returned whole.
@@ -20,6 +21,7 @@ pub struct Results {
     pub inline_limit: Option<ByteSize>,
     #[serde(deserialize_with = "value::size")]
     #[schemars(with = "Text<ByteSize>")]
+    #[default(256 << 20)]
     pub store_size: usize,
     /// What one caller may hold of that. Absent: half, or all where there is only one caller.
     #[serde(deserialize_with = "value::some")]
@@ -27,21 +29,10 @@ pub struct Results {
     pub caller_store_size: Option<ByteSize>,
     #[serde(deserialize_with = "value::one")]
     #[schemars(with = "Text<Duration>")]
+    #[default(Duration::from_secs(3600))]
     pub ttl: Duration,
     /// Callers who have one of these roles in common may use each other's results.
     pub share_within: Vec<String>,
-}
-
-impl Default for Results {
-    fn default() -> Self {
-        Self {
-            inline_limit: None,
-            store_size: 256 << 20,
-            caller_store_size: None,
-            ttl: Duration::from_secs(3600),
-            share_within: Vec::new(),
-        }
-    }
 }
 
 impl Results {

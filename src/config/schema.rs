@@ -13,6 +13,8 @@ use ipnet::IpNet;
 use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
+use smart_default::SmartDefault;
+use strum::{IntoStaticStr, VariantArray};
 use url::Url;
 
 use super::identity::{self, Certificate, Jwt, Tls};
@@ -57,11 +59,12 @@ pub struct Config {
     pub(super) listed: Option<super::ListedCredentials>,
 }
 
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Server {
     #[serde(deserialize_with = "value::one")]
     #[schemars(with = "Text<SocketAddr>")]
+    #[default(SocketAddr::from(([127, 0, 0, 1], 8750)))]
     pub listen: SocketAddr,
     #[serde(deserialize_with = "value::some")]
     #[schemars(with = "Text<Url>")]
@@ -79,13 +82,18 @@ pub struct Server {
     pub state_dir: Option<PathBuf>,
     #[serde(deserialize_with = "value::size")]
     #[schemars(with = "Text<ByteSize>")]
+    #[default(32 << 20)]
     pub max_message_size: usize,
+    #[default(48)]
     pub max_name_length: usize,
+    #[default(50_000)]
     pub max_connections: usize,
+    #[default(10_000)]
     pub max_requests: usize,
     /// Bytes of requests and results that may be held at once.
     #[serde(deserialize_with = "value::size")]
     #[schemars(with = "Text<ByteSize>")]
+    #[default(512 << 20)]
     pub max_buffered: usize,
     /// How long requests are still served after readiness fails. Absent: by the listen address.
     #[serde(deserialize_with = "value::delay")]
@@ -93,36 +101,15 @@ pub struct Server {
     pub drain_delay: Option<Duration>,
     #[serde(deserialize_with = "value::one")]
     #[schemars(with = "Text<Duration>")]
+    #[default(Duration::from_secs(20))]
     pub drain_timeout: Duration,
     /// How long a client may take to send a request's headers, pause within its body, or leave a response unread.
     #[serde(deserialize_with = "value::one")]
     #[schemars(with = "Text<Duration>")]
+    #[default(Duration::from_secs(30))]
     pub read_timeout: Duration,
     /// Absent: one for each core.
     pub threads: Option<usize>,
-}
-
-impl Default for Server {
-    fn default() -> Self {
-        Self {
-            listen: SocketAddr::from(([127, 0, 0, 1], 8750)),
-            public_url: None,
-            allowed_hosts: Vec::new(),
-            allowed_origins: Vec::new(),
-            trusted_proxies: Vec::new(),
-            tls: None,
-            state_dir: None,
-            max_message_size: 32 << 20,
-            max_name_length: 48,
-            max_connections: 50_000,
-            max_requests: 10_000,
-            max_buffered: 512 << 20,
-            drain_delay: None,
-            drain_timeout: Duration::from_secs(20),
-            read_timeout: Duration::from_secs(30),
-            threads: None,
-        }
-    }
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -148,7 +135,8 @@ pub struct Log {
     pub format: LogFormat,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum LogFormat {
     #[default]
     Text,
@@ -254,7 +242,8 @@ pub struct StdioEndpoint {
     pub cwd: Option<PathBuf>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum Isolation {
     Caller,
     Shared,
@@ -329,7 +318,8 @@ pub struct Role {
     pub arguments: BTreeMap<String, ArgumentSchema>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum Per {
     Caller,
     Tool,

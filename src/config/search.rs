@@ -9,6 +9,7 @@ use http::{HeaderMap, HeaderValue};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
+use smart_default::SmartDefault;
 use url::Url;
 
 use super::error::Fault;
@@ -16,22 +17,17 @@ use super::expand::Scope;
 use super::value::{FromText, Text, choose};
 use super::{layers, upstream};
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, SmartDefault)]
 pub enum Search {
     /// No model.
     Words,
     /// The model of `toolcrib model pull`. Unless it is required, going without it is no fault.
+    #[default]
     Pulled {
         is_required: bool,
     },
     Folder(PathBuf),
     Endpoint(Box<EmbeddingsEndpoint>),
-}
-
-impl Default for Search {
-    fn default() -> Self {
-        Self::Pulled { is_required: false }
-    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -9,6 +9,7 @@ use bytesize::ByteSize;
 use ipnet::IpNet;
 use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer};
+use strum::VariantArray;
 use url::Url;
 
 use super::schema::{Isolation, LogFormat, Per, Rate};
@@ -54,19 +55,18 @@ pub(super) trait FromText: Sized {
 }
 
 /// A setting that is one of a few names.
-pub(super) trait Choice: Copy + 'static {
+pub(super) trait Choice: Copy + VariantArray + Into<&'static str> {
     const EXPECTED: &str;
-    const NAMES: &[(&str, Self)];
 }
 
 impl<T: Choice> FromText for T {
     const EXPECTED: &str = <T as Choice>::EXPECTED;
     fn from_text(text: &str) -> Option<Self> {
-        choose(text, T::NAMES.iter().copied())
+        choose(text, T::VARIANTS.iter().map(|&choice| (choice.into(), choice)))
     }
 
     fn choices() -> Vec<&'static str> {
-        T::NAMES.iter().map(|(name, _)| *name).collect()
+        T::VARIANTS.iter().map(|&choice| choice.into()).collect()
     }
 }
 
@@ -214,23 +214,14 @@ impl FromText for Revision {
 
 impl Choice for LogFormat {
     const EXPECTED: &str = r#""text" or "json""#;
-    const NAMES: &[(&str, Self)] = &[("text", Self::Text), ("json", Self::Json)];
 }
 
 impl Choice for Isolation {
     const EXPECTED: &str = r#""caller", "shared" or "session""#;
-    const NAMES: &[(&str, Self)] =
-        &[("caller", Self::Caller), ("shared", Self::Shared), ("session", Self::Session)];
 }
 
 impl Choice for Per {
     const EXPECTED: &str = r#""caller", "tool", "upstream" or "group""#;
-    const NAMES: &[(&str, Self)] = &[
-        ("caller", Self::Caller),
-        ("tool", Self::Tool),
-        ("upstream", Self::Upstream),
-        ("group", Self::Group),
-    ];
 }
 
 pub(super) fn choose<T>(text: &str, choices: impl IntoIterator<Item = (&'static str, T)>) -> Option<T> {

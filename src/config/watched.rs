@@ -24,6 +24,7 @@ struct Reads {
     failure: Option<Error>,
 }
 
+#[derive(Default)]
 pub struct Watched {
     path: PathBuf,
     project: Option<PathBuf>,
@@ -36,13 +37,7 @@ pub struct Watched {
 
 impl Watched {
     pub fn new(path: &Path) -> Self {
-        Self {
-            path: path.to_owned(),
-            project: None,
-            loaded: Stamps::new(),
-            seen: Stamps::new(),
-            retrying: None,
-        }
+        Self { path: path.to_owned(), ..Self::default() }
     }
 
     /// Has the servers of a user-wide client file work in `project`.

@@ -9,6 +9,8 @@ use prometheus::{
     Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     TextEncoder,
 };
+use smart_default::SmartDefault;
+use strum::VariantArray;
 
 use super::cluster::ClusterMetrics;
 use super::outcome::{OUTCOMES, Outcome};
@@ -62,7 +64,9 @@ pub struct Metrics {
 }
 
 /// What every request counts. Each thread has its own, which is moved to the metrics when they are read.
+#[derive(SmartDefault)]
 struct Tally {
+    #[default(Method::ALL.map(|_| Default::default()))]
     requests: [[AtomicU64; OUTCOMES]; Method::COUNT],
     in_flight: AtomicI64,
     work: Work,
@@ -256,7 +260,7 @@ impl Metrics {
 
     /// Drops the series of a tool that has left the catalog.
     pub fn forget_tool(&self, tool: &str) {
-        for outcome in Outcome::ALL {
+        for outcome in Outcome::VARIANTS {
             let _ = self.tool_calls.remove_label_values(&[tool, outcome.as_str()]);
         }
     }
@@ -309,23 +313,11 @@ impl Metrics {
             self.list_bytes_saved.inc_by(tally.list_bytes_saved.swap(0, Relaxed));
             self.own_time.inc_by(tally.work.take().as_secs_f64());
             for (method, counts) in Method::ALL.into_iter().zip(&tally.requests) {
-                let counts = Outcome::ALL.into_iter().zip(counts.iter().map(|count| count.swap(0, Relaxed)));
-                for (outcome, count) in counts.filter(|(_, count)| *count > 0) {
+                let counts = Outcome::VARIANTS.iter().zip(counts.iter().map(|count| count.swap(0, Relaxed)));
+                for (&outcome, count) in counts.filter(|(_, count)| *count > 0) {
                     self.by_method[method as usize].count(&self.requests, method.as_str(), outcome, count);
                 }
             }
-        }
-    }
-}
-
-impl Default for Tally {
-    fn default() -> Self {
-        Self {
-            requests: Method::ALL.map(|_| Default::default()),
-            in_flight: 0.into(),
-            work: Work::default(),
-            list_bytes_served: 0.into(),
-            list_bytes_saved: 0.into(),
         }
     }
 }

@@ -1,7 +1,11 @@
 //! How a request ended, as metrics, audit lines and spans name it.
 
+use serde::{Deserialize, Serialize};
+use strum::{IntoStaticStr, VariantArray};
+
 /// None of these ends with another, because the metrics library hashes label values with no separator.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     Ok,
     /// The tool ran and reported a failure.
@@ -15,23 +19,10 @@ pub enum Outcome {
     Cancelled,
 }
 
-pub(super) const OUTCOMES: usize = Outcome::Cancelled as usize + 1;
+pub(super) const OUTCOMES: usize = Outcome::VARIANTS.len();
 
 impl Outcome {
-    pub(super) const ALL: [Self; OUTCOMES] = {
-        use Outcome::*;
-        [Ok, ToolError, InputRequired, Refused, RateLimited, Failed, Cancelled]
-    };
-
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::ToolError => "tool_error",
-            Self::InputRequired => "input_required",
-            Self::Refused => "refused",
-            Self::RateLimited => "rate_limited",
-            Self::Failed => "failed",
-            Self::Cancelled => "cancelled",
-        }
+        self.into()
     }
 }

@@ -1,7 +1,6 @@
 //! W3C Trace Context: the id that follows one task across agents, logs and audit lines.
 
-use std::fmt;
-
+use derive_more::Display;
 use http::HeaderMap;
 use serde::{Serialize, Serializer};
 
@@ -10,10 +9,12 @@ use crate::wire::json::Val;
 
 const TRACEPARENT: &str = "traceparent";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display)]
+#[display("{:032x}", u128::from_be_bytes(self.0))]
 pub struct TraceId(pub [u8; 16]);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display)]
+#[display("00-{trace}-{:016x}-{:02x}", u64::from_be_bytes(self.span), self.flags())]
 pub struct TraceParent {
     pub trace: TraceId,
     pub span: [u8; 8],
@@ -85,18 +86,6 @@ fn new_span_id() -> [u8; 8] {
 fn field<const N: usize>(text: Option<&str>) -> Option<[u8; N]> {
     let (text, mut bytes) = (text.filter(|text| !text.contains(char::is_uppercase))?, [0; N]);
     hex::decode_to_slice(text, &mut bytes).ok().map(|()| bytes)
-}
-
-impl fmt::Display for TraceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:032x}", u128::from_be_bytes(self.0))
-    }
-}
-
-impl fmt::Display for TraceParent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "00-{}-{:016x}-{:02x}", self.trace, u64::from_be_bytes(self.span), self.flags())
-    }
 }
 
 impl Serialize for TraceId {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use dashmap::DashMap;
 use futures_util::FutureExt;
 use smallvec::SmallVec;
+use smart_default::SmartDefault;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::shared::Lease;
@@ -20,8 +21,9 @@ struct CapState {
     waiting: Slots,
 }
 
-#[derive(Clone)]
+#[derive(Clone, SmartDefault)]
 struct Slots {
+    #[default(Arc::new(Semaphore::new(0)))]
     free: Arc<Semaphore>,
     size: usize,
 }
@@ -91,12 +93,6 @@ impl Slots {
                 tokio::spawn(retiring);
             }
         }
-    }
-}
-
-impl Default for Slots {
-    fn default() -> Self {
-        Self { free: Semaphore::new(0).into(), size: 0 }
     }
 }
 

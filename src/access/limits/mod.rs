@@ -63,7 +63,9 @@ pub struct Budget<'a> {
     pub measure: Measure,
 }
 
-#[derive(Debug, Clone, Copy)]
+/// Files hold it too, so its names must not change.
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Measure {
     /// One call comes back every `interval`, and up to `burst` are saved.
     Rate { interval: Duration, burst: u64 },

@@ -23,19 +23,10 @@ pub(super) struct PendingCharges(RwLock<HashMap<String, PendingCharge>>);
 /// As in the ledger, a debt is the moment at which time will have paid it off.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct PendingCharge {
-    #[serde(with = "StoredMeasure")]
     measure: Measure,
     /// The debt before these calls.
     before: u64,
     added: u64,
-}
-
-/// A [`Measure`] in a file, whose format must not change with the type.
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Measure", rename_all = "lowercase")]
-enum StoredMeasure {
-    Rate { interval: Duration, burst: u64 },
-    Daily { calls: u64 },
 }
 
 impl PendingCharges {

@@ -52,7 +52,8 @@ struct Connections {
 }
 
 /// Why Redis cannot be used. It holds no credential.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, derive_more::Display, derive_more::Error)]
+#[display("Redis {}: {reason}", if self.is_unfit { "cannot be used" } else { "is down" })]
 pub struct Down {
     reason: Arc<str>,
     /// The script was sent, and a Redis that is only slow will still run it.
@@ -279,14 +280,6 @@ impl Down {
         }
     }
 }
-
-impl fmt::Display for Down {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Redis {}: {}", if self.is_unfit { "cannot be used" } else { "is down" }, self.reason)
-    }
-}
-
-impl std::error::Error for Down {}
 
 impl From<Down> for std::io::Error {
     fn from(down: Down) -> Self {

@@ -3,7 +3,6 @@
 mod memory;
 mod redis;
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -42,7 +41,8 @@ pub struct Capacity {
 }
 
 /// It holds its own expiry, so that an expired result can be told from an unknown one with nothing kept.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+#[display("{expires_ms:012x}{random:016x}")]
 pub struct ResultId {
     expires_ms: u64,
     random: u64,
@@ -100,11 +100,5 @@ impl ResultId {
 
     fn left_ms(self) -> u64 {
         self.expires_ms.saturating_sub(unix_time().as_millis() as u64)
-    }
-}
-
-impl fmt::Display for ResultId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:012x}{:016x}", self.expires_ms, self.random)
     }
 }
