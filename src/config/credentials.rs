@@ -11,7 +11,7 @@ use serde::Deserialize;
 use strum::{IntoStaticStr, VariantArray};
 use url::Url;
 
-use super::error::Fault;
+use super::error::{Fault, refuse_if};
 use super::value::{Choice, FromText, Text};
 use passing::Passed;
 pub(super) use passing::{WrittenClaims, WrittenHeaders, check_origins};
@@ -138,54 +138,35 @@ impl WrittenOAuth {
             shared: self.shared,
         };
         let (has_secret, has_key) = (oauth.client_secret.is_some(), oauth.private_key.is_some());
+        let is_url = |text: &String| Url::from_text(text).is_some();
         let is_document = |url: &Url| url.scheme() == "https" && url.path() != "/";
         let is_local = |url: &Url| {
             url.scheme() == "http" && matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
         };
-        let faults = [
-            (
-                self.list_with.is_some() && (grant != TokenExchange || oauth.list_with == TokenExchange),
-                "list_with",
-                r#"is "client_credentials" or "login", and applies only with grant = "token_exchange""#,
-            ),
-            (oauth.shared && grant != Login, "shared", r#"applies only with grant = "login"; remove it"#),
-            (has_secret && has_key, "private_key", "cannot be used with `client_secret`; keep one"),
-            (
-                oauth.client_id.is_none() && (has_secret || has_key || grant != Login),
-                "client_id",
-                "is missing; add the id that the authorization server gave the gateway",
-            ),
-            (grant != Login && !has_secret && !has_key, "grant", "needs `client_secret` or `private_key`"),
-            (
-                oauth.client_id.is_some() && oauth.issuer.is_none() && oauth.token_url.is_none(),
-                "issuer",
-                "is missing; name the server that issued `client_id`, so that no other is sent its credentials",
-            ),
-            (
-                oauth.token_url.is_some() && oauth.list_with == Login,
-                "token_url",
-                "does not apply to a login; set `issuer` instead",
-            ),
-            (
-                oauth.issuer.as_deref().is_some_and(|issuer| Url::from_text(issuer).is_none()),
-                "issuer",
-                "must be a URL",
-            ),
-            (
-                !oauth.client_metadata_url.iter().all(is_document),
-                "client_metadata_url",
-                "must be an https URL with a path",
-            ),
-            (
-                !oauth.redirect_url.iter().all(is_local),
-                "redirect_url",
-                r#"must be on this machine, such as "http://127.0.0.1:8752/callback""#,
-            ),
-        ];
-        match faults.into_iter().find(|(found, ..)| *found) {
-            Some((_, key, message)) => Err(Fault::at(&[key], message)),
-            None => Ok(oauth),
-        }
+        let has_id = oauth.client_id.is_some();
+
+        let is_misused =
+            self.list_with.is_some() && (grant != TokenExchange || oauth.list_with == TokenExchange);
+        let message = r#"is "client_credentials" or "login", and applies only with grant = "token_exchange""#;
+        refuse_if(is_misused, &["list_with"], message)?;
+        let message = r#"applies only with grant = "login"; remove it"#;
+        refuse_if(oauth.shared && grant != Login, &["shared"], message)?;
+        refuse_if(has_secret && has_key, &["private_key"], "cannot be used with `client_secret`; keep one")?;
+        let message = "is missing; add the id that the authorization server gave the gateway";
+        refuse_if(!has_id && (has_secret || has_key || grant != Login), &["client_id"], message)?;
+        let message = "needs `client_secret` or `private_key`";
+        refuse_if(grant != Login && !has_secret && !has_key, &["grant"], message)?;
+        let message =
+            "is missing; name the server that issued `client_id`, so that no other is sent its credentials";
+        refuse_if(has_id && oauth.issuer.is_none() && oauth.token_url.is_none(), &["issuer"], message)?;
+        let message = "does not apply to a login; set `issuer` instead";
+        refuse_if(oauth.token_url.is_some() && oauth.list_with == Login, &["token_url"], message)?;
+        refuse_if(!oauth.issuer.iter().all(is_url), &["issuer"], "must be a URL")?;
+        let message = "must be an https URL with a path";
+        refuse_if(!oauth.client_metadata_url.iter().all(is_document), &["client_metadata_url"], message)?;
+        let message = r#"must be on this machine, such as "http://127.0.0.1:8752/callback""#;
+        refuse_if(!oauth.redirect_url.iter().all(is_local), &["redirect_url"], message)?;
+        Ok(oauth)
     }
 }
 

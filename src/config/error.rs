@@ -68,6 +68,11 @@ impl Fault {
     }
 }
 
+/// Fails with `message` about `key` if the setting `is_wrong`.
+pub(super) fn refuse_if(is_wrong: bool, key: &[&str], message: impl Into<String>) -> Result<(), Fault> {
+    if is_wrong { Err(Fault::at(key, message)) } else { Ok(()) }
+}
+
 impl From<String> for Fault {
     fn from(message: String) -> Self {
         Self { key: Vec::new(), message }

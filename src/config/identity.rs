@@ -15,9 +15,9 @@ use serde::{Deserialize, Deserializer};
 use smart_default::SmartDefault;
 use url::{Host, Url};
 
-use super::error::Fault;
+use super::error::{Fault, refuse_if};
 use super::schema::{Auth, Config};
-use super::validate::exists;
+use super::validate::roles_exist;
 use super::value::{self, FromText};
 
 #[derive(Debug, Clone, SmartDefault, Deserialize)]
@@ -94,23 +94,20 @@ pub(super) fn check(auth: &Auth, config: &Config) -> Result<(), Fault> {
     for (index, jwt) in auth.jwt.iter().enumerate() {
         let position = index.to_string();
         let key = if auth.jwt.len() == 1 { &["auth", "jwt"][..] } else { &["auth", "jwt", &position] };
-        if auth.jwt[..index].iter().any(|other| other.issuer == jwt.issuer) {
-            return Err(
-                Fault::at(&["issuer"], "is listed twice; give one table all its audiences").under(key)
-            );
-        }
+        let is_repeat = auth.jwt[..index].iter().any(|other| other.issuer == jwt.issuer);
+        refuse_if(
+            is_repeat,
+            &[key, &["issuer"]].concat(),
+            "is listed twice; give one table all its audiences",
+        )?;
         check_issuer(jwt, config).map_err(|fault| fault.under(key))?;
     }
     for (name, certificate) in &auth.certificates {
         if config.server.tls.as_ref().is_none_or(|tls| tls.client_ca_file.is_none()) {
-            return Err(Fault::at(
-                &["auth", "certificates", name],
-                "needs server.tls.client_ca_file; set it",
-            ));
+            let message = "needs server.tls.client_ca_file; set it";
+            return Err(Fault::at(&["auth", "certificates", name], message));
         }
-        for role in &certificate.roles {
-            exists(&["auth", "certificates", name, "roles"], "role", role, config.roles.keys())?;
-        }
+        roles_exist(&["auth", "certificates", name, "roles"], &certificate.roles, config)?;
     }
     Ok(())
 }
@@ -118,39 +115,28 @@ pub(super) fn check(auth: &Auth, config: &Config) -> Result<(), Fault> {
 fn check_issuer(jwt: &Jwt, config: &Config) -> Result<(), Fault> {
     // A caller's id is the issuer, a `#` and the subject.
     let url = Url::from_text(&jwt.issuer).filter(|_| !jwt.issuer.contains(['#', '?', ' ']));
-    let Some(url) = url else {
-        return Err(Fault::at(
-            &["issuer"],
-            "expected the URL in the tokens' `iss`, with no query or fragment",
-        ));
-    };
+    let message = "expected the URL in the tokens' `iss`, with no query or fragment";
+    let url = url.ok_or_else(|| Fault::at(&["issuer"], message))?;
     let is_local = match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
         _ => url.host_str() == Some("localhost"),
     };
-    if url.scheme() == "http" && !is_local && jwt.jwks_url.is_none() {
-        return Err(Fault::at(&["issuer"], "keys would be found without TLS; use https, or set jwks_url"));
-    }
-    if jwt.audience.is_empty() || jwt.audience.iter().any(String::is_empty) {
-        return Err(Fault::at(&["audience"], "is required; give the `aud` of tokens meant for this gateway"));
-    }
-    if jwt.algorithms.is_empty() {
-        return Err(Fault::at(&["algorithms"], "is empty; name one, or remove it"));
-    }
+    let message = "keys would be found without TLS; use https, or set jwks_url";
+    refuse_if(url.scheme() == "http" && !is_local && jwt.jwks_url.is_none(), &["issuer"], message)?;
+    let message = "is required; give the `aud` of tokens meant for this gateway";
+    refuse_if(jwt.audience.is_empty() || jwt.audience.iter().any(String::is_empty), &["audience"], message)?;
+    refuse_if(jwt.algorithms.is_empty(), &["algorithms"], "is empty; name one, or remove it")?;
     if jwt.authorization_server.as_ref().is_some_and(|server| Url::from_text(server).is_none()) {
         return Err(Fault::at(&["authorization_server"], format!("expected {}", Url::EXPECTED)));
     }
     let is_scope =
         |scope: &String| scope.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte));
-    if !jwt.scopes.iter().all(is_scope) {
-        return Err(Fault::at(&["scopes"], "a scope has no spaces or quotes; list each on its own"));
-    }
-    let claimed =
-        jwt.claim_roles.iter().flat_map(BTreeMap::values).flatten().map(|role| ("claim_roles", role));
-    let scoped = jwt.scope_roles.values().flatten().map(|role| ("scope_roles", role));
-    let mut named = jwt.roles.iter().map(|role| ("roles", role)).chain(claimed).chain(scoped);
-    named.try_for_each(|(key, role)| exists(&[key], "role", role, config.roles.keys()))
+    let message = "a scope has no spaces or quotes; list each on its own";
+    refuse_if(!jwt.scopes.iter().all(is_scope), &["scopes"], message)?;
+    roles_exist(&["roles"], &jwt.roles, config)?;
+    roles_exist(&["claim_roles"], jwt.claim_roles.iter().flat_map(BTreeMap::values).flatten(), config)?;
+    roles_exist(&["scope_roles"], jwt.scope_roles.values().flatten(), config)
 }
 
 impl FromText for Algorithm {

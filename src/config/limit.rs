@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use smart_default::SmartDefault;
 
-use super::error::Fault;
+use super::error::{Fault, refuse_if};
 use super::schema::{Config, Per, Rate};
-use super::validate::{MAX_COUNT, exists, patterns, within};
+use super::validate::{MAX_COUNT, TOOL_KINDS, patterns, roles_exist, within};
 use super::value::{self, MAX_CALLS, Text};
 
 #[derive(Debug, Clone, SmartDefault, Deserialize, JsonSchema)]
@@ -46,12 +46,8 @@ pub(super) fn check(config: &Config, upstreams: &[String]) -> Result<(), Fault> 
             ("queue", limit.queue.is_some(), "in_flight", limit.in_flight.is_some()),
             ("queue_timeout", limit.queue_timeout.is_some(), "in_flight", limit.in_flight.is_some()),
         ] {
-            if is_set && !has {
-                return Err(Fault::at(
-                    &["limits", name],
-                    format!("`{needs}` is missing, and `{setting}` needs it"),
-                ));
-            }
+            let message = format!("`{needs}` is missing, and `{setting}` needs it");
+            refuse_if(is_set && !has, &["limits", name], message)?;
         }
         if limit.rate.is_none() && limit.daily.is_none() && limit.in_flight.is_none() {
             return Err(Fault::at(&["limits", name], "limits nothing; add `rate`, `daily` or `in_flight`"));
@@ -61,23 +57,11 @@ pub(super) fn check(config: &Config, upstreams: &[String]) -> Result<(), Fault> 
         within(&key("in_flight"), limit.in_flight.unwrap_or(1), 1..=MAX_COUNT)?;
         within(&key("queue"), limit.queue.unwrap_or(0), 0..=MAX_COUNT)?;
         for (setting, list) in [("roles", &limit.roles), ("tools", &limit.tools)] {
-            if list.as_ref().is_some_and(Vec::is_empty) {
-                return Err(Fault::at(
-                    &key(setting),
-                    "is empty, so the limit never applies; fill it or remove it",
-                ));
-            }
+            let message = "is empty, so the limit never applies; fill it or remove it";
+            refuse_if(list.as_ref().is_some_and(Vec::is_empty), &key(setting), message)?;
         }
-        for role in limit.roles.iter().flatten() {
-            exists(&key("roles"), "role", role, config.roles.keys())?;
-        }
-        patterns(
-            &key("tools"),
-            limit.tools.iter().flatten(),
-            &["group", "upstream", "agent"],
-            config,
-            upstreams,
-        )?;
+        roles_exist(&key("roles"), limit.roles.iter().flatten(), config)?;
+        patterns(&key("tools"), limit.tools.iter().flatten(), &TOOL_KINDS, config, upstreams)?;
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use smart_default::SmartDefault;
 
 use super::Config;
 use super::error::Fault;
-use super::validate::{exists, within};
+use super::validate::{roles_exist, within};
 use super::value::{self, Text};
 
 #[derive(Debug, Clone, SmartDefault, Deserialize, JsonSchema)]
@@ -49,6 +49,5 @@ pub(super) fn check(config: &Config) -> Result<(), Fault> {
     if results.ttl.is_zero() || results.ttl > Duration::from_secs(30 * 86_400) {
         return Err(Fault::at(&["results", "ttl"], "must be more than 0s and at most 30 days"));
     }
-    let mut roles = results.share_within.iter();
-    roles.try_for_each(|role| exists(&["results", "share_within"], "role", role, config.roles.keys()))
+    roles_exist(&["results", "share_within"], &results.share_within, config)
 }

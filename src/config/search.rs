@@ -12,7 +12,7 @@ use serde_json::Value;
 use smart_default::SmartDefault;
 use url::Url;
 
-use super::error::Fault;
+use super::error::{Fault, refuse_if};
 use super::expand::Scope;
 use super::value::{FromText, Text, choose};
 use super::{layers, upstream};
@@ -90,9 +90,8 @@ pub(super) fn read(mut table: Value, scope: Scope<'_>, notes: &mut Vec<String>) 
 
 fn endpoint(written: WrittenEndpoint, scope: Scope<'_>) -> Result<EmbeddingsEndpoint, Fault> {
     let (Text(mut url), Text(model)) = (written.url, written.model);
-    if model.trim().is_empty() {
-        return Err(Fault::at(&["model"], "is empty; give the name that the endpoint has for its model"));
-    }
+    let message = "is empty; give the name that the endpoint has for its model";
+    refuse_if(model.trim().is_empty(), &["model"], message)?;
     // Providers publish a base URL, which their own clients complete.
     if let Some(base) = url.path().trim_end_matches('/').strip_suffix("/v1") {
         url.set_path(&format!("{base}/v1/embeddings"));
@@ -102,10 +101,8 @@ fn endpoint(written: WrittenEndpoint, scope: Scope<'_>) -> Result<EmbeddingsEndp
         let mut value = HeaderValue::try_from(format!("Bearer {}", key.trim()))
             .map_err(|_| Fault::at(&["api_key"], "holds a line break or a control character; remove it"))?;
         value.set_sensitive(true);
-        if headers.insert(AUTHORIZATION, value).is_some() {
-            let message = "the URL or `headers` already sets Authorization; keep only one of them";
-            return Err(Fault::at(&["api_key"], message));
-        }
+        let message = "the URL or `headers` already sets Authorization; keep only one of them";
+        refuse_if(headers.insert(AUTHORIZATION, value).is_some(), &["api_key"], message)?;
     }
     Ok(EmbeddingsEndpoint {
         url,

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use super::error::Fault;
+use super::error::{Fault, refuse_if};
 use super::expand::{Scope, Variables};
 use super::value::{FromText, Text};
 use super::{layers, upstream, validate};
@@ -60,9 +60,8 @@ pub(super) fn read(
 ) -> Result<Option<Traces>, Fault> {
     scope.expand_all(&mut table, false)?;
     let written: Written = layers::extract(&table, &[])?;
-    if written.sample.is_some_and(|share| !is_share(&share)) {
-        return Err(Fault::at(&["sample"], "must be from 0 to 1, such as 0.1 for a tenth of the traces"));
-    }
+    let message = "must be from 0 to 1, such as 0.1 for a tenth of the traces";
+    refuse_if(written.sample.is_some_and(|share| !is_share(&share)), &["sample"], message)?;
     validate::within(&["max_queue"], written.max_queue.unwrap_or(1), 1..=validate::MAX_COUNT)?;
 
     let mut otel = Otel { variables: scope.variables, notes };

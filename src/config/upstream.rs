@@ -15,7 +15,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::credentials::WrittenHeaders;
-use super::error::Fault;
+use super::error::{Fault, refuse_if};
 use super::expand::{CALLER_DIR, Scope};
 use super::nodes::Urls;
 use super::schema::{Agent, Endpoint, HttpEndpoint, Isolation, StdioEndpoint, Upstream};
@@ -148,10 +148,8 @@ fn refuse(table: &Value, keys: &[&str], needed: &str) -> Result<(), Fault> {
 impl Written {
     fn http(&self, mut url: Url, mut replicas: Vec<Url>, scope: Scope<'_>) -> Result<HttpEndpoint, Fault> {
         let basic = basic_credential(&url);
-        if replicas.iter_mut().any(|replica| take_credentials(replica) != basic) {
-            let message = "replicas share their credentials; give each URL the same `user:password@`";
-            return Err(Fault::at(&["url"], message));
-        }
+        let message = "replicas share their credentials; give each URL the same `user:password@`";
+        refuse_if(replicas.iter_mut().any(|replica| take_credentials(replica) != basic), &["url"], message)?;
         let headers = headers(&mut url, &self.headers)?;
         let credentials =
             Box::new(credentials::read(&self.pass_headers, &self.pass_claims, self.oauth.as_ref())?);
@@ -169,9 +167,7 @@ impl Written {
     }
 
     fn stdio(&self, command: &str, scope: Scope<'_>) -> Result<StdioEndpoint, Fault> {
-        if command.is_empty() {
-            return Err(Fault::at(&["command"], "is empty; name a program"));
-        }
+        refuse_if(command.is_empty(), &["command"], "is empty; name a program")?;
         if self.env.keys().any(|name| name.is_empty() || name.contains(['=', '\0'])) {
             return Err(Fault::at(&["env"], "a name is empty or holds `=`; write NAME = \"value\""));
         }

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
 
-use super::error::Fault;
+use super::error::{Fault, refuse_if};
 use super::names;
 use super::schema::{Auth, Config};
 
@@ -15,6 +15,8 @@ pub(super) const MAX_COUNT: usize = 10_000_000;
 
 /// What may stand before the colon of a role's pattern.
 const KINDS: [&str; 6] = ["group", "upstream", "prompt", "resource", "skill", "agent"];
+/// The same, for a rule that picks only tools.
+pub(super) const TOOL_KINDS: [&str; 3] = ["group", "upstream", "agent"];
 
 /// `upstreams` also names imported servers that were skipped, so that a role may still mention them.
 pub(super) fn check(config: &Config, upstreams: &[String]) -> Result<(), Fault> {
@@ -30,15 +32,11 @@ pub(super) fn check(config: &Config, upstreams: &[String]) -> Result<(), Fault> 
     super::limit::check(config, upstreams)?;
     super::results::check(config)?;
     super::cluster::check(config)?;
-    if config.upstreams.is_empty() {
-        let fix = "add an [upstreams.NAME] table with a `url` or a `command`";
-        return Err(match config.notes.as_slice() {
-            [] => format!("there is no upstream; {fix}"),
-            notes => format!("there is no usable upstream:\n  {}", notes.join("\n  ")),
-        }
-        .into());
-    }
-    Ok(())
+    let message = match config.notes.as_slice() {
+        [] => "there is no upstream; add an [upstreams.NAME] table with a `url` or a `command`".to_owned(),
+        notes => format!("there is no usable upstream:\n  {}", notes.join("\n  ")),
+    };
+    refuse_if(config.upstreams.is_empty(), &[], message)
 }
 
 fn server(config: &Config) -> Result<(), Fault> {
@@ -65,30 +63,24 @@ fn server(config: &Config) -> Result<(), Fault> {
 fn log_level(level: &str) -> Result<(), Fault> {
     // A filter would read a mistyped level as a module's name, and log nothing.
     let is_filter = level.contains(['=', ',']) && EnvFilter::try_new(level).is_ok();
-    if is_filter || level.parse::<LevelFilter>().is_ok() {
-        return Ok(());
-    }
     let message =
         r#"expected error, warn, info, debug, trace, off, or a filter such as "warn,toolcrib=debug""#;
-    Err(Fault::at(&["log", "level"], message))
+    refuse_if(!is_filter && level.parse::<LevelFilter>().is_err(), &["log", "level"], message)
 }
 
 fn groups(config: &Config) -> Result<(), Fault> {
     for (name, group) in &config.groups {
         names::check(name).map_err(|message| Fault::at(&["groups", name], message))?;
         if group.tools.is_empty() && group.prompts.is_empty() && group.resources.is_empty() {
-            return Err(Fault::at(
-                &["groups", name],
-                "selects nothing; add `tools`, `prompts` or `resources`",
-            ));
+            let message = "selects nothing; add `tools`, `prompts` or `resources`";
+            return Err(Fault::at(&["groups", name], message));
         }
         let mut taken = BTreeMap::new();
         for (tool, new_name) in &group.rename {
             let key = ["groups", name, "rename", tool];
             names::check(new_name).map_err(|message| Fault::at(&key, message))?;
-            if new_name.len() > config.server.max_name_length {
-                return Err(Fault::at(&key, "is longer than server.max_name_length; shorten it"));
-            }
+            let message = "is longer than server.max_name_length; shorten it";
+            refuse_if(new_name.len() > config.server.max_name_length, &key, message)?;
             if let Some(other) = taken.insert(new_name, tool) {
                 return Err(Fault::at(&key, format!("`{other}` gets the same name; choose another")));
             }
@@ -101,13 +93,7 @@ fn roles(config: &Config, upstreams: &[String]) -> Result<(), Fault> {
     for (name, role) in &config.roles {
         patterns(&["roles", name, "allow"], &role.allow, &KINDS, config, upstreams)?;
         patterns(&["roles", name, "deny"], &role.deny, &KINDS, config, upstreams)?;
-        patterns(
-            &["roles", name, "arguments"],
-            role.arguments.keys(),
-            &["group", "upstream", "agent"],
-            config,
-            upstreams,
-        )?;
+        patterns(&["roles", name, "arguments"], role.arguments.keys(), &TOOL_KINDS, config, upstreams)?;
     }
     Ok(())
 }
@@ -134,15 +120,9 @@ pub(super) fn patterns<'a>(
 }
 
 fn auth(auth: &Auth, config: &Config) -> Result<(), Fault> {
-    if auth.anonymous_roles.is_some() && !auth.anonymous {
-        return Err(Fault::at(
-            &["auth", "anonymous_roles"],
-            "has no effect; set anonymous = true, or remove it",
-        ));
-    }
-    for role in auth.anonymous_roles.iter().flatten() {
-        exists(&["auth", "anonymous_roles"], "role", role, config.roles.keys())?;
-    }
+    let message = "has no effect; set anonymous = true, or remove it";
+    refuse_if(auth.anonymous_roles.is_some() && !auth.anonymous, &["auth", "anonymous_roles"], message)?;
+    roles_exist(&["auth", "anonymous_roles"], auth.anonymous_roles.iter().flatten(), config)?;
     for (name, upstream) in config.upstreams.iter().filter(|_| auth.jwt.len() > 1) {
         if let super::Endpoint::Http(http) = &upstream.endpoint
             && let claims = &http.credentials.pass_claims
@@ -160,14 +140,20 @@ fn auth(auth: &Auth, config: &Config) -> Result<(), Fault> {
                 format!("the key `{other}` has the same digest; make another with `toolcrib key new`");
             return Err(Fault::at(&["auth", "keys", name, "sha256"], message));
         }
-        for role in &key.roles {
-            exists(&["auth", "keys", name, "roles"], "role", role, config.roles.keys())?;
-        }
+        roles_exist(&["auth", "keys", name, "roles"], &key.roles, config)?;
     }
     Ok(())
 }
 
-pub(super) fn exists<'a, S: AsRef<str> + 'a>(
+pub(super) fn roles_exist<'a>(
+    key: &[&str],
+    roles: impl IntoIterator<Item = &'a String>,
+    config: &Config,
+) -> Result<(), Fault> {
+    roles.into_iter().try_for_each(|role| exists(key, "role", role, config.roles.keys()))
+}
+
+fn exists<'a, S: AsRef<str> + 'a>(
     key: &[&str],
     kind: &str,
     name: &str,
@@ -185,8 +171,5 @@ pub(super) fn within<T: PartialOrd + Display>(
     n: T,
     range: RangeInclusive<T>,
 ) -> Result<(), Fault> {
-    if range.contains(&n) {
-        return Ok(());
-    }
-    Err(Fault::at(key, format!("must be from {} to {}", range.start(), range.end())))
+    refuse_if(!range.contains(&n), key, format!("must be from {} to {}", range.start(), range.end()))
 }

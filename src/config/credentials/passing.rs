@@ -9,7 +9,7 @@ use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::Credentials;
-use crate::config::error::Fault;
+use crate::config::error::{Fault, refuse_if};
 use crate::config::{Config, Endpoint, HttpEndpoint};
 
 /// These frame or route a request, so no caller may set them.
@@ -69,9 +69,7 @@ pub(super) fn read(headers: &WrittenHeaders, claims: &WrittenClaims) -> Result<C
             let message = format!("lets a caller forge the claim in {header}; remove it");
             return Err(Fault::at(&["pass_headers"], message));
         }
-        if claim.is_empty() {
-            return Err(Fault::at(&["pass_claims"], format!("names no claim for {header}; add one")));
-        }
+        refuse_if(claim.is_empty(), &["pass_claims"], format!("names no claim for {header}; add one"))?;
         read.pass_claims.push(Passed { header, source: claim.to_owned(), is_optional });
     }
     if let Some(header) = read.passed().find(|one| read.passed().filter(|other| other == one).count() > 1) {
