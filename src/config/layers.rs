@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::document::{self, Table};
 use super::error::{Error, Fault};
-use super::expand::Variables;
+use super::expand::{Scope, Variables};
 
 /// Two underscores, because Kubernetes sets `TOOLCRIB_PORT` for a service of that name.
 const PREFIX: &str = "TOOLCRIB__";
@@ -32,16 +32,18 @@ impl Layers {
         Self { file: file.to_owned(), layers: Vec::new() }
     }
 
-    pub fn add_imported(&mut self, origin: &str, name: &str, settings: Table) {
+    pub fn add_imported(&mut self, origin: &str, name: &str, settings: &Value) {
         self.add(origin, true, json!({ "upstreams": { name: settings } }));
     }
 
-    pub fn add_file(&mut self, table: Table) {
-        self.add(&self.file.clone(), false, table.into());
+    /// Adds the file itself, and then the variables.
+    pub fn with_own(mut self, table: &Table, variables: &Variables) -> Result<Self, Error> {
+        self.add(&self.file.clone(), false, table.clone().into());
+        self.add_variables(variables).map(|()| self)
     }
 
     /// figment's own reader would lower-case names and turn a token of digits into a number.
-    pub fn add_variables(&mut self, variables: &Variables) -> Result<(), Error> {
+    fn add_variables(&mut self, variables: &Variables) -> Result<(), Error> {
         let known = Value::from(self.merged()?);
         for (variable, text) in variables {
             let Some(rest) = variable.strip_prefix(PREFIX) else { continue };
@@ -97,6 +99,12 @@ impl Layers {
 pub(super) fn extract<T: DeserializeOwned>(tree: &Value, other_keys: &[&str]) -> Result<T, Fault> {
     let figment = Figment::from(Serialized::defaults(tree));
     figment.extract_lossy().map_err(|error| Fault::from_serde(error, other_keys))
+}
+
+/// Expands the strings of `tree`, and then reads it as a `T`.
+pub(super) fn read<T: DeserializeOwned>(mut tree: Value, scope: Scope<'_>) -> Result<T, Fault> {
+    scope.expand_all(&mut tree, false)?;
+    extract(&tree, &[])
 }
 
 /// The key that a variable's name spells, and whether it is an entry in a table of free text.

@@ -1,8 +1,8 @@
 //! From a file to a [`Config`]: import, merge, expand, read, validate.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::document::{self, Table};
@@ -14,12 +14,7 @@ use super::layers::{self, Layers};
 use super::schema::Config;
 use super::{ListedCredentials, search, traces, upstream, validate};
 
-/// Loads toolcrib's TOML or an MCP client's own file, and then the `TOOLCRIB__` variables.
-pub fn load(path: &Path) -> Result<Config, Error> {
-    load_with(path, &process_variables())
-}
-
-/// As [`load`], with `variables` in place of the process's environment.
+/// Loads toolcrib's TOML or an MCP client's own file, and then the `TOOLCRIB__` settings among `variables`.
 pub fn load_with(path: &Path, variables: &Variables) -> Result<Config, Error> {
     load_in(path, variables, None)
 }
@@ -28,17 +23,14 @@ pub fn load_with(path: &Path, variables: &Variables) -> Result<Config, Error> {
 pub fn load_in(path: &Path, variables: &Variables, project: Option<&Path>) -> Result<Config, Error> {
     let file = path.display().to_string();
     let (table, is_json) = document::open(path).map_err(|message| Error::new(&file, message))?;
-    let path = std::path::absolute(path).map_err(|error| Error::new(&file, error.to_string()))?;
-    build(table, is_json, &file, &path, variables, project)
+    build(table, is_json, &file, path, variables, project)
 }
 
-/// As [`load`], for the text of a `config.toml` in `base_dir`.
+/// As [`load_with`], for the text of a `config.toml` in `base_dir`.
 pub fn from_toml(text: &str, base_dir: &Path) -> Result<Config, Error> {
     let file = "config.toml";
     let table = document::parse_toml(text).map_err(|message| Error::new(file, message))?;
-    let path =
-        std::path::absolute(base_dir.join(file)).map_err(|error| Error::new(file, error.to_string()))?;
-    build(table, false, file, &path, &process_variables(), None)
+    build(table, false, file, &base_dir.join(file), &process_variables(), None)
 }
 
 pub(super) fn process_variables() -> Variables {
@@ -56,12 +48,13 @@ fn build(
     variables: &Variables,
     project: Option<&Path>,
 ) -> Result<Config, Error> {
+    let path = &std::path::absolute(path).map_err(|error| Error::new(file, error.to_string()))?;
     let scope = Scope { variables, dir: path.parent().unwrap_or(path) };
     let mut notes = Vec::new();
     let client = import::take_client_part(&mut own, is_json, &mut notes);
     let has_servers = client.as_ref().is_some_and(|client| !client.is_empty())
         || ["upstreams", "include"].iter().any(|key| own.contains_key(*key));
-    let tree = without_imports(&own, file, variables)?.merged()?;
+    let tree = Layers::new(file).with_own(&own, variables)?.merged()?;
     // A file with neither is taken to be cut short, and revokes nothing.
     let listed = (has_servers || tree.contains_key("auth")).then(|| ListedCredentials::read(tree, scope));
     match assemble(own, client, file, path, scope, project) {
@@ -73,13 +66,6 @@ fn build(
     }
 }
 
-fn without_imports(own: &Table, file: &str, variables: &Variables) -> Result<Layers, Error> {
-    let mut layers = Layers::new(file);
-    layers.add_file(own.clone());
-    layers.add_variables(variables)?;
-    Ok(layers)
-}
-
 fn assemble(
     own: Table,
     client: Option<Table>,
@@ -88,14 +74,14 @@ fn assemble(
     scope: Scope<'_>,
     project: Option<&Path>,
 ) -> Result<Config, Error> {
-    let variables = scope.variables;
-    let own_tree = Value::from(without_imports(&own, file, variables)?.merged()?);
-    let environment = Environment::new(variables, &own_tree);
+    let own_layers = Layers::new(file).with_own(&own, scope.variables)?;
+    let own_tree = Value::from(own_layers.merged()?);
+    let environment = Environment::new(scope.variables, &own_tree);
     let mut imports = Imports::new(scope, &own_tree["upstreams"], project);
     if let Some(client) = client {
         imports.add(file, path, &client)?;
     }
-    for included in includes(&own, file, scope)? {
+    for included in includes(&own_tree, scope).map_err(|fault| own_layers.blame(fault))? {
         let path = scope.path(included);
         let (table, is_json) =
             document::open(&path).map_err(|message| Error::new(path.display(), message))?;
@@ -108,16 +94,15 @@ fn assemble(
 
     let mut layers = Layers::new(file);
     imports.lay_under(&own, &mut layers);
-    layers.add_file(own);
-    layers.add_variables(variables)?;
+    let layers = layers.with_own(&own, scope.variables)?;
     let mut tree = layers.merged()?;
     tree.remove("include");
-    let upstreams = tree.remove("upstreams").unwrap_or_else(|| json!({}));
-    let [search, traces] = ["search", "traces"].map(|key| tree.remove(key).unwrap_or_else(|| json!({})));
+    let [upstreams, search, traces] =
+        ["upstreams", "search", "traces"].map(|key| tree.remove(key).unwrap_or_else(|| json!({})));
 
+    let blame_in = |section, fault: Fault| layers.blame(fault.under(&[section]));
     let mut config = sections(tree.into(), scope).map_err(|fault| layers.blame(fault))?;
-    let upstreams: Table =
-        layers::extract(&upstreams, &[]).map_err(|f| layers.blame(f.under(&["upstreams"])))?;
+    let upstreams: Table = layers::extract(&upstreams, &[]).map_err(|f| blame_in("upstreams", f))?;
     let names: Vec<String> = upstreams.keys().chain(imports.skipped()).cloned().collect();
     for (name, table) in upstreams {
         if imports.skipped().any(|skipped| *skipped == name) {
@@ -149,24 +134,16 @@ fn assemble(
     if config.auth.as_ref().is_some_and(|auth| !auth.has_credentials() && !auth.anonymous) {
         config.notes.push("[auth] lets nobody in; add a key with `toolcrib key new NAME`".to_owned());
     }
-    config.search =
-        search::read(search, scope, &mut config.notes).map_err(|f| layers.blame(f.under(&["search"])))?;
-    config.traces =
-        traces::read(traces, scope, &mut config.notes).map_err(|f| layers.blame(f.under(&["traces"])))?;
+    config.search = search::read(search, scope, &mut config.notes).map_err(|f| blame_in("search", f))?;
+    config.traces = traces::read(traces, scope, &mut config.notes).map_err(|f| blame_in("traces", f))?;
     Ok(config)
 }
 
 /// Read before the rest, since the other layers are laid over what these files hold.
-fn includes(own: &Table, file: &str, scope: Scope<'_>) -> Result<Vec<String>, Error> {
-    #[derive(Deserialize)]
-    struct Includes {
-        include: Vec<String>,
-    }
-
-    let layers = without_imports(own, file, scope.variables)?;
-    let mut tree = json!({ "include": layers.merged()?.remove("include").unwrap_or_else(|| json!([])) });
-    let read = scope.expand_all(&mut tree, false).and_then(|()| layers::extract::<Includes>(&tree, &[]));
-    read.map(|read| read.include).map_err(|fault| layers.blame(fault))
+fn includes(own: &Value, scope: Scope<'_>) -> Result<Vec<String>, Fault> {
+    let Some(list) = own.get("include") else { return Ok(Vec::new()) };
+    let read: BTreeMap<String, Vec<String>> = layers::read(json!({ "include": list }), scope)?;
+    Ok(read.into_values().flatten().collect())
 }
 
 /// Everything but the upstreams, search and traces.

@@ -1,8 +1,6 @@
 //! Settings: their schema, loading, and the import of MCP clients' own files.
 
 mod arguments;
-mod audit;
-mod breaker;
 mod cluster;
 mod credentials;
 mod document;
@@ -29,18 +27,16 @@ mod value;
 mod watched;
 
 pub use arguments::ArgumentSchema;
-pub use audit::Audit;
-pub use breaker::Breaker;
 pub use cluster::Cluster;
 pub use credentials::{Credentials, OAuth, OAuthGrant};
 pub use document::read as read_text;
 pub use error::Error;
 pub use expand::{CALLER_DIR, Variables};
-pub use identity::{Certificate, Jwt, Tls};
+pub use identity::{Jwt, Tls};
 pub use inherit::Inherited;
 pub use json_schema::json_schema;
 pub use limit::Limit;
-pub use load::{from_toml, load, load_in, load_with};
+pub use load::{from_toml, load_in, load_with};
 pub use names::nearest;
 pub use nodes::MAX_REPLICAS;
 pub use results::Results;

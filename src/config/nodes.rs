@@ -6,24 +6,20 @@ use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use url::Url;
 
-use super::value::{FromText, Text};
+use super::value::{self, FromText, Text};
 
 pub const MAX_REPLICAS: usize = 32;
 
-pub(super) struct Urls {
-    pub first: Url,
-    pub others: Vec<Url>,
-}
+/// At least one, and none twice.
+pub(super) struct Urls(pub Vec<Url>);
 
 impl<'de> Deserialize<'de> for Urls {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        from.deserialize_any(UrlsVisitor)
+        from.deserialize_any(Self(Vec::new()))
     }
 }
 
-struct UrlsVisitor;
-
-impl<'de> Visitor<'de> for UrlsVisitor {
+impl<'de> Visitor<'de> for Urls {
     type Value = Urls;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -31,26 +27,23 @@ impl<'de> Visitor<'de> for UrlsVisitor {
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Urls, E> {
-        let Text(first) = Text::deserialize(de::value::StrDeserializer::new(text))?;
-        Ok(Urls { first, others: Vec::new() })
+        value::one(de::value::StrDeserializer::new(text)).map(|url| Self(vec![url]))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, _: A) -> Result<Urls, A::Error> {
         Err(de::Error::custom("is a table; write a URL, or a list of them"))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Urls, A::Error> {
-        let Text(first) = items.next_element()?.ok_or_else(|| de::Error::custom("is empty; list a URL"))?;
-        let mut others = Vec::new();
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Urls, A::Error> {
         while let Some(Text(url)) = items.next_element()? {
-            if url == first || others.contains(&url) {
+            if self.0.contains(&url) {
                 return Err(de::Error::custom("lists one URL twice; remove one"));
             }
-            others.push(url);
-            if others.len() == MAX_REPLICAS {
+            self.0.push(url);
+            if self.0.len() > MAX_REPLICAS {
                 return Err(de::Error::custom(format_args!("lists more than {MAX_REPLICAS} replicas")));
             }
         }
-        Ok(Urls { first, others })
+        if self.0.is_empty() { Err(de::Error::custom("is empty; list a URL")) } else { Ok(self) }
     }
 }

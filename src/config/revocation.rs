@@ -152,9 +152,7 @@ impl ListedCredentials {
 }
 
 fn read<T: DeserializeOwned>(entry: &Value, scope: Scope<'_>) -> Option<T> {
-    let mut tree = json!({ "entry": entry });
-    scope.expand_all(&mut tree, false).ok()?;
-    layers::extract::<BTreeMap<String, T>>(&tree, &[]).ok()?.into_values().next()
+    layers::read::<BTreeMap<String, T>>(json!({ "entry": entry }), scope).ok()?.into_values().next()
 }
 
 fn entries<T: DeserializeOwned>(

@@ -19,7 +19,7 @@ use url::Url;
 
 use super::identity::{self, Certificate, Jwt, Tls};
 use super::value::{self, Text};
-use super::{ArgumentSchema, Audit, Limit};
+use super::{ArgumentSchema, Limit};
 use crate::wire::Revision;
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -143,6 +143,15 @@ pub enum LogFormat {
     Json,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Audit {
+    pub file: PathBuf,
+    /// Whether a line holds the call's arguments.
+    #[serde(default)]
+    pub arguments: bool,
+}
+
 #[derive(Debug, Clone)]
 pub struct Upstream {
     pub endpoint: Endpoint,
@@ -170,39 +179,30 @@ pub struct Upstream {
     pub exclude_tools: Vec<String>,
     /// Patterns over the server's own tool names that count as read-only.
     pub read_only: Vec<String>,
-    pub breaker: super::Breaker,
+    pub breaker: Breaker,
     /// Changes with any setting, and with the contents of the files that they name.
     pub fingerprint: u64,
     /// The same, for only the settings that sessions and processes are made with.
     pub connection: u64,
 }
 
-impl Upstream {
-    /// The defaults for an upstream called `name`.
-    pub fn new(name: &str, endpoint: Endpoint) -> Self {
-        Self {
-            max_sessions: match endpoint {
-                Endpoint::Http(_) => 10_000,
-                Endpoint::Stdio(_) => 32,
-            },
-            endpoint,
-            agent: None,
-            prefix: name.to_owned(),
-            aliases: Vec::new(),
-            protocol: None,
-            isolation: Isolation::Caller,
-            roots: false,
-            timeout: Duration::from_secs(300),
-            idle_timeout: Duration::from_secs(1800),
-            refresh: Duration::from_secs(300),
-            include_tools: Vec::new(),
-            exclude_tools: Vec::new(),
-            read_only: Vec::new(),
-            breaker: super::Breaker::default(),
-            fingerprint: 0,
-            connection: 0,
-        }
-    }
+#[derive(Debug, Clone, Copy, SmartDefault, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Breaker {
+    #[default(true)]
+    pub enabled: bool,
+    /// How many faults call for a probe.
+    #[default(3)]
+    pub failures: usize,
+    /// The pause between probes.
+    #[serde(deserialize_with = "value::one")]
+    #[schemars(with = "Text<Duration>")]
+    #[default(Duration::from_secs(1))]
+    pub probe_interval: Duration,
+    #[serde(deserialize_with = "value::one")]
+    #[schemars(with = "Text<Duration>")]
+    #[default(Duration::from_secs(5))]
+    pub probe_timeout: Duration,
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -71,9 +71,8 @@ impl FromText for Search {
 }
 
 /// A setting that has no effect is added to `notes`.
-pub(super) fn read(mut table: Value, scope: Scope<'_>, notes: &mut Vec<String>) -> Result<Search, Fault> {
-    scope.expand_all(&mut table, false)?;
-    let Written { model, embeddings } = layers::extract(&table, &[])?;
+pub(super) fn read(table: Value, scope: Scope<'_>, notes: &mut Vec<String>) -> Result<Search, Fault> {
+    let Written { model, embeddings } = layers::read(table, scope)?;
     let model = model.map(|Text(model)| model);
     let Some(written) = embeddings else {
         return Ok(match model.unwrap_or_default() {

@@ -53,13 +53,8 @@ pub(super) struct Written {
 }
 
 /// Absent where nothing is exported. Variables that had to be ignored are added to `notes`.
-pub(super) fn read(
-    mut table: Value,
-    scope: Scope<'_>,
-    notes: &mut Vec<String>,
-) -> Result<Option<Traces>, Fault> {
-    scope.expand_all(&mut table, false)?;
-    let written: Written = layers::extract(&table, &[])?;
+pub(super) fn read(table: Value, scope: Scope<'_>, notes: &mut Vec<String>) -> Result<Option<Traces>, Fault> {
+    let written: Written = layers::read(table, scope)?;
     let message = "must be from 0 to 1, such as 0.1 for a tenth of the traces";
     refuse_if(written.sample.is_some_and(|share| !is_share(&share)), &["sample"], message)?;
     validate::within(&["max_queue"], written.max_queue.unwrap_or(1), 1..=validate::MAX_COUNT)?;
@@ -116,10 +111,9 @@ impl<'a> Otel<'a> {
     fn endpoint(&mut self) -> Option<Url> {
         let exporters = self.find(&["OTEL_TRACES_EXPORTER"]).map_or("otlp", |(_, text)| text);
         exporters.split(',').find(|name| name.trim().eq_ignore_ascii_case("otlp"))?;
-        let endpoint =
-            self.get(&["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"], Url::EXPECTED, Url::from_text).or_else(
-                || self.get(&["OTEL_EXPORTER_OTLP_ENDPOINT"], Url::EXPECTED, Url::from_text).map(under),
-            )?;
+        let mut url = |name| self.get(&[name], Url::EXPECTED, Url::from_text);
+        let endpoint = url("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+            .or_else(|| url("OTEL_EXPORTER_OTLP_ENDPOINT").map(under))?;
         match self.find(&["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL"]) {
             Some((name, protocol)) if !protocol.eq_ignore_ascii_case("http/protobuf") => {
                 self.notes.push(format!("{name}: only http/protobuf is spoken, so no spans are exported"));

@@ -86,19 +86,16 @@ pub(super) fn read(name: &str, mut table: Value, scope: Scope<'_>) -> Result<Ups
         Some(_) => refuse(&table, &["url", "command", "protocol", "isolation", "roots"], "no `a2a`")?,
         None => refuse(&table, &["wait"], "`a2a`")?,
     }
-    let urls = written.url.as_ref().map(|urls| (&urls.first, urls.others.clone()));
-    let urls = urls.or(written.a2a.as_ref().map(|url| (&url.0, Vec::new())));
-    let endpoint = match (urls, &written.command) {
+    let urls = written.url.as_ref().map(|urls| &urls.0[..]);
+    let urls = urls.or(written.a2a.as_ref().map(|url| std::slice::from_ref(&url.0)));
+    let endpoint = match (urls.and_then(<[Url]>::split_first), &written.command) {
         (Some((url, replicas)), None) => {
             refuse(&table, &["args", "env", "inherit_env", "cwd"], "a `command`")?;
-            Endpoint::Http(written.http(url.clone(), replicas, scope)?)
+            Endpoint::Http(written.http(url.clone(), replicas.to_vec(), scope)?)
         }
         (None, Some(Text(command))) => {
-            refuse(
-                &table,
-                &["headers", "ca_file", "pass_headers", "pass_claims", "oauth", "breaker"],
-                "a `url`",
-            )?;
+            let of_http = ["headers", "ca_file", "pass_headers", "pass_claims", "oauth", "breaker"];
+            refuse(&table, &of_http, "a `url`")?;
             Endpoint::Stdio(written.stdio(command.trim(), scope)?)
         }
         (Some(_), Some(_)) => return Err("has both `url` and `command`; keep one".to_owned().into()),
@@ -110,19 +107,20 @@ pub(super) fn read(name: &str, mut table: Value, scope: Scope<'_>) -> Result<Ups
     let settings = table.as_object().into_iter().flatten();
     let connection: Vec<_> =
         settings.filter(|(key, _)| !APART_FROM_CONNECTION.contains(&key.as_str())).collect();
-    let default = Upstream::new(name, endpoint);
+    let duration = |text: Option<Text<Duration>>, usual| text.map_or(usual, |text| text.0);
+    let usual_sessions = if matches!(endpoint, Endpoint::Http(_)) { 10_000 } else { 32 };
     let upstream = Upstream {
-        endpoint: default.endpoint,
+        endpoint,
         agent,
-        prefix: written.prefix.unwrap_or(default.prefix),
+        prefix: written.prefix.unwrap_or_else(|| name.to_owned()),
         aliases: written.aliases,
         protocol: written.protocol.map(|text| text.0).or(agent.map(|_| Revision::MODERN)),
-        isolation: written.isolation.map_or(default.isolation, |text| text.0),
+        isolation: written.isolation.map_or(Isolation::Caller, |text| text.0),
         roots: written.roots,
-        timeout: written.timeout.map_or(default.timeout, |text| text.0),
-        idle_timeout: written.idle_timeout.map_or(default.idle_timeout, |text| text.0),
-        max_sessions: written.max_sessions.unwrap_or(default.max_sessions),
-        refresh: written.refresh.map_or(default.refresh, |text| text.0),
+        timeout: duration(written.timeout, Duration::from_secs(300)),
+        idle_timeout: duration(written.idle_timeout, Duration::from_secs(1800)),
+        max_sessions: written.max_sessions.unwrap_or(usual_sessions),
+        refresh: duration(written.refresh, Duration::from_secs(300)),
         include_tools: written.include_tools,
         exclude_tools: written.exclude_tools,
         read_only: written.read_only,
@@ -157,13 +155,8 @@ impl Written {
             let message = "callers with credentials of their own cannot share a session; choose \"caller\"";
             return Err(Fault::at(&["isolation"], message));
         }
-        Ok(HttpEndpoint {
-            url,
-            replicas,
-            headers,
-            credentials,
-            ca_file: self.ca_file.as_ref().map(|path| scope.path(path)),
-        })
+        let ca_file = self.ca_file.as_ref().map(|path| scope.path(path));
+        Ok(HttpEndpoint { url, replicas, headers, credentials, ca_file })
     }
 
     fn stdio(&self, command: &str, scope: Scope<'_>) -> Result<StdioEndpoint, Fault> {

@@ -82,10 +82,7 @@ impl Watched {
 }
 
 pub(super) fn note(path: &Path) {
-    READ.with_borrow_mut(|read| {
-        read.iter_mut()
-            .for_each(|read| _ = read.stamps.entry(path.to_owned()).or_insert_with(|| plain_stamp(path)))
-    });
+    with_reads(|reads| _ = reads.stamps.entry(path.to_owned()).or_insert_with(|| plain_stamp(path)));
 }
 
 pub(super) fn note_failure(path: &Path, error: &io::Error) {
@@ -94,9 +91,11 @@ pub(super) fn note_failure(path: &Path, error: &io::Error) {
         return;
     }
     let failure = || Error::new(path.display(), format!("cannot read the file: {error}"));
-    READ.with_borrow_mut(|read| {
-        read.iter_mut().for_each(|read| _ = read.failure.get_or_insert_with(failure))
-    });
+    with_reads(|reads| _ = reads.failure.get_or_insert_with(failure));
+}
+
+fn with_reads(change: impl FnOnce(&mut Reads)) {
+    READ.with_borrow_mut(|reads| reads.as_mut().map(change));
 }
 
 /// Links are followed, so a link that now leads elsewhere is a change. One that leads nowhere has a stamp of its own.

@@ -14,7 +14,7 @@ const UPSTREAM: &str = "\n[upstreams.files]\ncommand = 'files'\n";
 #[test]
 fn the_example_loads() {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("config.toml.example");
-    let config = config::load(&path).unwrap();
+    let config = config::load_with(&path, &config::Variables::new()).unwrap();
     assert_eq!(config.upstreams["files"].prefix, "fs");
     assert_eq!(env(stdio(&config, "memory")), [("MEMORY_FILE_PATH", "${caller_dir}/memory.jsonl")]);
     assert_eq!(config.skills.map["research"].groups, ["reading"]);
@@ -182,7 +182,7 @@ fn errors_name_the_file_the_key_and_the_fix_and_no_secret() {
 #[test]
 fn a_missing_or_empty_file_is_an_error() {
     let home = Home::new();
-    let error = config::load(&home.path("absent.toml")).unwrap_err().to_string();
+    let error = config::load_with(&home.path("absent.toml"), &home.variables).unwrap_err().to_string();
     assert!(error.contains("absent.toml: cannot read the file"), "{error}");
     let error = config::from_toml("", home.dir.path()).unwrap_err().to_string();
     assert!(error.starts_with("config.toml: there is no upstream"), "{error}");

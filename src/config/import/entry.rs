@@ -18,7 +18,7 @@ const LABELS: [&str; 5] = ["name", "description", "icon", "gallery", "version"];
 const CLINE_MAX_TIMEOUT: f64 = 3600.0;
 
 pub(super) struct Converted {
-    pub table: Table,
+    pub table: Value,
     pub share: Share,
     /// Variables that its `env` removes.
     pub unset: Vec<String>,
@@ -57,17 +57,12 @@ pub(super) fn convert(entry: &Value, mut client: Client<'_>) -> Result<Converted
     let mut table = entry.endpoint()?;
     entry.tool_filters(&mut table)?;
     if let Some(timeout) = entry.timeout() {
-        table.insert("timeout".to_owned(), timeout.into());
+        table["timeout"] = timeout.into();
     }
     entry.remark_on_the_rest();
     let Entry { references, unset, remarks, .. } = entry;
-    Ok(Converted {
-        table,
-        share: client.kind.share(),
-        unset,
-        uses_project: references.uses_project(),
-        remarks,
-    })
+    let uses_project = references.uses_project.get();
+    Ok(Converted { table, share: client.kind.share(), unset, uses_project, remarks })
 }
 
 pub(super) struct Entry<'a> {
@@ -79,7 +74,7 @@ pub(super) struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    fn endpoint(&mut self) -> Result<Table, String> {
+    fn endpoint(&mut self) -> Result<Value, String> {
         let kind = self.text(&["type", "transport", "transporttype"])?.map(|kind| fold_key(&kind));
         let is_local = match kind.as_deref() {
             Some("stdio" | "local") => true,
@@ -90,7 +85,7 @@ impl<'a> Entry<'a> {
         if is_local { self.process() } else { self.http() }
     }
 
-    fn http(&mut self) -> Result<Table, String> {
+    fn http(&mut self) -> Result<Value, String> {
         let url = self.text(&["httpurl", "url", "serverurl"])?.ok_or("it has no `url`")?;
         let mut headers = self.pairs("headers")?;
         headers.extend(self.pairs("httpheaders")?);
@@ -102,10 +97,10 @@ impl<'a> Entry<'a> {
         if let Some(variable) = self.text(&["bearertokenenvvar"])? {
             headers.insert("Authorization".to_owned(), format!("Bearer ${{{variable}}}").into());
         }
-        Ok(table([("url", url.into()), ("headers", headers.into())]))
+        Ok(json!({ "url": url, "headers": headers }))
     }
 
-    fn tool_filters(&mut self, table: &mut Table) -> Result<(), String> {
+    fn tool_filters(&mut self, table: &mut Value) -> Result<(), String> {
         // Copilot's `tools` lists names. Codex's is a table of approvals.
         let has_list = self.fields.get("tools").is_some_and(|(_, tools)| tools.is_array());
         let keys = ["includetools", "enabledtools", "tools"];
@@ -115,10 +110,10 @@ impl<'a> Entry<'a> {
             }
             // Gemini CLI takes `name(arguments)` for `name`.
             let names = tools.iter().map(|tool| json!(tool.as_str().and_then(|name| name.split('(').next())));
-            table.insert("include_tools".to_owned(), names.collect());
+            table["include_tools"] = names.collect();
         }
         let excluded = [self.list(&["excludetools"])?, self.list(&["disabledtools"])?];
-        table.insert("exclude_tools".to_owned(), excluded.into_iter().flatten().flatten().cloned().collect());
+        table["exclude_tools"] = excluded.into_iter().flatten().flatten().cloned().collect();
         Ok(())
     }
 
@@ -214,8 +209,4 @@ pub(super) fn scalar(value: &Value) -> Option<String> {
         Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
         _ => None,
     }
-}
-
-pub(super) fn table<const N: usize>(pairs: [(&str, Value); N]) -> Table {
-    pairs.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
 }

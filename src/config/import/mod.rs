@@ -123,7 +123,7 @@ impl<'a> Imports<'a> {
                     self.notes
                         .push(format!("{file}: skipped {written_name:?}: [upstreams.{name}] replaces it"));
                 }
-                Some(settings) => layers.add_imported(file, name, settings.table.clone()),
+                Some(settings) => layers.add_imported(file, name, &settings.table),
                 None => {}
             }
             !is_replaced
@@ -149,7 +149,7 @@ impl<'a> Imports<'a> {
         if let Some(Imported { file, written_name, settings }) = self.servers.get_mut(name) {
             let Converted { table, remarks, .. } = &mut converted;
             if written_name != name {
-                table.insert("aliases".to_owned(), json!([super::expand::escape(written_name)]));
+                table["aliases"] = json!([super::expand::escape(written_name)]);
                 remarks.push(format!("named `{name}`, to fit in tool names"));
             }
             self.notes.extend(remarks.iter().map(|remark| format!("{file}: {written_name:?}: {remark}")));

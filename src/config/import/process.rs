@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::client::Kind;
-use super::entry::{Entry, scalar, table};
+use super::entry::{Entry, scalar};
 use super::env_file;
 use super::references::Argument;
 use crate::config::document::{self, Table};
@@ -18,7 +18,7 @@ const TWO_FOLDERS: &str =
     "is relative to the project, while the script is not in it; give the script's full path";
 
 impl Entry<'_> {
-    pub fn process(&mut self) -> Result<Table, String> {
+    pub fn process(&mut self) -> Result<Value, String> {
         let mut env = self.environment()?;
         let mut words = self.command_line(&env)?;
         let cwd = self.working_folder(&mut words, &mut env)?;
@@ -26,13 +26,7 @@ impl Entry<'_> {
         if let Some(project) = client.project.filter(|_| client.kind == Kind::ClaudeCode) {
             env.entry("CLAUDE_PROJECT_DIR").or_insert_with(|| escape_path(project).into());
         }
-        let command = words.remove(0);
-        Ok(table([
-            ("command", command.into()),
-            ("args", words.into()),
-            ("env", env.into()),
-            ("cwd", cwd.into()),
-        ]))
+        Ok(json!({ "command": words[0], "args": words[1..], "env": env, "cwd": cwd }))
     }
 
     /// The command, and then its arguments.

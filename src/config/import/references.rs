@@ -16,7 +16,7 @@ const NO_PROJECT: &str = "needs a project folder, and a user-wide file names non
 /// The references of one server.
 pub(super) struct References<'a> {
     pub client: Client<'a>,
-    uses_project: Cell<bool>,
+    pub uses_project: Cell<bool>,
 }
 
 /// An argument, in which the server may expand references itself, from its own `env`.
@@ -43,10 +43,6 @@ impl<'a> References<'a> {
     pub fn project(&self) -> Result<&'a Path, String> {
         self.uses_project.set(true);
         self.client.project.ok_or_else(|| expand::refusal(NO_PROJECT))
-    }
-
-    pub fn uses_project(&self) -> bool {
-        self.uses_project.get()
     }
 
     /// `text` in toolcrib's syntax.

@@ -56,11 +56,8 @@ impl Switches {
 
     fn add_gemini_lists(&mut self, place: &str, settings: &Table) {
         for (key, is_allowed) in [("excluded", false), ("allowed", true)] {
-            self.add(
-                format!("`mcp.{key}`{place}"),
-                settings.get("mcp").and_then(|mcp| mcp.get(key)),
-                is_allowed,
-            );
+            let names = settings.get("mcp").and_then(|mcp| mcp.get(key));
+            self.add(format!("`mcp.{key}`{place}"), names, is_allowed);
         }
     }
 
