@@ -95,11 +95,8 @@ pub(super) fn check(auth: &Auth, config: &Config) -> Result<(), Fault> {
         let position = index.to_string();
         let key = if auth.jwt.len() == 1 { &["auth", "jwt"][..] } else { &["auth", "jwt", &position] };
         let is_repeat = auth.jwt[..index].iter().any(|other| other.issuer == jwt.issuer);
-        refuse_if(
-            is_repeat,
-            &[key, &["issuer"]].concat(),
-            "is listed twice; give one table all its audiences",
-        )?;
+        let message = "is listed twice; give one table all its audiences";
+        refuse_if(is_repeat, &["issuer"], message).map_err(|fault| fault.under(key))?;
         check_issuer(jwt, config).map_err(|fault| fault.under(key))?;
     }
     for (name, certificate) in &auth.certificates {

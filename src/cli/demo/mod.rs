@@ -1,7 +1,7 @@
 //! `toolcrib demo`.
 
 mod servers;
-pub mod setup;
+mod setup;
 
 use std::net::SocketAddr;
 
@@ -19,9 +19,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     if args.listen.is_some_and(|address| !address.ip().is_loopback()) {
-        return Err(
-            "the demo has no keys, so it listens only on loopback. Try --listen 127.0.0.1:8750.".into()
-        );
+        let why = "the demo has no keys, so it listens only on loopback. Try --listen 127.0.0.1:8750.";
+        return Err(why.into());
     }
     let dir = tempfile::tempdir().map_err(|error| format!("cannot make a temporary folder: {error}"))?;
     runtime::block_on(async {
@@ -66,7 +65,7 @@ fn introduce(url: &str, admin: Option<SocketAddr>) {
     };
     say!("\nOr try it from another terminal:\n");
     curl("?skills=weekly-review", r#""method":"tools/list""#.to_owned());
-    for (tool, arguments) in setup::TRY.iter().take(2) {
+    for (tool, arguments) in setup::TRY {
         curl("", format!(r#""method":"tools/call","params":{{"name":"{tool}","arguments":{arguments}}}"#));
     }
     admin

@@ -10,9 +10,6 @@ use crate::config::{self, Config};
 pub const TRY: &[(&str, &str)] = &[
     ("math__evaluate", r#"{"expression": "(2 + 3) * sqrt(16)"}"#),
     ("text__change_case", r#"{"text": "Many servers, one URL", "case": "kebab"}"#),
-    ("dates__add_workdays", r#"{"date": "2027-01-29", "days": 10}"#),
-    ("desk__search_notes", r#"{"query": "release"}"#),
-    ("math__count_primes", r#"{"up_to": 10000000}"#),
 ];
 
 const SKILLS: [(&str, &str); 4] = [
@@ -70,6 +67,13 @@ mod tests {
     use super::*;
     use crate::config::Endpoint;
 
+    /// With the suggested calls, these reach every server.
+    const MORE: &[(&str, &str)] = &[
+        ("dates__add_workdays", r#"{"date": "2027-01-29", "days": 10}"#),
+        ("desk__search_notes", r#"{"query": "release"}"#),
+        ("math__count_primes", r#"{"up_to": 10000000}"#),
+    ];
+
     fn shown_names() -> Vec<String> {
         let names = |server: servers::Server| {
             server.tools.iter().map(|tool| format!("{}__{}", server.name, tool.name)).collect::<Vec<_>>()
@@ -81,7 +85,7 @@ mod tests {
     async fn the_official_client_can_make_every_suggested_call() {
         let dir = tempfile::tempdir().unwrap();
         let config = start(dir.path()).await.unwrap();
-        for (shown, arguments) in TRY {
+        for (shown, arguments) in TRY.iter().chain(MORE) {
             let (upstream, tool) = shown.split_once("__").unwrap();
             let Endpoint::Http(http) = &config.upstreams[upstream].endpoint else { panic!("not HTTP") };
             let transport = StreamableHttpClientTransport::from_uri(http.url.as_str());

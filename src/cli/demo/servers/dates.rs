@@ -14,36 +14,28 @@ const OUT_OF_RANGE: &str = "The result is outside the years -9999 to 9999.";
 pub(super) fn server() -> Server {
     let date = "A date, as YYYY-MM-DD";
     let tools = vec![
-        Tool::new("now", "Give the current date and time in UTC.", |_| Ok(instant(Timestamp::now()))),
-        Tool::new("from_unix", "Convert a Unix timestamp to a date and time in UTC.", from_unix).needs(
+        Tool::new("now", |_| Ok(instant(Timestamp::now()))).about("Give the current date and time in UTC."),
+        Tool::new("from_unix", from_unix).about("Convert a Unix timestamp to a date and time in UTC.").needs(
             "seconds",
             Integer(-62_000_000_000, 253_000_000_000),
             "Seconds since 1970",
         ),
-        Tool::new("describe", "Give a date's weekday, ISO week, quarter and day of the year.", describe)
+        Tool::new("describe", describe)
+            .about("Give a date's weekday, ISO week, quarter and day of the year.")
             .needs("date", Day, date),
-        Tool::new(
-            "add",
-            "Add months and then days to a date. A day past the month's end becomes its last.",
-            add,
-        )
-        .needs("date", Day, date)
-        .takes("months", Integer(-100_000, 100_000), "Months to add; negative to go back")
-        .takes("days", Integer(-1_000_000, 1_000_000), "Days to add; negative to go back"),
-        Tool::new(
-            "add_workdays",
-            "Add working days, Monday to Friday, to a date. Holidays are not known.",
-            add_workdays,
-        )
-        .needs("date", Day, date)
-        .needs("days", Integer(-10_000, 10_000), "Working days to add; negative to go back"),
-        Tool::new(
-            "difference",
-            "Count the days and working days after one date, up to and including another.",
-            difference,
-        )
-        .needs("from", Day, date)
-        .needs("to", Day, "The other date. An earlier one gives negative counts"),
+        Tool::new("add", add)
+            .about("Add months and then days to a date. A day past the month's end becomes its last.")
+            .needs("date", Day, date)
+            .takes("months", Integer(-100_000, 100_000), "Months to add; negative to go back")
+            .takes("days", Integer(-1_000_000, 1_000_000), "Days to add; negative to go back"),
+        Tool::new("add_workdays", add_workdays)
+            .about("Add working days, Monday to Friday, to a date. Holidays are not known.")
+            .needs("date", Day, date)
+            .needs("days", Integer(-10_000, 10_000), "Working days to add; negative to go back"),
+        Tool::new("difference", difference)
+            .about("Count the days and working days after one date, up to and including another.")
+            .needs("from", Day, date)
+            .needs("to", Day, "The other date. An earlier one gives negative counts"),
     ];
     Server::new("dates", "Calendar arithmetic in UTC, with no public holidays.", tools)
 }

@@ -8,70 +8,68 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::tool::Effect::{Adds, Destroys};
-use super::tool::Kind::{self, Choice, Day, Short};
+use super::tool::Kind::{self, Choice, Day, Text};
 use super::tool::{Call, Outcome, Tool};
 use super::{Prompt, Resource, Server};
 
 /// For notes, and again for tasks.
 const MAX_ITEMS: usize = 500;
 const ID: Kind = Kind::Integer(1, i32::MAX as i64);
-const TITLE: Kind = Short(200);
-const BODY: Kind = Short(20_000);
+const TITLE: Kind = Text(200);
+const BODY: Kind = Text(20_000);
 
 pub(super) fn server() -> Server {
     let desk = Arc::new(Mutex::new(Desk::with_samples()));
-    let tool = |name, description, run: fn(&mut Desk, &Call<'_>) -> Outcome| {
+    let tool = |name, run: fn(&mut Desk, &Call<'_>) -> Outcome| {
         let desk = desk.clone();
-        Tool::new(name, description, move |call| run(&mut desk.lock(), call))
+        Tool::new(name, move |call| run(&mut desk.lock(), call))
     };
-    let tools = vec![
-        tool("create_note", "Save a new note.", Desk::create_note)
-            .effect(Adds)
-            .needs("title", TITLE, "Its title")
-            .takes("body", BODY, "Its text"),
-        tool("get_note", "Read a note in full.", |desk, call| Ok(json!(desk.notes.get(call)?))).needs(
-            "id",
-            ID,
-            "The note's id",
-        ),
-        tool("list_notes", "List the id and title of every note.", Desk::search_notes),
-        tool(
-            "search_notes",
-            "List the notes that hold every word of a query, ignoring case.",
-            Desk::search_notes,
-        )
-        .needs("query", TITLE, "Words to look for in titles and text"),
-        tool("update_note", "Overwrite a note's title, its text, or both.", Desk::update_note)
-            .effect(Destroys)
-            .needs("id", ID, "The note's id")
-            .takes("title", TITLE, "Its new title")
-            .takes("body", BODY, "Its new text"),
-        tool("delete_note", "Delete a note for good.", |desk, call| desk.notes.delete(call))
-            .effect(Destroys)
-            .needs("id", ID, "The note's id"),
-        tool("create_task", "Add a task to the to-do list.", Desk::create_task)
-            .effect(Adds)
-            .needs("title", TITLE, "What is to be done")
-            .takes("due", Day, "When it is due, as YYYY-MM-DD"),
-        tool("list_tasks", "List tasks, soonest due first.", |desk, call| {
-            Ok(json!({ "tasks": desk.tasks_by_date(call.text("status")) }))
-        })
-        .takes("status", Choice(&["open", "done", "all"]), "Which tasks to list; open by default"),
-        tool(
-            "complete_task",
-            "Mark a task as done. It stays in the list of done tasks.",
-            Desk::complete_task,
-        )
-        .effect(Adds)
-        .needs("id", ID, "The task's id"),
-        tool("reschedule_task", "Replace a task's due date.", Desk::reschedule_task)
-            .effect(Destroys)
-            .needs("id", ID, "The task's id")
-            .needs("due", Day, "The new date, as YYYY-MM-DD"),
-        tool("delete_task", "Delete a task for good.", |desk, call| desk.tasks.delete(call))
-            .effect(Destroys)
-            .needs("id", ID, "The task's id"),
-    ];
+    let tools =
+        vec![
+            tool("create_note", Desk::create_note)
+                .about("Save a new note.")
+                .effect(Adds)
+                .needs("title", TITLE, "Its title")
+                .takes("body", BODY, "Its text"),
+            tool("get_note", |desk, call| Ok(json!(desk.notes.get(call)?)))
+                .about("Read a note in full.")
+                .needs("id", ID, "The note's id"),
+            tool("list_notes", Desk::search_notes).about("List the id and title of every note."),
+            tool("search_notes", Desk::search_notes)
+                .about("List the notes that hold every word of a query, ignoring case.")
+                .needs("query", TITLE, "Words to look for in titles and text"),
+            tool("update_note", Desk::update_note)
+                .about("Overwrite a note's title, its text, or both.")
+                .effect(Destroys)
+                .needs("id", ID, "The note's id")
+                .takes("title", TITLE, "Its new title")
+                .takes("body", BODY, "Its new text"),
+            tool("delete_note", |desk, call| desk.notes.delete(call))
+                .about("Delete a note for good.")
+                .effect(Destroys)
+                .needs("id", ID, "The note's id"),
+            tool("create_task", Desk::create_task)
+                .about("Add a task to the to-do list.")
+                .effect(Adds)
+                .needs("title", TITLE, "What is to be done")
+                .takes("due", Day, "When it is due, as YYYY-MM-DD"),
+            tool("list_tasks", |desk, call| Ok(json!({ "tasks": desk.tasks_by_date(call.text("status")) })))
+                .about("List tasks, soonest due first.")
+                .takes("status", Choice(&["open", "done", "all"]), "Which tasks to list; open by default"),
+            tool("complete_task", Desk::complete_task)
+                .about("Mark a task as done. It stays in the list of done tasks.")
+                .effect(Adds)
+                .needs("id", ID, "The task's id"),
+            tool("reschedule_task", Desk::reschedule_task)
+                .about("Replace a task's due date.")
+                .effect(Destroys)
+                .needs("id", ID, "The task's id")
+                .needs("due", Day, "The new date, as YYYY-MM-DD"),
+            tool("delete_task", |desk, call| desk.tasks.delete(call))
+                .about("Delete a task for good.")
+                .effect(Destroys)
+                .needs("id", ID, "The task's id"),
+        ];
     let plan = Prompt {
         name: "plan",
         description: "Turn a goal into tasks",

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::tool::Kind::{Integer, Number, Numbers, Short};
+use super::tool::Kind::{Integer, Number, Numbers, Text};
 use super::tool::{Call, Outcome, Tool};
 use super::{Resource, Server, expression};
 
@@ -35,41 +35,32 @@ const UNITS: [(&str, &str, f64, f64); 22] = [
 pub(super) fn server() -> Server {
     let grammar = "Numbers with + - * / % ^, brackets, pi, e, sqrt, abs, round, ln, log (base 10), \
                    and sin, cos and tan in radians";
-    let tools = vec![
-        Tool::new("evaluate", "Calculate an arithmetic expression in floating point.", evaluate).needs(
-            "expression",
-            Short(2000),
-            grammar,
-        ),
-        Tool::new(
-            "summarize",
-            "Give the count, sum, mean, median, range and sample standard deviation of numbers.",
-            summarize,
-        )
-        .needs("values", Numbers, "At least one number"),
-        Tool::new("fit_line", "Fit a straight line to points by least squares, to find a trend.", fit_line)
-            .needs("y", Numbers, "At least two values")
-            .takes("x", Numbers, "Their positions; 0, 1, 2 and so on by default"),
-        Tool::new(
-            "convert_units",
-            "Convert a length, mass, time, temperature or data size to another unit.",
-            convert,
-        )
-        .needs("value", Number, "The amount")
-        .needs("from", Short(16), "Its unit's symbol, such as km, lb, h, F or GiB")
-        .needs("to", Short(16), "The symbol of the unit to convert to"),
-        Tool::new("factorize", "List the prime factors of a whole number.", factorize).needs(
-            "number",
-            Integer(2, 1_000_000_000_000),
-            "The number",
-        ),
-        Tool::new(
-            "count_primes",
-            "Count the primes up to a number, and report progress on the way.",
-            count_primes,
-        )
-        .needs("up_to", Integer(2, 100_000_000), "The last number to test"),
-    ];
+    let tools =
+        vec![
+            Tool::new("evaluate", evaluate)
+                .about("Calculate an arithmetic expression in floating point.")
+                .needs("expression", Text(2000), grammar),
+            Tool::new("summarize", summarize)
+                .about("Give the count, sum, mean, median, range and sample standard deviation of numbers.")
+                .needs("values", Numbers, "At least one number"),
+            Tool::new("fit_line", fit_line)
+                .about("Fit a straight line to points by least squares, to find a trend.")
+                .needs("y", Numbers, "At least two values")
+                .takes("x", Numbers, "Their positions; 0, 1, 2 and so on by default"),
+            Tool::new("convert_units", convert)
+                .about("Convert a length, mass, time, temperature or data size to another unit.")
+                .needs("value", Number, "The amount")
+                .needs("from", Text(16), "Its unit's symbol, such as km, lb, h, F or GiB")
+                .needs("to", Text(16), "The symbol of the unit to convert to"),
+            Tool::new("factorize", factorize).about("List the prime factors of a whole number.").needs(
+                "number",
+                Integer(2, 1_000_000_000_000),
+                "The number",
+            ),
+            Tool::new("count_primes", count_primes)
+                .about("Count the primes up to a number, and report progress on the way.")
+                .needs("up_to", Integer(2, 100_000_000), "The last number to test"),
+        ];
     let units = Resource {
         uri: "math://units",
         name: "units",

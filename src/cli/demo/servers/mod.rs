@@ -48,11 +48,6 @@ impl Server {
     fn tool(&self, name: &str) -> Option<&Tool> {
         self.tools.iter().find(|tool| tool.name == name)
     }
-
-    #[cfg(test)]
-    fn call(&self, name: &str, arguments: serde_json::Value) -> tool::Outcome {
-        self.tool(name).unwrap().call(&arguments, &|_, _| Ok(()))
-    }
 }
 
 #[cfg(test)]
@@ -60,6 +55,12 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+
+    impl Server {
+        pub(super) fn call(&self, name: &str, arguments: Value) -> tool::Outcome {
+            self.tool(name).unwrap().call(&arguments, &|_, _| Ok(()))
+        }
+    }
 
     /// Values of the right type that sit at the edges of what a schema allows.
     fn extremes(schema: &Value) -> Vec<Value> {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::tool::Progress;
-use super::{Resource, Server};
+use super::{Prompt, Resource, Server};
 use crate::wire::Revision;
 use crate::wire::code::{INVALID_PARAMS, METHOD_NOT_FOUND};
 
@@ -23,8 +23,8 @@ pub(super) fn answer(server: &Server, method: &str, params: &Value, progress: Pr
     let mut result = match method {
         "server/discover" => discover(server),
         "tools/list" => list("tools", server.tools.iter().map(|tool| tool.definition()).collect()),
-        "prompts/list" => list("prompts", prompts(server)),
-        "resources/list" => list("resources", resources(server)),
+        "prompts/list" => list("prompts", server.prompts.iter().map(prompt_definition).collect()),
+        "resources/list" => list("resources", server.resources.iter().map(resource_definition).collect()),
         "resources/templates/list" => list("resourceTemplates", Vec::new()),
         "tools/call" => call_tool(server, params, progress)?,
         "prompts/get" => get_prompt(server, params)?,
@@ -54,19 +54,12 @@ fn discover(server: &Server) -> Value {
     })
 }
 
-fn prompts(server: &Server) -> Vec<Value> {
-    let definitions = server.prompts.iter().map(|prompt| {
-        let arguments = json!([{ "name": prompt.argument, "required": true }]);
-        json!({ "name": prompt.name, "description": prompt.description, "arguments": arguments })
-    });
-    definitions.collect()
+fn prompt_definition(Prompt { name, description, argument, .. }: &Prompt) -> Value {
+    json!({ "name": name, "description": description, "arguments": [{ "name": argument, "required": true }] })
 }
 
-fn resources(server: &Server) -> Vec<Value> {
-    let definitions = server.resources.iter().map(|Resource { uri, name, description, .. }| {
-        json!({ "uri": uri, "name": name, "description": description, "mimeType": "text/markdown" })
-    });
-    definitions.collect()
+fn resource_definition(Resource { uri, name, description, .. }: &Resource) -> Value {
+    json!({ "uri": uri, "name": name, "description": description, "mimeType": "text/markdown" })
 }
 
 fn call_tool(server: &Server, params: &Value, progress: Progress<'_>) -> Answer {

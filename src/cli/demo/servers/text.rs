@@ -5,38 +5,43 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::tool::Kind::{Choice, Flag, Integer, Short, Text};
+use super::tool::Kind::{self, Choice, Flag, Integer, Text};
 use super::tool::{Call, MAX_LENGTH, Outcome, Tool};
 use super::{Prompt, Server};
 
+const LONG: Kind = Text(MAX_LENGTH);
+
 pub(super) fn server() -> Server {
     let tools = vec![
-        Tool::new("count", "Count the characters, words and lines of a text.", count)
-            .needs("text", Text, "The text"),
-        Tool::new("word_frequencies", "List the most frequent words of a text, ignoring case.", frequencies)
-            .needs("text", Text, "The text")
+        Tool::new("count", count)
+            .about("Count the characters, words and lines of a text.")
+            .needs("text", LONG, "The text"),
+        Tool::new("word_frequencies", frequencies)
+            .about("List the most frequent words of a text, ignoring case.")
+            .needs("text", LONG, "The text")
             .takes("limit", Integer(1, 1000), "How many words to list; 10 by default"),
-        Tool::new("change_case", "Convert a text to upper, lower, title, snake or kebab case.", change_case)
-            .needs("text", Text, "The text")
+        Tool::new("change_case", change_case)
+            .about("Convert a text to upper, lower, title, snake or kebab case.")
+            .needs("text", LONG, "The text")
             .needs("case", Choice(&["upper", "lower", "title", "snake", "kebab"]), "The case to convert to"),
-        Tool::new("replace", "Replace every occurrence of an exact string in a text.", replace)
-            .needs("text", Text, "The text")
-            .needs("find", Text, "The string to find, matched with its case")
-            .needs("with", Text, "Its replacement"),
-        Tool::new("find_lines", "List the lines of a text that contain a string, ignoring case.", find_lines)
-            .needs("text", Text, "The text")
-            .needs("find", Text, "The string to look for"),
-        Tool::new("sort_lines", "Sort the lines of a text by code point, ignoring case.", sort_lines)
-            .needs("text", Text, "The text")
+        Tool::new("replace", replace)
+            .about("Replace every occurrence of an exact string in a text.")
+            .needs("text", LONG, "The text")
+            .needs("find", LONG, "The string to find, matched with its case")
+            .needs("with", LONG, "Its replacement"),
+        Tool::new("find_lines", find_lines)
+            .about("List the lines of a text that contain a string, ignoring case.")
+            .needs("text", LONG, "The text")
+            .needs("find", LONG, "The string to look for"),
+        Tool::new("sort_lines", sort_lines)
+            .about("Sort the lines of a text by code point, ignoring case.")
+            .needs("text", LONG, "The text")
             .takes("unique", Flag, "Drop repeated lines")
             .takes("reverse", Flag, "Sort from last to first"),
-        Tool::new(
-            "compare",
-            "Give the edit distance between two short texts, and their similarity from 0 to 1.",
-            compare,
-        )
-        .needs("a", Short(2000), "The first text")
-        .needs("b", Short(2000), "The second text"),
+        Tool::new("compare", compare)
+            .about("Give the edit distance between two short texts, and their similarity from 0 to 1.")
+            .needs("a", Text(2000), "The first text")
+            .needs("b", Text(2000), "The second text"),
     ];
     let proofread = Prompt {
         name: "proofread",

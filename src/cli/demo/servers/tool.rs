@@ -35,16 +35,22 @@ struct Param {
     is_required: bool,
 }
 
-#[derive(Clone, Copy)]
+/// It is displayed as what a caller must send.
+#[derive(Clone, Copy, derive_more::Display)]
 pub(super) enum Kind {
-    Text,
-    /// Text of at most this many characters.
-    Short(usize),
+    #[display("text of at most {_0} characters")]
+    Text(usize),
+    #[display("one of {}", _0.join(", "))]
     Choice(&'static [&'static str]),
+    #[display("a real date, written as YYYY-MM-DD")]
     Day,
+    #[display("true or false")]
     Flag,
+    #[display("a number")]
     Number,
+    #[display("a whole number from {_0} to {_1}")]
     Integer(i64, i64),
+    #[display("a list of at most {} numbers", MAX_LENGTH)]
     Numbers,
 }
 
@@ -52,10 +58,13 @@ impl Tool {
     /// A read-only tool with no parameters.
     pub(super) fn new(
         name: &'static str,
-        description: &'static str,
         run: impl Fn(&Call<'_>) -> Outcome + Send + Sync + 'static,
     ) -> Self {
-        Self { name, description, effect: Effect::Reads, params: Vec::new(), run: Box::new(run) }
+        Self { name, description: "", effect: Effect::Reads, params: Vec::new(), run: Box::new(run) }
+    }
+
+    pub(super) fn about(self, description: &'static str) -> Self {
+        Self { description, ..self }
     }
 
     pub(super) fn effect(self, effect: Effect) -> Self {
@@ -107,8 +116,8 @@ impl Tool {
         for Param { name, kind, is_required, .. } in &self.params {
             match &arguments[name] {
                 Value::Null if *is_required => return Err(format!("`{name}` is required.")),
-                Value::Null => {}
-                value => kind.check(value).map_err(|expected| format!("`{name}` must be {expected}."))?,
+                value if value.is_null() || kind.accepts(value) => {}
+                _ => return Err(format!("`{name}` must be {kind}.")),
             }
         }
         (self.run)(&Call { arguments, progress })
@@ -118,8 +127,7 @@ impl Tool {
 impl Kind {
     fn schema(self) -> Value {
         match self {
-            Self::Text => Self::Short(MAX_LENGTH).schema(),
-            Self::Short(length) => json!({ "type": "string", "maxLength": length }),
+            Self::Text(length) => json!({ "type": "string", "maxLength": length }),
             Self::Choice(choices) => json!({ "type": "string", "enum": choices }),
             Self::Day => json!({ "type": "string", "format": "date" }),
             Self::Flag => json!({ "type": "boolean" }),
@@ -131,32 +139,18 @@ impl Kind {
         }
     }
 
-    /// Fails with what was expected.
-    fn check(self, value: &Value) -> Result<(), String> {
-        let (is_valid, expected) = match self {
-            Self::Text => return Self::Short(MAX_LENGTH).check(value),
-            Self::Short(length) => (
-                value.as_str().is_some_and(|text| text.chars().count() <= length),
-                format!("text of at most {length} characters"),
-            ),
-            Self::Choice(choices) => {
-                (choices.iter().any(|choice| value == choice), format!("one of {}", choices.join(", ")))
-            }
-            Self::Day => (day(value).is_some(), "a real date, written as YYYY-MM-DD".to_owned()),
-            Self::Flag => (value.is_boolean(), "true or false".to_owned()),
-            Self::Number => (value.is_number(), "a number".to_owned()),
-            Self::Integer(min, max) => (
-                integer(value).is_some_and(|n| (min..=max).contains(&n)),
-                format!("a whole number from {min} to {max}"),
-            ),
-            Self::Numbers => (
-                value
-                    .as_array()
-                    .is_some_and(|all| all.len() <= MAX_LENGTH && all.iter().all(Value::is_number)),
-                format!("a list of at most {MAX_LENGTH} numbers"),
-            ),
-        };
-        if is_valid { Ok(()) } else { Err(expected) }
+    fn accepts(self, value: &Value) -> bool {
+        match self {
+            Self::Text(length) => value.as_str().is_some_and(|text| text.chars().count() <= length),
+            Self::Choice(choices) => choices.iter().any(|choice| value == choice),
+            Self::Day => day(value).is_some(),
+            Self::Flag => value.is_boolean(),
+            Self::Number => value.is_number(),
+            Self::Integer(min, max) => integer(value).is_some_and(|n| (min..=max).contains(&n)),
+            Self::Numbers => value
+                .as_array()
+                .is_some_and(|all| all.len() <= MAX_LENGTH && all.iter().all(Value::is_number)),
+        }
     }
 }
 
@@ -211,7 +205,7 @@ mod tests {
 
     #[test]
     fn bad_arguments_say_what_to_send() {
-        let tool = Tool::new("t", "", |call| Ok(json!({ "n": call.integer("n") })))
+        let tool = Tool::new("t", |call| Ok(json!({ "n": call.integer("n") })))
             .needs("n", Kind::Integer(1, 5), "")
             .takes("on", Kind::Day, "");
         let call = |arguments| tool.call(&arguments, &|_, _| Ok(()));
