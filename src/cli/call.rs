@@ -66,10 +66,9 @@ pub fn run(args: Args) -> Outcome {
                 Step::Done(reply) => break parse(reply.body.unwrap_or_default())?,
             }
         };
-        gateway
-            .semantic_search()
-            .fault()
-            .inspect(|why| note!("warning: this search went by words alone, since {why}"));
+        if let Some(why) = gateway.semantic_search().fault() {
+            note!("warning: this search went by words alone, since {why}");
+        }
         let reply = reply.into_result().map_err(|error| error.message)?;
         show_result(reply.result(), args.json);
         Ok(if reply.result().get("isError").is_true() { ExitCode::FAILURE } else { ExitCode::SUCCESS })

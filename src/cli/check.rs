@@ -32,7 +32,8 @@ struct Findings {
 pub fn run(args: Args) -> Outcome {
     runtime::once_ready(args.file.load(QUIET)?, async |gateway| {
         let snapshot = gateway.snapshot();
-        let mut found = Findings { warnings: snapshot.policy.config.notes.clone(), ..Findings::default() };
+        let config = &snapshot.policy.config;
+        let mut found = Findings { warnings: config.notes.clone(), ..Findings::default() };
         upstreams(&snapshot, &mut found);
         groups(&snapshot, &mut found);
         skills(&snapshot, &mut found);
@@ -43,7 +44,7 @@ pub fn run(args: Args) -> Outcome {
             let faults = dead.iter().map(|of| format!("upstream {name}: URL {} {}", of.node, of.cause));
             found.faults.extend(faults);
         }
-        match crate::embeddings::check(&snapshot.policy.config.search).await {
+        match crate::embeddings::check(&config.search).await {
             Ok(report) => say!("\nSearch\n  {report}"),
             Err(fault) => found.faults.push(fault),
         }
@@ -51,9 +52,7 @@ pub fn run(args: Args) -> Outcome {
             found.faults.extend(redis.check().await.err().map(|down| down.to_string()));
         }
         found.faults.extend(snapshot.policy.identities.issuer_faults().await);
-        found.faults.extend(
-            snapshot.policy.config.server.tls.as_ref().and_then(|tls| crate::front::Tls::load(tls).err()),
-        );
+        found.faults.extend(config.server.tls.as_ref().and_then(|tls| crate::front::Tls::load(tls).err()));
 
         say!("");
         found.warnings.iter().for_each(|warning| say!("warning: {warning}"));
@@ -70,18 +69,13 @@ fn upstreams(snapshot: &Snapshot, found: &mut Findings) {
     table(snapshot.policy.sources.iter().zip(&snapshot.directory.catalog.servers).map(|(source, server)| {
         let (name, status) = (source.upstream.name().to_string(), source.status());
         let Some(listing) = server.listing.as_ref().filter(|_| status.is_up()) else {
-            found.faults.push(format!(
-                "upstream {name} {}",
-                status.error.as_deref().unwrap_or("has not answered in time")
-            ));
+            let why = status.error.as_deref().unwrap_or("has not answered in time");
+            found.faults.push(format!("upstream {name} {why}"));
             return [name, "down".into(), String::new(), String::new()];
         };
-        found.warnings.extend(
-            listing
-                .withheld
-                .iter()
-                .map(|(tool, why)| format!("upstream {name}: tool {tool:?} is withheld: {why}")),
-        );
+        for (tool, why) in &listing.withheld {
+            found.warnings.push(format!("upstream {name}: tool {tool:?} is withheld: {why}"));
+        }
         found.warnings.extend(listing.problems.iter().map(|problem| format!("upstream {name}: {problem}")));
         let counts = [
             (listing.tools.len(), "tool"),
@@ -114,13 +108,11 @@ fn idle_changes(snapshot: &Snapshot, group: &Group, found: &mut Findings) {
     let (catalog, name) = (&snapshot.directory.catalog, &group.name);
     let Some(written) = snapshot.policy.config.groups.get(name) else { return };
     let members = || group.tools.iter().map(|tool| &catalog.tools[*tool].name);
+    let is_member = |tool: &String| members().any(|member| member.shown == *tool || member.full == *tool);
     for (key, table) in [("rename", &written.rename), ("describe", &written.describe)] {
-        let strangers = table
-            .keys()
-            .filter(|tool| !members().any(|member| member.shown == **tool || member.full == **tool));
-        found
-            .warnings
-            .extend(strangers.map(|tool| format!("groups.{name}.{key}: {tool} is not a tool of the group")));
+        for tool in table.keys().filter(|tool| !is_member(tool)) {
+            found.warnings.push(format!("groups.{name}.{key}: {tool} is not a tool of the group"));
+        }
     }
     for (tool, new) in written.rename.iter().filter(|(tool, new)| tool != new) {
         if catalog.tool(new).is_some() || BUILT_IN.contains(&new.as_str()) {
@@ -134,12 +126,10 @@ fn skills(snapshot: &Snapshot, found: &mut Findings) {
     let missing = config.skills.dirs.iter().filter(|dir| !dir.is_dir());
     found.faults.extend(missing.map(|dir| format!("skills.dirs: {} is not a folder", dir.display())));
     found.warnings.extend(snapshot.skill_problems.iter().cloned());
-    let unused = config.skills.map.keys().filter(|name| directory.skill(name).is_none());
-    found.warnings.extend(
-        unused.map(|name| {
-            format!("skills.map.{name} names no loaded skill, so it applies only to an inline one")
-        }),
-    );
+    for name in config.skills.map.keys().filter(|name| directory.skill(name).is_none()) {
+        let warning = format!("skills.map.{name} names no loaded skill, so it applies only to an inline one");
+        found.warnings.push(warning);
+    }
     for entry in &directory.skills {
         warn_of_cap(found, &format!("skill {}", entry.name), entry.resolution.tools.len());
     }
@@ -147,12 +137,8 @@ fn skills(snapshot: &Snapshot, found: &mut Findings) {
         0 => {}
         1..=MAX_SKILL_ROWS => {
             say!("\nSkills");
-            table(
-                directory
-                    .skills
-                    .iter()
-                    .map(|entry| [entry.name.clone(), count(entry.resolution.tools.len(), "tool")]),
-            );
+            let skills = directory.skills.iter();
+            table(skills.map(|entry| [entry.name.clone(), count(entry.resolution.tools.len(), "tool")]));
         }
         skills => say!("\nSkills\n  {skills} are loaded. The dashboard lists them all."),
     }
@@ -163,17 +149,14 @@ fn skills(snapshot: &Snapshot, found: &mut Findings) {
 fn keys(snapshot: &Snapshot, found: &mut Findings) {
     let policy = &snapshot.policy;
     for name in policy.config.auth.iter().flat_map(|auth| auth.keys.keys()) {
-        if policy.identities.by_key_name(name).is_some_and(|caller| caller.has_expired()) {
+        let Some(caller) = policy.identities.by_key_name(name) else { continue };
+        if caller.has_expired() {
             found.warnings.push(format!("key {name} has expired"));
         }
-        let view = policy
-            .identities
-            .by_key_name(name)
-            .and_then(|caller| snapshot.directory.view(&caller.grant, &Default::default()).ok());
-        if view.is_some_and(|view| view.servers(&snapshot.directory).is_empty() && view.skills.is_clear()) {
-            found
-                .warnings
-                .push(format!("key {name} can use nothing. `toolcrib tools --as {name}` says why."));
+        let view = snapshot.directory.view(&caller.grant, &Default::default());
+        if view.is_ok_and(|view| view.servers(&snapshot.directory).is_empty() && view.skills.is_clear()) {
+            let warning = format!("key {name} can use nothing. `toolcrib tools --as {name}` says why.");
+            found.warnings.push(warning);
         }
     }
 }

@@ -68,16 +68,11 @@ fn freeze(snapshot: &Snapshot, group: &Group) {
     if lists.iter().all(|(_, names)| names.is_empty()) {
         return;
     }
-    say!(
-        "[groups.{}]\ndescription = {}",
-        group.name,
-        toml::Value::from(group.description.replace("${", "$${"))
-    );
+    let description = toml::Value::from(group.description.replace("${", "$${"));
+    say!("[groups.{}]\ndescription = {description}", group.name);
     for (key, names) in lists.iter().filter(|(_, names)| !names.is_empty()) {
-        say!(
-            "{key} = [\n{}]",
-            names.iter().map(|name| format!("  {},\n", toml::Value::from(*name))).collect::<String>()
-        );
+        let rows: String = names.iter().map(|name| format!("  {},\n", toml::Value::from(*name))).collect();
+        say!("{key} = [\n{rows}]");
     }
     say!("");
 }

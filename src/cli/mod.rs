@@ -3,7 +3,7 @@
 mod call;
 mod check;
 mod completions;
-pub mod demo;
+mod demo;
 mod groups;
 mod key;
 mod login;
@@ -39,7 +39,7 @@ enum Command {
     /// Run the gateway with built-in servers, groups and skills
     Demo(demo::Args),
     /// Run the gateway
-    Serve(serve::Args),
+    Serve(options::ConfigFile),
     /// Run the gateway on standard input and output
     Stdio(stdio::Args),
     /// Validate the config, connect, and report each upstream, group and skill
@@ -71,7 +71,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Demo(args) => demo::run(args),
-        Command::Serve(args) => serve::run(args),
+        Command::Serve(file) => serve::run(file),
         Command::Stdio(args) => stdio::run(args),
         Command::Check(args) => check::run(args),
         Command::Tools(args) => tools::run(args),

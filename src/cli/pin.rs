@@ -79,16 +79,15 @@ fn confirm() -> Result<(), String> {
     }
     note!("Approve? [y/N]");
     // The gateway's handler now takes Ctrl-C, so the wait for an answer has to listen for it too.
-    let answered = runtime::block_on(async {
+    runtime::block_on(async {
         let reading = tokio::task::spawn_blocking(|| stdin().lines().next()?.ok());
         let answer = tokio::select! {
             answer = reading => answer.ok().flatten().unwrap_or_default(),
             _ = tokio::signal::ctrl_c() => String::new(),
         };
         match answer.trim().to_lowercase().as_str() {
-            "y" | "yes" => Ok(ExitCode::SUCCESS),
+            "y" | "yes" => Ok(()),
             _ => Err("nothing was approved.".to_owned()),
         }
-    });
-    answered.map(drop)
+    })
 }

@@ -15,15 +15,13 @@ use crate::telemetry::logs;
 use crate::threads::{self, Workers};
 
 /// Clients keep their first list, so they wait this long for a child that is still starting.
-const CHILD_WAIT: Duration = Duration::from_secs(25);
+pub const CHILD_WAIT: Duration = Duration::from_secs(25);
 
-pub fn block_on(work: impl Future<Output = Outcome>) -> Outcome {
+pub fn block_on<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
     // The usual 1,024 descriptors are too few for a gateway. Where the system refuses, they have to do.
     let files = getrlimit(Resource::Nofile);
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit { current: Some(files.maximum.unwrap_or(10_240).min(1 << 20)).max(files.current), ..files },
-    );
+    let current = Some(files.maximum.unwrap_or(10_240).min(1 << 20)).max(files.current);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current, ..files });
 
     let runtime = threads::runtime().map_err(|error| format!("cannot start: {error}"))?;
     let outcome = runtime.block_on(work);
@@ -35,13 +33,6 @@ pub fn block_on(work: impl Future<Output = Outcome>) -> Outcome {
 /// Runs `work` with a gateway, and then ends its children. The token is cancelled by SIGINT or SIGTERM, and a second
 /// signal cuts the work short.
 pub async fn with_gateway(
-    config: Config,
-    work: impl AsyncFnOnce(&'static Gateway, CancellationToken) -> Outcome,
-) -> Outcome {
-    run_gateway(config, CHILD_WAIT, work).await
-}
-
-async fn run_gateway(
     config: Config,
     child_wait: Duration,
     work: impl AsyncFnOnce(&'static Gateway, CancellationToken) -> Outcome,
@@ -77,7 +68,7 @@ pub async fn return_memory(workers: Workers) {
 /// For a command that asks a ready gateway one thing. It gives each child all the time that its handshake may take,
 /// since ending a child that is still installing itself can leave its package cache broken.
 pub fn once_ready(config: Config, work: impl AsyncFnOnce(&'static Gateway) -> Outcome) -> Outcome {
-    block_on(run_gateway(config, Duration::MAX, async |gateway, stop| {
+    block_on(with_gateway(config, Duration::MAX, async |gateway, stop| {
         let asking = async {
             gateway.ready().await;
             // What was logged meanwhile goes ahead of the report.
@@ -92,13 +83,10 @@ pub fn once_ready(config: Config, work: impl AsyncFnOnce(&'static Gateway) -> Ou
 pub fn warn_of_gaps(gateway: &Gateway) {
     let policy = &gateway.snapshot().policy;
     policy.config.notes.iter().for_each(|text| note!("warning: {text}"));
-    for (source, status) in
-        policy.sources.iter().map(|source| (source, source.status())).filter(|(_, status)| !status.is_up())
-    {
-        note!(
-            "warning: upstream {} {}",
-            source.upstream.name(),
-            status.error.as_deref().unwrap_or("has not answered yet")
-        );
+    for source in &policy.sources {
+        let (name, status) = (source.upstream.name(), source.status());
+        if !status.is_up() {
+            note!("warning: upstream {name} {}", status.error.as_deref().unwrap_or("has not answered yet"));
+        }
     }
 }

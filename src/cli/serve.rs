@@ -8,14 +8,8 @@ use crate::config::{Config, Watched};
 use crate::front::Listeners;
 use crate::threads::Workers;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    file: ConfigFile,
-}
-
-pub fn run(args: Args) -> Outcome {
-    let (config, files) = args.file.watch("info")?;
+pub fn run(file: ConfigFile) -> Outcome {
+    let (config, files) = file.watch("info")?;
     runtime::block_on(async {
         let listeners = Listeners::bind(&config)?;
         serve(config, Some(files), listeners).await
@@ -27,7 +21,7 @@ pub async fn serve(config: Config, files: Option<Watched>, listeners: Listeners)
         (listeners.url(&config), listeners.admin_address.map(|address| format!("http://{address}")));
     let workers = Workers::start(config.server.threads)?;
     tokio::spawn(runtime::return_memory(workers.clone()));
-    runtime::with_gateway(config, async |gateway, stop| {
+    runtime::with_gateway(config, runtime::CHILD_WAIT, async |gateway, stop| {
         let _reloading = files.map(|files| reload::follow(gateway, files)).transpose()?;
         gateway.semantic_search().start();
         gateway.meet_redis().await?;

@@ -18,7 +18,7 @@ pub struct Args {
 pub fn run(args: Args) -> Outcome {
     let (config, files) = args.file.watch_in_project("info")?;
     // One thread starts requests in the order that they came, so a cancellation finds its call.
-    runtime::block_on(runtime::with_gateway(config, async |gateway, stop| {
+    runtime::block_on(runtime::with_gateway(config, runtime::CHILD_WAIT, async |gateway, stop| {
         gateway.meet_redis().await?;
         let _reloading = reload::follow(gateway, files)?;
         tokio::spawn(runtime::return_memory(Workers::none()));

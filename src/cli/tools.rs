@@ -34,10 +34,9 @@ pub fn run(args: Args) -> Outcome {
         if args.toml {
             return print_maps(&snapshot, &incoming);
         }
-        let explained = snapshot
-            .directory
-            .explain(&snapshot.policy.config, &incoming.caller.grant, &incoming.declared)
-            .map_err(|error| error.message)?;
+        let (config, grant) = (&snapshot.policy.config, &incoming.caller.grant);
+        let explained =
+            snapshot.directory.explain(config, grant, &incoming.declared).map_err(|error| error.message)?;
         match args.json {
             true => say!("{}", serde_json::to_string_pretty(&explained).map_err(|error| error.to_string())?),
             false => print(&explained),
@@ -71,10 +70,8 @@ pub fn print_flags(flags: &[Flag]) {
     let rows = doubtful.iter().chain(&empty).take(MAX_SKILL_ROWS);
     table(rows.map(|flag| [flag.skill.clone(), format!("{}: {}", flag.kind, flag.reason)]));
     if flags.len() > MAX_SKILL_ROWS {
-        say!(
-            "  and {} more. `toolcrib tools --json` and the dashboard list them all.",
-            flags.len() - MAX_SKILL_ROWS
-        );
+        let more = flags.len() - MAX_SKILL_ROWS;
+        say!("  and {more} more. `toolcrib tools --json` and the dashboard list them all.");
     }
     say!("{}", Flag::next_step(skill));
 }
@@ -96,11 +93,8 @@ fn print(explained: &Explanation) {
     let (tokens, whole) = (explained.tokens, explained.catalog_tokens);
     say!("\n{}, about {tokens} tokens.", count(explained.tools.len(), "tool"));
     if tokens < whole {
-        let share = 100.0 * (whole - tokens) as f64 / whole as f64;
-        say!(
-            "The whole catalog is {} and about {whole} tokens: {} tokens saved ({share:.1}%).",
-            count(explained.catalog_tools, "tool"),
-            whole - tokens
-        );
+        let (catalog, saved) = (count(explained.catalog_tools, "tool"), whole - tokens);
+        let share = 100.0 * saved as f64 / whole as f64;
+        say!("The whole catalog is {catalog} and about {whole} tokens: {saved} tokens saved ({share:.1}%).");
     }
 }
