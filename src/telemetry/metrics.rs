@@ -1,4 +1,6 @@
 //! Prometheus metrics. Every label value comes from the config, the catalog or a closed set, never from a caller.
+//!
+//! Each name gets the prefix `toolcrib_`.
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,7 +9,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64};
 use prometheus::core::Collector;
 use prometheus::{
     Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
-    TextEncoder,
+    Result, TextEncoder,
 };
 use smart_default::SmartDefault;
 use strum::VariantArray;
@@ -100,125 +102,95 @@ const CALL_BUCKETS: [f64; 16] =
     [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0];
 
 impl Metrics {
-    pub fn new() -> prometheus::Result<Self> {
+    pub fn new() -> Result<Self> {
         let registry = Registry::new();
-        fn add<C: Collector + Clone + 'static>(
-            registry: &Registry,
-            metric: prometheus::Result<C>,
-        ) -> prometheus::Result<C> {
-            metric.and_then(|metric| registry.register(Box::new(metric.clone())).map(|()| metric))
-        }
+
+        let opts = |name: &str, help: &str| Opts::new(name, help).namespace("toolcrib");
         let counters =
-            |name, help, labels: &[&str]| add(&registry, IntCounterVec::new(Opts::new(name, help), labels));
-        let by_upstream = |name, help| add(&registry, IntGaugeVec::new(Opts::new(name, help), &["upstream"]));
-        let counter = |name: &str, help: &str| add(&registry, IntCounter::new(name, help));
-        let gauge = |name: &str, help: &str| add(&registry, IntGauge::new(name, help));
-        let timing = |name: &str, help: &str| HistogramOpts::new(name, help).buckets(CALL_BUCKETS.to_vec());
+            |name, help, labels: &[&str]| add(&registry, IntCounterVec::new(opts(name, help), labels));
+        let by_upstream = |name, help| add(&registry, IntGaugeVec::new(opts(name, help), &["upstream"]));
+        let counter = |name, help| add(&registry, IntCounter::with_opts(opts(name, help)));
+        let gauge = |name, help| add(&registry, IntGauge::with_opts(opts(name, help)));
+        let timing = |name, help| HistogramOpts::from(opts(name, help)).buckets(CALL_BUCKETS.to_vec());
         #[cfg(target_os = "linux")]
         registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
 
-        let call_duration =
-            timing("toolcrib_tool_call_duration_seconds", "Time from a tool call to its result.");
+        let call_duration = timing("tool_call_duration_seconds", "Time from a tool call to its result.");
         let rebuild_duration =
-            timing("toolcrib_catalog_rebuild_seconds", "Time to rebuild names, groups and indexes.");
-        let own_time = prometheus::Counter::new(
-            "toolcrib_gateway_seconds_total",
-            "Time spent handling messages, without waiting.",
-        );
-        let reloads =
-            counters("toolcrib_config_reloads_total", "Attempts to reload the config.", &["outcome"])?;
-        let overloaded =
-            counters("toolcrib_overloaded_total", "Requests refused for lack of room.", &["limit"])?;
+            timing("catalog_rebuild_seconds", "Time to rebuild names, groups and indexes.");
+        let own_time = opts("gateway_seconds_total", "Time spent handling messages, without waiting.");
+        let reloads = counters("config_reloads_total", "Attempts to reload the config.", &["outcome"])?;
+        let overloaded = counters("overloaded_total", "Requests refused for lack of room.", &["limit"])?;
         Ok(Self {
             reloads_done: reloads.with_label_values(&["ok"]),
             reloads_failed: reloads.with_label_values(&["failed"]),
             last_reload_successful: gauge(
-                "toolcrib_config_last_reload_successful",
+                "config_last_reload_successful",
                 "0 while the config in force is not the one in the file.",
             )?,
             too_many_connections: overloaded.with_label_values(&["max_connections"]),
             too_many_sessions: overloaded.with_label_values(&["max_sessions"]),
             state_lost: counters(
-                "toolcrib_upstream_state_lost_total",
+                "upstream_state_lost_total",
                 "Times that a caller was told that its session or process had ended.",
                 &["upstream"],
             )?,
             of_log: [
-                (
-                    counter("toolcrib_log_lines_lost_total", "Log lines that were not written.")?,
-                    &logs::LOST_LINES,
-                ),
-                (counter("toolcrib_panics_total", "Tasks that a bug stopped.")?, &logs::PANICS),
+                (counter("log_lines_lost_total", "Log lines that were not written.")?, &logs::LOST_LINES),
+                (counter("panics_total", "Tasks that a bug stopped.")?, &logs::PANICS),
             ],
             too_many_requests: overloaded.with_label_values(&["max_requests"]),
             too_many_bytes: overloaded.with_label_values(&["max_buffered"]),
-            requests_in_progress: gauge(
-                "toolcrib_requests_in_progress",
-                "Requests that count towards max_requests.",
-            )?,
+            requests_in_progress: gauge("requests_in_progress", "Requests that count towards max_requests.")?,
             buffered_bytes: gauge(
-                "toolcrib_buffered_request_bytes",
+                "buffered_request_bytes",
                 "Bytes of requests and results that count towards max_buffered.",
             )?,
-            requests: counters("toolcrib_requests_total", "MCP requests.", &["method", "outcome"])?,
+            requests: counters("requests_total", "MCP requests.", &["method", "outcome"])?,
             by_method: std::array::from_fn(|_| ByOutcome::default()),
-            tool_calls: counters(
-                "toolcrib_tool_calls_total",
-                "Calls of tools in the catalog.",
-                &["tool", "outcome"],
-            )?,
+            tool_calls: counters("tool_calls_total", "Calls of tools in the catalog.", &["tool", "outcome"])?,
             call_duration: add(&registry, HistogramVec::new(call_duration, &["upstream"]))?,
-            in_flight: gauge("toolcrib_calls_in_flight", "Requests that wait on an upstream.")?,
+            in_flight: gauge("calls_in_flight", "Requests that wait on an upstream.")?,
             upstream_up: by_upstream(
-                "toolcrib_upstream_up",
+                "upstream_up",
                 "1 if the last listing succeeded and a replica is usable.",
             )?,
-            breakers_open: by_upstream("toolcrib_upstream_breakers_open", "Replicas whose breaker is open.")?,
+            breakers_open: by_upstream("upstream_breakers_open", "Replicas whose breaker is open.")?,
             breaker_trips: counters(
-                "toolcrib_upstream_breaker_trips_total",
+                "upstream_breaker_trips_total",
                 "Times that a breaker opened.",
                 &["upstream"],
             )?,
-            upstream_tools: by_upstream("toolcrib_upstream_tools", "Tools that are served.")?,
-            withheld_tools: by_upstream("toolcrib_withheld_tools", "Tools that are listed but not served.")?,
-            upstream_sessions: by_upstream("toolcrib_upstream_sessions", "Open sessions with the upstream.")?,
-            processes: gauge("toolcrib_child_processes", "Running stdio servers.")?,
-            embeddings_pending: gauge("toolcrib_embeddings_pending", "Tools that still wait for a vector.")?,
-            client_sessions: gauge("toolcrib_client_sessions", "Client sessions held in memory.")?,
-            parked_calls: gauge("toolcrib_parked_calls", "Calls that wait for a client's answer.")?,
-            rate_limited: counters(
-                "toolcrib_rate_limited_total",
-                "Requests that a limit refused.",
-                &["limit"],
-            )?,
+            upstream_tools: by_upstream("upstream_tools", "Tools that are served.")?,
+            withheld_tools: by_upstream("withheld_tools", "Tools that are listed but not served.")?,
+            upstream_sessions: by_upstream("upstream_sessions", "Open sessions with the upstream.")?,
+            processes: gauge("child_processes", "Running stdio servers.")?,
+            embeddings_pending: gauge("embeddings_pending", "Tools that still wait for a vector.")?,
+            client_sessions: gauge("client_sessions", "Client sessions held in memory.")?,
+            parked_calls: gauge("parked_calls", "Calls that wait for a client's answer.")?,
+            rate_limited: counters("rate_limited_total", "Requests that a limit refused.", &["limit"])?,
             outside_view: counters(
-                "toolcrib_calls_outside_view_total",
+                "calls_outside_view_total",
                 "Calls of a tool that the caller's roles allow and its view leaves out.",
                 &["cause"],
             )?,
             auth_failures: counters(
-                "toolcrib_auth_failures_total",
+                "auth_failures_total",
                 "Requests with no valid credential.",
                 &["reason"],
             )?,
-            audit_lost: counter("toolcrib_audit_lines_lost_total", "Audit lines that could not be written.")?,
+            audit_lost: counter("audit_lines_lost_total", "Audit lines that could not be written.")?,
             result_bytes_saved: counter(
-                "toolcrib_result_bytes_saved_total",
+                "result_bytes_saved_total",
                 "Bytes of results that references replaced.",
             )?,
-            results_unstored: counter(
-                "toolcrib_results_unstored_total",
-                "Large results that could not be stored.",
-            )?,
-            list_bytes_served: counter(
-                "toolcrib_list_bytes_served_total",
-                "Bytes of tool lists that were sent.",
-            )?,
+            results_unstored: counter("results_unstored_total", "Large results that could not be stored.")?,
+            list_bytes_served: counter("list_bytes_served_total", "Bytes of tool lists that were sent.")?,
             list_bytes_saved: counter(
-                "toolcrib_list_bytes_saved_total",
+                "list_bytes_saved_total",
                 "Bytes of the whole catalog that views left out.",
             )?,
-            own_time: add(&registry, own_time)?,
+            own_time: add(&registry, prometheus::Counter::with_opts(own_time))?,
             rebuild_duration: add(&registry, Histogram::with_opts(rebuild_duration))?,
             tallies: PerThread::default(),
             recent: Recent::default(),
@@ -298,7 +270,7 @@ impl Metrics {
         Totals { calls: calls.iter().map(value).sum(), errors: errors.iter().sum(), within }
     }
 
-    pub fn render(&self) -> prometheus::Result<String> {
+    pub fn render(&self) -> Result<String> {
         self.take_tallies();
         for (counter, total) in &self.of_log {
             counter.inc_by(total.load(Relaxed).saturating_sub(counter.get()));
@@ -320,6 +292,11 @@ impl Metrics {
             }
         }
     }
+}
+
+/// Registers a metric that has just been made.
+pub(super) fn add<C: Collector + Clone + 'static>(to: &Registry, made: Result<C>) -> Result<C> {
+    made.and_then(|metric| to.register(Box::new(metric.clone())).map(|()| metric))
 }
 
 impl ToolCounters {

@@ -12,11 +12,10 @@ mod trace;
 mod tracer;
 mod work;
 
-pub use metrics::{InFlight, Metrics, ToolCounters, Totals};
+pub use metrics::{Metrics, ToolCounters, Totals};
 pub use outcome::Outcome;
 pub use propagation::Carried;
 pub use recent::{Call, Recent};
 pub use span::Span;
 pub use trace::{TraceContext, TraceId, TraceParent};
 pub use tracer::{Batch, Tracer};
-pub use work::WorkTimer;

@@ -16,7 +16,7 @@ use prometheus::{IntCounter, IntCounterVec, Opts, Registry};
 use prost::Message;
 use tokio::sync::Notify;
 
-use super::{Span, TraceId, TraceParent, span};
+use super::{Span, TraceId, TraceParent, metrics, span};
 use crate::config::Traces;
 
 const MAX_BATCH: usize = 512;
@@ -41,11 +41,9 @@ pub struct Batch {
 
 impl Tracer {
     pub fn new(settings: &Traces, registry: &Registry) -> prometheus::Result<Self> {
-        let exported = IntCounter::new("toolcrib_spans_exported_total", "Spans that the collector took.")?;
+        let exported = IntCounter::new("toolcrib_spans_exported_total", "Spans that the collector took.");
         let dropped = Opts::new("toolcrib_spans_dropped_total", "Spans that were lost.");
-        let dropped = IntCounterVec::new(dropped, &["reason"])?;
-        registry.register(Box::new(exported.clone()))?;
-        registry.register(Box::new(dropped.clone()))?;
+        let dropped = metrics::add(registry, IntCounterVec::new(dropped, &["reason"]))?;
 
         let instance = format!("{:016x}", fastrand::u64(..));
         let mut described =
@@ -57,7 +55,7 @@ impl Tracer {
             filled: Notify::new(),
             queue: Mutex::default(),
             resource: Resource { attributes, ..Resource::default() },
-            exported,
+            exported: metrics::add(registry, exported)?,
             queue_full: dropped.with_label_values(&["queue_full"]),
             export_failed: dropped.with_label_values(&["export_failed"]),
             rejected: dropped.with_label_values(&["rejected"]),
@@ -96,11 +94,8 @@ impl Tracer {
         }
         drop(queue);
         (count > 0).then(|| {
-            let scope = InstrumentationScope {
-                name: "toolcrib".into(),
-                version: VERSION.into(),
-                ..Default::default()
-            };
+            let (name, version) = ("toolcrib".into(), VERSION.into());
+            let scope = InstrumentationScope { name, version, ..Default::default() };
             let scope_spans = vec![ScopeSpans { scope: Some(scope), spans, ..ScopeSpans::default() }];
             let all =
                 ResourceSpans { resource: Some(self.resource.clone()), scope_spans, ..Default::default() };
