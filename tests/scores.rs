@@ -174,7 +174,7 @@ impl std::fmt::Display for Finder {
 }
 
 fn embed(texts: Vec<(String, f32)>) -> Vector {
-    Vector::blend(texts.iter().map(|(text, weight)| (MODEL.embed(text).unwrap(), *weight))).unwrap()
+    Vector::blend(texts.iter().map(|(text, weight)| (MODEL.embed(None, text).unwrap(), *weight))).unwrap()
 }
 
 /// See `tests/data/requests/README.md`.

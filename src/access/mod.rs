@@ -15,7 +15,7 @@ pub use certificates::ClientCertificate;
 pub use identity::{ANONYMOUS, AuthFailure, Caller, Identities, Proof};
 pub use last_key::LastKey;
 pub use limits::{
-    Budget, CallInfo, CallLimits, Cap, ConcurrencyLimiter, Ledger, LimitKind, Limits, Measure, Permits,
-    Refusal, SharedLimits, Waiter,
+    CallInfo, CallLimits, Cap, ConcurrencyLimiter, Ledger, LimitKind, Limits, Permits, Refusal, SharedLimits,
+    Waiter,
 };
 pub use roles::{Decision, Grant, Pattern, Roles, Rule, Thing, ThingKind};

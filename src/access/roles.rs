@@ -91,11 +91,8 @@ pub enum Decision<'a> {
 
 impl Roles {
     pub fn new(roles: &BTreeMap<String, config::Role>) -> Self {
-        let compile =
-            |role: &str, patterns: &[String]| patterns.iter().map(|text| Rule::new(role, text)).collect();
-        let rules = roles
-            .iter()
-            .map(|(name, role)| (name.clone(), (compile(name, &role.allow), compile(name, &role.deny))));
+        let compile = |name, role: &config::Role| (Rule::all(name, &role.allow), Rule::all(name, &role.deny));
+        let rules = roles.iter().map(|(name, role)| (name.clone(), compile(name, role)));
         let terms = roles.iter().map(|(name, role)| (name.clone(), Arc::new(Terms::new(name, role))));
         Self { rules: rules.collect(), terms: terms.collect(), grants: Cache::new(CACHED_GRANTS) }
     }
@@ -135,18 +132,14 @@ impl Grant {
 
     /// Allows what the patterns match.
     pub(super) fn matching(owner: &str, patterns: &[String]) -> Self {
-        Self::new(Vec::new(), patterns.iter().map(|text| Rule::new(owner, text)).collect(), Vec::new())
+        Self::new(Vec::new(), Rule::all(owner, patterns), Vec::new())
     }
 
     pub fn decide(&self, thing: &Thing<'_>) -> Decision<'_> {
-        match self.deny.iter().find(|rule| rule.restricts(thing)) {
-            Some(rule) => Decision::Denied(rule),
-            None => self
-                .allow
-                .iter()
-                .find(|rule| rule.grants(thing))
-                .map_or(Decision::NotAllowed, Decision::Allowed),
+        if let Some(rule) = self.deny.iter().find(|rule| rule.restricts(thing)) {
+            return Decision::Denied(rule);
         }
+        self.allow.iter().find(|rule| rule.grants(thing)).map_or(Decision::NotAllowed, Decision::Allowed)
     }
 
     pub fn has_argument_rules(&self) -> bool {
@@ -178,6 +171,10 @@ impl Rule {
             _ => named(ThingKind::Tool, text),
         };
         Self { role: role.to_owned(), text: text.to_owned(), pattern }
+    }
+
+    pub(super) fn all(role: &str, texts: &[String]) -> Vec<Self> {
+        texts.iter().map(|text| Self::new(role, text)).collect()
     }
 
     /// Whether it applies to the thing in `deny`, as a rule for arguments, or in a limit.

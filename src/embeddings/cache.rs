@@ -61,9 +61,7 @@ impl Cache {
             let content = if size > MAX_FILE_BYTES { Ok(Vec::new()) } else { fs::read(&path) };
             match content {
                 Ok(content) if self.name_of(&content) == name => {
-                    if records(&content).map(|(key, vector)| usize::from(take(key, vector))).sum::<usize>()
-                        > 0
-                    {
+                    if records(&content).fold(false, |is_used, (key, vector)| take(key, vector) || is_used) {
                         // Pruning goes by this time.
                         drop(File::open(path).and_then(|file| file.set_modified(SystemTime::now())));
                     }

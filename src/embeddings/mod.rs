@@ -1,7 +1,7 @@
 //! Vectors for search by meaning, from a local model or an OpenAI-style endpoint.
 //!
 //! A [`Source`] says where vectors come from, and opens a `Backend`. An [`Index`] holds each tool's vector. It
-//! lists the missing vectors as a [`Backlog`], which takes them from the disk cache or computes them in batches.
+//! lists the missing vectors as a `Backlog`, which takes them from the disk cache or computes them in batches.
 //!
 //! Nothing here may hold up a request for long. A search that gets no vector goes on with words alone.
 
@@ -17,7 +17,6 @@ mod vector;
 
 use futures_util::future::BoxFuture;
 
-pub use backlog::Backlog;
 pub use embedder::check;
 pub use index::Index;
 pub use local::Model;

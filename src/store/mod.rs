@@ -19,8 +19,8 @@ use std::time::{Duration, SystemTime};
 use aws_lc_rs::digest::{SHA256, digest};
 
 pub use self::redis::{Down, Redis};
-pub use kv::{Kv, Lease};
-pub use logins::{Lock, Login, Logins, Tokens, Zone};
+pub use kv::Kv;
+pub use logins::{Login, Logins, Tokens, Zone};
 pub use seal::{Purpose, Sealer};
 pub use sessions::{Fact, Recalled, Sessions};
 pub use stored_results::{Capacity, ResultId, Results, Stored};

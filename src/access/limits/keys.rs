@@ -3,6 +3,7 @@
 use aws_lc_rs::digest::{Context, SHA256};
 use quick_cache::Equivalent;
 use quick_cache::sync::Cache;
+use smart_default::SmartDefault;
 
 const CACHED: usize = 8192;
 
@@ -19,13 +20,10 @@ pub(super) struct Keys {
 }
 
 /// Saves most calls the digest.
-pub(super) struct KeyCache(Cache<[Box<str>; 5], Keys>);
+#[derive(SmartDefault)]
+pub(super) struct KeyCache(#[default(Cache::new(CACHED))] Cache<[Box<str>; 5], Keys>);
 
 impl KeyCache {
-    pub fn new() -> Self {
-        Self(Cache::new(CACHED))
-    }
-
     pub fn get(&self, scope: &Scope<'_>) -> Keys {
         self.0.get(scope).unwrap_or_else(|| {
             let keys = scope.keys();
@@ -61,7 +59,7 @@ mod tests {
 
     #[test]
     fn keys_are_the_same_in_every_process_and_keep_their_parts_apart() {
-        let cache = KeyCache::new();
+        let cache = KeyCache::default();
         let keys = |parts| cache.get(&Scope(parts));
         assert_eq!(keys(["l", "key:ci", "", "", ""]).rate, 0x944f3fec42e425f1);
         assert_ne!(keys(["l", "a", "bc", "", ""]), keys(["l", "ab", "c", "", ""]));
@@ -69,7 +67,7 @@ mod tests {
 
     #[test]
     fn a_scope_is_found_again_by_its_borrowed_parts() {
-        let (cache, scope) = (KeyCache::new(), Scope(["l", "key:ci", "up", "", "group"]));
+        let (cache, scope) = (KeyCache::default(), Scope(["l", "key:ci", "up", "", "group"]));
         let keys = cache.get(&scope);
         assert_eq!(cache.0.get(&scope), Some(keys));
     }

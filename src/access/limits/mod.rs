@@ -102,7 +102,7 @@ impl Limits {
         let mut limits: Vec<_> = limits.iter().map(|(name, settings)| Limit::new(name, settings)).collect();
         // A call that waits behind its own caller's calls must not hold a slot that others share.
         limits.sort_by_key(|limit| !limit.settings.per.contains(&Per::Caller));
-        Self { limits, keys: KeyCache::new() }
+        Self { limits, keys: KeyCache::default() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -132,8 +132,7 @@ impl Limits {
 
 impl Limit {
     fn new(name: &str, settings: &config::Limit) -> Self {
-        let tools =
-            settings.tools.as_ref().map(|rules| rules.iter().map(|text| Rule::new(name, text)).collect());
+        let tools = settings.tools.as_ref().map(|rules| Rule::all(name, rules));
         Self { name: name.to_owned(), settings: settings.clone(), tools }
     }
 

@@ -95,17 +95,10 @@ impl PendingCharges {
         let mut all = self.0.write();
         for (key, sent) in batch {
             let paid = sent.added.saturating_sub(Terms::of(sent.measure, sent_at).clock);
-            let since = all.remove(&key).filter(|owed| owed.added > sent.added);
-            all.extend(since.map(|owed| {
-                (
-                    key,
-                    PendingCharge {
-                        before: owed.before.saturating_add(paid),
-                        added: owed.added - paid,
-                        ..owed
-                    },
-                )
-            }));
+            if let Some(owed) = all.remove(&key).filter(|owed| owed.added > sent.added) {
+                let (before, added) = (owed.before.saturating_add(paid), owed.added - paid);
+                all.insert(key, PendingCharge { before, added, ..owed });
+            }
         }
     }
 }

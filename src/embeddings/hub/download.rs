@@ -64,10 +64,8 @@ async fn read(
             continue;
         }
         if response.status != StatusCode::OK {
-            return Err(Error::new(
-                ErrorKind::Status(response.status),
-                format!("answered HTTP {}", response.status),
-            ));
+            let detail = format!("answered HTTP {}", response.status);
+            return Err(Error::new(ErrorKind::Status(response.status), detail));
         }
         let mut content = Vec::with_capacity(size);
         while let Some(chunk) = timeout(hub.timeout, response.chunk()).await.map_err(silent)?? {

@@ -8,6 +8,7 @@ use url::Url;
 
 use super::REPOSITORY;
 use crate::config::read_text;
+use crate::net::sensitive;
 
 pub struct Settings {
     pub(super) endpoint: Url,
@@ -57,10 +58,8 @@ fn authorization(home: &Path) -> Result<Option<HeaderValue>, String> {
     let Some(token) = token.as_deref().map(str::trim).filter(|token| !token.is_empty()) else {
         return Ok(None);
     };
-    let mut value = HeaderValue::try_from(format!("Bearer {token}"))
-        .map_err(|_| "the token in HF_TOKEN or its file has a character that HTTP does not allow")?;
-    value.set_sensitive(true);
-    Ok(Some(value))
+    let fault = "the token in HF_TOKEN or its file has a character that HTTP does not allow";
+    Ok(Some(sensitive(format!("Bearer {token}")).ok_or(fault)?))
 }
 
 /// The first of these variables that is not empty.

@@ -54,7 +54,7 @@ impl Backend for Local {
         });
         Box::pin(async move {
             let embedding = spawn_blocking(move || {
-                pool.run(|| texts.iter().map(|text| model.embed_on(Some(pool.clone()), text)).collect())
+                pool.run(|| texts.iter().map(|text| model.embed(Some(pool.clone()), text)).collect())
             });
             let vectors = embedding.await.unwrap_or_else(|panic| Err(panic.to_string()));
             vectors.map_err(|why| Error::unavailable(format!("cannot run: {why:.300}")))

@@ -61,14 +61,11 @@ impl Model {
         Ok(Self { graph, tokenizer, output, pools_first, identity })
     }
 
-    /// Blocks, and uses every core.
-    pub fn embed(&self, text: &str) -> Result<Vec<f32>, String> {
-        self.embed_on(None, text)
-    }
-
+    /// Blocks. With no `threads` it uses every core.
+    ///
     /// Texts are never batched: a quantized model scales a batch as a whole, so a tool's vector would depend on
     /// its neighbours.
-    pub(super) fn embed_on(&self, threads: Option<Arc<ThreadPool>>, text: &str) -> Result<Vec<f32>, String> {
+    pub fn embed(&self, threads: Option<Arc<ThreadPool>>, text: &str) -> Result<Vec<f32>, String> {
         self.run(RunOptions::default().with_thread_pool(threads), text).map_err(|error| error.to_string())
     }
 

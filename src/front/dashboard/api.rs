@@ -124,10 +124,8 @@ pub fn view(snapshot: &Snapshot, query: &str) -> Result<Value, RpcError> {
     let caller = match parameter("as") {
         Some(name) => {
             let callers = callers(&snapshot.policy);
-            callers
-                .get(&*name)
-                .cloned()
-                .ok_or_else(|| unknown("caller", &name, callers.keys().map(String::as_str)))?
+            let unknown = || unknown("caller", &name, callers.keys().map(String::as_str));
+            callers.get(&*name).cloned().ok_or_else(unknown)?
         }
         None => snapshot.policy.identities.operator(),
     };

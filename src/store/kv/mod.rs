@@ -16,8 +16,6 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-pub use lease::Lease;
-
 use super::Redis;
 
 /// How often a backend without an expiry of its own deletes the records that have expired.

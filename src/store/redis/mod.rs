@@ -151,10 +151,8 @@ impl Redis {
         script: &ScriptInvocation<'_>,
     ) -> Result<T, Down> {
         let connections = self.connected().await?;
-        script
-            .invoke_async(&mut choose(&connections).clone())
-            .await
-            .map_err(|error| self.failed(&connections, &error))
+        let reply = script.invoke_async(&mut choose(&connections).clone()).await;
+        reply.map_err(|error| self.failed(&connections, &error))
     }
 
     fn failed(&self, connections: &Arc<Connections>, error: &RedisError) -> Down {

@@ -61,12 +61,8 @@ impl Sealer {
             drop(file.persist_noclobber(&path));
         }
         let text = std::fs::read_to_string(&path)?;
-        let key = text
-            .trim()
-            .strip_prefix(FORMAT)
-            .and_then(|key| hex::decode(key).ok())
-            .filter(|key| key.len() == 32);
-        let key =
+        let key = text.trim().strip_prefix(FORMAT).and_then(|key| hex::FromHex::from_hex(key).ok());
+        let key: [u8; 32] =
             key.ok_or_else(|| io::Error::other("sealing.key is damaged; delete it to have a new one made"))?;
         Ok(Self::new([&key[..]]))
     }

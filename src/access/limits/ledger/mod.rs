@@ -11,6 +11,7 @@ use std::time::{Duration, SystemTime};
 use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
+use smart_default::SmartDefault;
 
 use self::saved::SavedCounts;
 use super::{Budget, LimitKind, Measure, Refusal, nanos};
@@ -19,7 +20,8 @@ const SHARDS: usize = 250;
 const MAX_BUDGETS: usize = 500_000;
 const DAY: u64 = 86_400_000_000_000;
 
-pub struct Ledger(Box<[Mutex<Shard>]>);
+#[derive(SmartDefault)]
+pub struct Ledger(#[default((0..SHARDS).map(|_| Mutex::default()).collect())] Box<[Mutex<Shard>]>);
 
 /// A budget that is full needs no entry.
 type Shard = HashMap<u64, Account>;
@@ -33,12 +35,6 @@ struct Account {
     /// What `full_at` is in the stored copy, as far as this process knows.
     saved: u64,
     is_daily: bool,
-}
-
-impl Default for Ledger {
-    fn default() -> Self {
-        Self((0..SHARDS).map(|_| Mutex::default()).collect())
-    }
 }
 
 /// A measure at one moment, in nanoseconds.
@@ -136,10 +132,8 @@ impl Held<'_> {
         let lacking = self.balances.iter().filter_map(|Balance { budget, terms, debt, .. }| {
             let excess =
                 debt.saturating_add(terms.cost).checked_sub(terms.allowance).filter(|excess| *excess > 0)?;
-            Some((
-                terms.day.map_or((excess, LimitKind::Rate), |(_, left)| (left, LimitKind::Daily)),
-                budget.limit,
-            ))
+            let wait = terms.day.map_or((excess, LimitKind::Rate), |(_, left)| (left, LimitKind::Daily));
+            Some((wait, budget.limit))
         });
         let ((wait, kind), limit) = lacking.min_by_key(|((wait, _), _)| std::cmp::Reverse(*wait))?;
         Some(Refusal { limit: limit.to_owned(), kind, wait: Duration::from_nanos(wait) })
