@@ -45,7 +45,8 @@ impl Tool {
         Self { name, offer, app_uris: own_uris, digest, meta }
     }
 
-    pub fn write(&self, out: &mut Rope, modern: bool, presentation: Option<&Presentation>, except: &[&str]) {
+    /// Without `any_output`, an output schema that does not describe an object is wrapped in one.
+    pub fn write(&self, out: &mut Rope, any_output: bool, presentation: Option<&Presentation>, except: &[&str]) {
         let name = presentation.and_then(|changed| changed.name.as_deref()).unwrap_or(&self.name.shown);
         let description = presentation.and_then(|changed| changed.description.as_deref());
         out.fields(|tool| {
@@ -56,7 +57,7 @@ impl Tool {
                 replaced.push("description");
             }
             let output =
-                self.offer.wrapped_output.as_ref().filter(|_| !modern && !except.contains(&"outputSchema"));
+                self.offer.wrapped_output.as_ref().filter(|_| !any_output && !except.contains(&"outputSchema"));
             if let Some(output) = output {
                 tool.key("outputSchema").append(output.clone());
                 replaced.push("outputSchema");

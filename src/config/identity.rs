@@ -6,19 +6,21 @@ use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use jsonwebtoken::{Algorithm, AlgorithmFamily};
+use jsonwebtoken::Algorithm::{self, *};
+use jsonwebtoken::AlgorithmFamily;
 use schemars::JsonSchema;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
 use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use smart_default::SmartDefault;
 use url::{Host, Url};
 
-use super::error::Fault;
+use super::error::{Fault, refuse_if};
 use super::schema::{Auth, Config};
-use super::validate::exists;
+use super::validate::roles_exist;
 use super::value::{self, FromText};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Jwt {
     /// Compared with `iss` letter by letter, so it is no `Url`.
@@ -31,12 +33,16 @@ pub struct Jwt {
     pub ca_file: Option<PathBuf>,
     /// How often the keys are read again.
     #[serde(deserialize_with = "value::one")]
+    #[default(Duration::from_secs(300))]
     pub refresh: Duration,
     #[serde(deserialize_with = "value::many")]
+    #[default(vec![RS256, RS384, RS512, PS256, PS384, PS512, ES256, ES384, EdDSA])]
     pub algorithms: Vec<Algorithm>,
+    #[default("sub")]
     pub subject_claim: String,
     /// Held by every token of this issuer.
     pub roles: Vec<String>,
+    #[default("roles")]
     pub roles_claim: String,
     /// A value of the claim, to its roles. Absent: each value names a role.
     pub claim_roles: Option<BTreeMap<String, Vec<String>>>,
@@ -48,30 +54,8 @@ pub struct Jwt {
     /// Where clients are told to sign in. Absent: the issuer.
     pub authorization_server: Option<String>,
     /// Whether a group's URL is announced as a resource of its own.
+    #[default(true)]
     pub resource_per_group: bool,
-}
-
-impl Default for Jwt {
-    fn default() -> Self {
-        use Algorithm::*;
-        Self {
-            issuer: String::new(),
-            audience: Vec::new(),
-            jwks_url: None,
-            ca_file: None,
-            refresh: Duration::from_secs(300),
-            algorithms: vec![RS256, RS384, RS512, PS256, PS384, PS512, ES256, ES384, EdDSA],
-            subject_claim: "sub".to_owned(),
-            roles: Vec::new(),
-            roles_claim: "roles".to_owned(),
-            claim_roles: None,
-            scope_roles: BTreeMap::new(),
-            scopes: Vec::new(),
-            accept_id_tokens: false,
-            authorization_server: None,
-            resource_per_group: true,
-        }
-    }
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -110,23 +94,17 @@ pub(super) fn check(auth: &Auth, config: &Config) -> Result<(), Fault> {
     for (index, jwt) in auth.jwt.iter().enumerate() {
         let position = index.to_string();
         let key = if auth.jwt.len() == 1 { &["auth", "jwt"][..] } else { &["auth", "jwt", &position] };
-        if auth.jwt[..index].iter().any(|other| other.issuer == jwt.issuer) {
-            return Err(
-                Fault::at(&["issuer"], "is listed twice; give one table all its audiences").under(key)
-            );
-        }
+        let is_repeat = auth.jwt[..index].iter().any(|other| other.issuer == jwt.issuer);
+        let message = "is listed twice; give one table all its audiences";
+        refuse_if(is_repeat, &["issuer"], message).map_err(|fault| fault.under(key))?;
         check_issuer(jwt, config).map_err(|fault| fault.under(key))?;
     }
     for (name, certificate) in &auth.certificates {
         if config.server.tls.as_ref().is_none_or(|tls| tls.client_ca_file.is_none()) {
-            return Err(Fault::at(
-                &["auth", "certificates", name],
-                "needs server.tls.client_ca_file; set it",
-            ));
+            let message = "needs server.tls.client_ca_file; set it";
+            return Err(Fault::at(&["auth", "certificates", name], message));
         }
-        for role in &certificate.roles {
-            exists(&["auth", "certificates", name, "roles"], "role", role, config.roles.keys())?;
-        }
+        roles_exist(&["auth", "certificates", name, "roles"], &certificate.roles, config)?;
     }
     Ok(())
 }
@@ -134,39 +112,28 @@ pub(super) fn check(auth: &Auth, config: &Config) -> Result<(), Fault> {
 fn check_issuer(jwt: &Jwt, config: &Config) -> Result<(), Fault> {
     // A caller's id is the issuer, a `#` and the subject.
     let url = Url::from_text(&jwt.issuer).filter(|_| !jwt.issuer.contains(['#', '?', ' ']));
-    let Some(url) = url else {
-        return Err(Fault::at(
-            &["issuer"],
-            "expected the URL in the tokens' `iss`, with no query or fragment",
-        ));
-    };
+    let message = "expected the URL in the tokens' `iss`, with no query or fragment";
+    let url = url.ok_or_else(|| Fault::at(&["issuer"], message))?;
     let is_local = match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
         _ => url.host_str() == Some("localhost"),
     };
-    if url.scheme() == "http" && !is_local && jwt.jwks_url.is_none() {
-        return Err(Fault::at(&["issuer"], "keys would be found without TLS; use https, or set jwks_url"));
-    }
-    if jwt.audience.is_empty() || jwt.audience.iter().any(String::is_empty) {
-        return Err(Fault::at(&["audience"], "is required; give the `aud` of tokens meant for this gateway"));
-    }
-    if jwt.algorithms.is_empty() {
-        return Err(Fault::at(&["algorithms"], "is empty; name one, or remove it"));
-    }
+    let message = "keys would be found without TLS; use https, or set jwks_url";
+    refuse_if(url.scheme() == "http" && !is_local && jwt.jwks_url.is_none(), &["issuer"], message)?;
+    let message = "is required; give the `aud` of tokens meant for this gateway";
+    refuse_if(jwt.audience.is_empty() || jwt.audience.iter().any(String::is_empty), &["audience"], message)?;
+    refuse_if(jwt.algorithms.is_empty(), &["algorithms"], "is empty; name one, or remove it")?;
     if jwt.authorization_server.as_ref().is_some_and(|server| Url::from_text(server).is_none()) {
         return Err(Fault::at(&["authorization_server"], format!("expected {}", Url::EXPECTED)));
     }
     let is_scope =
         |scope: &String| scope.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte));
-    if !jwt.scopes.iter().all(is_scope) {
-        return Err(Fault::at(&["scopes"], "a scope has no spaces or quotes; list each on its own"));
-    }
-    let claimed =
-        jwt.claim_roles.iter().flat_map(BTreeMap::values).flatten().map(|role| ("claim_roles", role));
-    let scoped = jwt.scope_roles.values().flatten().map(|role| ("scope_roles", role));
-    let mut named = jwt.roles.iter().map(|role| ("roles", role)).chain(claimed).chain(scoped);
-    named.try_for_each(|(key, role)| exists(&[key], "role", role, config.roles.keys()))
+    let message = "a scope has no spaces or quotes; list each on its own";
+    refuse_if(!jwt.scopes.iter().all(is_scope), &["scopes"], message)?;
+    roles_exist(&["roles"], &jwt.roles, config)?;
+    roles_exist(&["claim_roles"], jwt.claim_roles.iter().flat_map(BTreeMap::values).flatten(), config)?;
+    roles_exist(&["scope_roles"], jwt.scope_roles.values().flatten(), config)
 }
 
 impl FromText for Algorithm {

@@ -4,18 +4,20 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use smart_default::SmartDefault;
 
-use super::error::Fault;
+use super::error::{Fault, refuse_if};
 use super::schema::{Config, Per, Rate};
-use super::validate::{MAX_COUNT, exists, patterns, within};
+use super::validate::{MAX_COUNT, TOOL_KINDS, patterns, roles_exist, within};
 use super::value::{self, MAX_CALLS, Text};
 
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, SmartDefault, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limit {
     /// Empty for one shared budget.
     #[serde(deserialize_with = "value::many")]
     #[schemars(with = "Vec<Text<Per>>")]
+    #[default(vec![Per::Caller])]
     pub per: Vec<Per>,
     /// Only for callers with one of these. Absent: for all.
     pub roles: Option<Vec<String>>,
@@ -36,22 +38,6 @@ pub struct Limit {
     pub queue_timeout: Option<Duration>,
 }
 
-impl Default for Limit {
-    fn default() -> Self {
-        Self {
-            per: vec![Per::Caller],
-            roles: None,
-            tools: None,
-            rate: None,
-            burst: None,
-            daily: None,
-            in_flight: None,
-            queue: None,
-            queue_timeout: None,
-        }
-    }
-}
-
 pub(super) fn check(config: &Config, upstreams: &[String]) -> Result<(), Fault> {
     for (name, limit) in &config.limits {
         let key = |last| ["limits", name, last];
@@ -60,12 +46,8 @@ pub(super) fn check(config: &Config, upstreams: &[String]) -> Result<(), Fault> 
             ("queue", limit.queue.is_some(), "in_flight", limit.in_flight.is_some()),
             ("queue_timeout", limit.queue_timeout.is_some(), "in_flight", limit.in_flight.is_some()),
         ] {
-            if is_set && !has {
-                return Err(Fault::at(
-                    &["limits", name],
-                    format!("`{needs}` is missing, and `{setting}` needs it"),
-                ));
-            }
+            let message = format!("`{needs}` is missing, and `{setting}` needs it");
+            refuse_if(is_set && !has, &["limits", name], message)?;
         }
         if limit.rate.is_none() && limit.daily.is_none() && limit.in_flight.is_none() {
             return Err(Fault::at(&["limits", name], "limits nothing; add `rate`, `daily` or `in_flight`"));
@@ -75,23 +57,11 @@ pub(super) fn check(config: &Config, upstreams: &[String]) -> Result<(), Fault> 
         within(&key("in_flight"), limit.in_flight.unwrap_or(1), 1..=MAX_COUNT)?;
         within(&key("queue"), limit.queue.unwrap_or(0), 0..=MAX_COUNT)?;
         for (setting, list) in [("roles", &limit.roles), ("tools", &limit.tools)] {
-            if list.as_ref().is_some_and(Vec::is_empty) {
-                return Err(Fault::at(
-                    &key(setting),
-                    "is empty, so the limit never applies; fill it or remove it",
-                ));
-            }
+            let message = "is empty, so the limit never applies; fill it or remove it";
+            refuse_if(list.as_ref().is_some_and(Vec::is_empty), &key(setting), message)?;
         }
-        for role in limit.roles.iter().flatten() {
-            exists(&key("roles"), "role", role, config.roles.keys())?;
-        }
-        patterns(
-            &key("tools"),
-            limit.tools.iter().flatten(),
-            &["group", "upstream", "agent"],
-            config,
-            upstreams,
-        )?;
+        roles_exist(&key("roles"), limit.roles.iter().flatten(), config)?;
+        patterns(&key("tools"), limit.tools.iter().flatten(), &TOOL_KINDS, config, upstreams)?;
     }
     Ok(())
 }

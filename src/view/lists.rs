@@ -12,8 +12,9 @@ use crate::wire::json::{Edits, quote};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum List {
-    ModernTools,
-    LegacyTools,
+    Tools,
+    /// The same for a client that takes only objects as output, so other output schemas are wrapped.
+    WrappedTools,
     /// These four are whole documents.
     OpenAi,
     Azure,
@@ -30,8 +31,8 @@ pub enum List {
 impl List {
     pub(super) const COUNT: usize = Self::Instructions as usize + 1;
 
-    pub fn tools(modern: bool) -> Self {
-        if modern { Self::ModernTools } else { Self::LegacyTools }
+    pub fn tools(any_output: bool) -> Self {
+        if any_output { Self::Tools } else { Self::WrappedTools }
     }
 }
 
@@ -81,8 +82,8 @@ impl View {
         let catalog = &directory.catalog;
         let mut out = Rope::new();
         match list {
-            List::ModernTools | List::LegacyTools => {
-                return self.write_tools(directory, list == List::ModernTools);
+            List::Tools | List::WrappedTools => {
+                return self.write_tools(directory, list == List::Tools);
             }
             List::OpenAi | List::Azure | List::Anthropic => out = self.write_functions(directory, list),
             List::OpenApi => out = self.write_openapi(directory),
@@ -111,13 +112,13 @@ impl View {
     }
 
     /// The list may be many megabytes long, so it goes straight into the buffer that is kept.
-    fn write_tools(&self, directory: &Directory, modern: bool) -> Bytes {
+    fn write_tools(&self, directory: &Directory, any_output: bool) -> Bytes {
         let tools = || self.tools.ones().map(|index| (index, &directory.catalog.tools[index]));
         let size = tools().map(|(_, tool)| tool.offer.definition.text().len() + tool.name.shown.len() + 64);
         let mut text = Vec::with_capacity(size.sum());
         let listed = tools().map(|(index, tool)| {
             let mut out = Rope::new();
-            tool.write(&mut out, modern, self.presentation.get(&index), directory.unlisted_keys());
+            tool.write(&mut out, any_output, self.presentation.get(&index), directory.unlisted_keys());
             out
         });
         let built_in = self.built_in(directory).map(|tool| Rope::from(tool.definition().to_string()));

@@ -23,19 +23,10 @@ pub(super) struct PendingCharges(RwLock<HashMap<String, PendingCharge>>);
 /// As in the ledger, a debt is the moment at which time will have paid it off.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct PendingCharge {
-    #[serde(with = "StoredMeasure")]
     measure: Measure,
     /// The debt before these calls.
     before: u64,
     added: u64,
-}
-
-/// A [`Measure`] in a file, whose format must not change with the type.
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Measure", rename_all = "lowercase")]
-enum StoredMeasure {
-    Rate { interval: Duration, burst: u64 },
-    Daily { calls: u64 },
 }
 
 impl PendingCharges {
@@ -104,17 +95,10 @@ impl PendingCharges {
         let mut all = self.0.write();
         for (key, sent) in batch {
             let paid = sent.added.saturating_sub(Terms::of(sent.measure, sent_at).clock);
-            let since = all.remove(&key).filter(|owed| owed.added > sent.added);
-            all.extend(since.map(|owed| {
-                (
-                    key,
-                    PendingCharge {
-                        before: owed.before.saturating_add(paid),
-                        added: owed.added - paid,
-                        ..owed
-                    },
-                )
-            }));
+            if let Some(owed) = all.remove(&key).filter(|owed| owed.added > sent.added) {
+                let (before, added) = (owed.before.saturating_add(paid), owed.added - paid);
+                all.insert(key, PendingCharge { before, added, ..owed });
+            }
         }
     }
 }

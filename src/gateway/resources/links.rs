@@ -81,11 +81,11 @@ impl Links {
             (None, Some(server)) => (vec![server], uri.to_owned()),
             (None, None) => (catalog.uris.claimants(uri), uri.to_owned()),
         };
-        // What a call in this view handed over can be read in this view.
-        let handed_over =
+        // A URI that a call in this view returned can be read in this view.
+        let was_returned =
             |server: usize| given_by == Some(server) && scope.view.servers(directory).contains(&server);
         let in_view = |server: usize| {
-            handed_over(server)
+            was_returned(server)
                 || scope.view.covers(directory, server, &own)
                 || (directory.skill_holding(server, &own).is_some() && !leaves_folder(&own))
         };

@@ -52,7 +52,8 @@ struct Connections {
 }
 
 /// Why Redis cannot be used. It holds no credential.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, derive_more::Display, derive_more::Error)]
+#[display("Redis {}: {reason}", if self.is_unfit { "cannot be used" } else { "is down" })]
 pub struct Down {
     reason: Arc<str>,
     /// The script was sent, and a Redis that is only slow will still run it.
@@ -150,10 +151,8 @@ impl Redis {
         script: &ScriptInvocation<'_>,
     ) -> Result<T, Down> {
         let connections = self.connected().await?;
-        script
-            .invoke_async(&mut choose(&connections).clone())
-            .await
-            .map_err(|error| self.failed(&connections, &error))
+        let reply = script.invoke_async(&mut choose(&connections).clone()).await;
+        reply.map_err(|error| self.failed(&connections, &error))
     }
 
     fn failed(&self, connections: &Arc<Connections>, error: &RedisError) -> Down {
@@ -279,14 +278,6 @@ impl Down {
         }
     }
 }
-
-impl fmt::Display for Down {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Redis {}: {}", if self.is_unfit { "cannot be used" } else { "is down" }, self.reason)
-    }
-}
-
-impl std::error::Error for Down {}
 
 impl From<Down> for std::io::Error {
     fn from(down: Down) -> Self {
