@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Grant, Thing, roles, unambiguous};
+use super::{Grant, Item, roles, unambiguous};
 use crate::config::{self, ArgumentSchema};
 use crate::wire::json::Val;
 
@@ -63,7 +63,7 @@ impl Conditions {
     /// Absent: any arguments will do. `typo` finds a property that a rule has misspelt, and the tool's own.
     pub fn of(
         grant: &Grant,
-        tool: &Thing<'_>,
+        tool: &Item<'_>,
         typo: impl Fn(&roles::Rule, &ArgumentSchema) -> Option<(String, String)>,
     ) -> Option<Self> {
         let (mut always, mut choices) = (Vec::new(), Vec::<Vec<_>>::new());

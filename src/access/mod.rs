@@ -18,4 +18,4 @@ pub use limits::{
     CallInfo, CallLimits, Cap, ConcurrencyLimiter, Ledger, LimitKind, Limits, Permits, Refusal, SharedLimits,
     Waiter,
 };
-pub use roles::{Decision, Grant, Pattern, Roles, Rule, Thing, ThingKind};
+pub use roles::{Decision, Grant, Item, ItemKind, Pattern, Roles, Rule};

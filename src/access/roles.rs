@@ -14,8 +14,8 @@ use crate::config;
 const CACHED_GRANTS: usize = 4096;
 
 /// Something that a caller might use.
-pub struct Thing<'a> {
-    pub kind: ThingKind,
+pub struct Item<'a> {
+    pub kind: ItemKind,
     /// A rule that grants may match any of these.
     pub names: &'a [&'a str],
     pub upstream: Option<&'a str>,
@@ -26,15 +26,15 @@ pub struct Thing<'a> {
     pub is_caught_by: &'a dyn Fn(&Rule) -> bool,
 }
 
-impl<'a> Thing<'a> {
+impl<'a> Item<'a> {
     /// What only `*` and `upstream:NAME` match.
-    pub fn unnamed(kind: ThingKind, upstream: Option<&'a str>) -> Self {
+    pub fn unnamed(kind: ItemKind, upstream: Option<&'a str>) -> Self {
         Self { kind, names: &[], upstream, in_group: &|_| false, is_caught_by: &|_| false }
     }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ThingKind {
+pub enum ItemKind {
     Tool,
     Prompt,
     Resource,
@@ -43,7 +43,7 @@ pub enum ThingKind {
     Agent,
 }
 
-impl ThingKind {
+impl ItemKind {
     pub fn tool_of(upstream: &config::Upstream) -> Self {
         if upstream.agent.is_some() { Self::Agent } else { Self::Tool }
     }
@@ -77,7 +77,7 @@ pub struct Rule {
 #[derive(Debug, Clone)]
 pub enum Pattern {
     Everything,
-    Named(ThingKind, WildMatch),
+    Named(ItemKind, WildMatch),
     Upstream(WildMatch),
     Group(String),
 }
@@ -135,11 +135,11 @@ impl Grant {
         Self::new(Vec::new(), Rule::all(owner, patterns), Vec::new())
     }
 
-    pub fn decide(&self, thing: &Thing<'_>) -> Decision<'_> {
-        if let Some(rule) = self.deny.iter().find(|rule| rule.restricts(thing)) {
+    pub fn decide(&self, item: &Item<'_>) -> Decision<'_> {
+        if let Some(rule) = self.deny.iter().find(|rule| rule.restricts(item)) {
             return Decision::Denied(rule);
         }
-        self.allow.iter().find(|rule| rule.grants(thing)).map_or(Decision::NotAllowed, Decision::Allowed)
+        self.allow.iter().find(|rule| rule.grants(item)).map_or(Decision::NotAllowed, Decision::Allowed)
     }
 
     pub fn has_argument_rules(&self) -> bool {
@@ -147,7 +147,7 @@ impl Grant {
     }
 
     /// Whether any role says which things of this kind it allows.
-    pub fn lists(&self, kind: ThingKind) -> bool {
+    pub fn lists(&self, kind: ItemKind) -> bool {
         self.allow.iter().any(|rule| matches!(rule.pattern, Pattern::Named(named, _) if named == kind))
     }
 
@@ -162,13 +162,13 @@ impl Rule {
         let named = |kind, pattern| Pattern::Named(kind, WildMatch::new(pattern));
         let pattern = match text.split_once(':') {
             None if text == "*" => Pattern::Everything,
-            Some(("prompt", pattern)) => named(ThingKind::Prompt, pattern),
-            Some(("resource", pattern)) => named(ThingKind::Resource, pattern),
-            Some(("skill", pattern)) => named(ThingKind::Skill, pattern),
-            Some(("agent", pattern)) => named(ThingKind::Agent, pattern),
+            Some(("prompt", pattern)) => named(ItemKind::Prompt, pattern),
+            Some(("resource", pattern)) => named(ItemKind::Resource, pattern),
+            Some(("skill", pattern)) => named(ItemKind::Skill, pattern),
+            Some(("agent", pattern)) => named(ItemKind::Agent, pattern),
             Some(("upstream", pattern)) => Pattern::Upstream(WildMatch::new(pattern)),
             Some(("group", name)) => Pattern::Group(name.to_owned()),
-            _ => named(ThingKind::Tool, text),
+            _ => named(ItemKind::Tool, text),
         };
         Self { role: role.to_owned(), text: text.to_owned(), pattern }
     }
@@ -178,26 +178,26 @@ impl Rule {
     }
 
     /// Whether it applies to the thing in `deny`, as a rule for arguments, or in a limit.
-    pub(super) fn restricts(&self, thing: &Thing<'_>) -> bool {
+    pub(super) fn restricts(&self, item: &Item<'_>) -> bool {
         match self.pattern {
             // The config refuses an upstream's name that is not exact.
-            Pattern::Everything | Pattern::Upstream(_) => self.grants(thing),
-            Pattern::Named(..) | Pattern::Group(_) => (thing.is_caught_by)(self),
+            Pattern::Everything | Pattern::Upstream(_) => self.grants(item),
+            Pattern::Named(..) | Pattern::Group(_) => (item.is_caught_by)(self),
         }
     }
 
-    fn grants(&self, thing: &Thing<'_>) -> bool {
+    fn grants(&self, item: &Item<'_>) -> bool {
         match &self.pattern {
             Pattern::Everything => true,
-            Pattern::Named(ThingKind::Agent, pattern) => {
-                thing.kind == ThingKind::Agent && thing.upstream.is_some_and(|agent| pattern.matches(agent))
+            Pattern::Named(ItemKind::Agent, pattern) => {
+                item.kind == ItemKind::Agent && item.upstream.is_some_and(|agent| pattern.matches(agent))
             }
             Pattern::Named(kind, pattern) => {
-                let own = if thing.kind == ThingKind::Agent { ThingKind::Tool } else { thing.kind };
-                *kind == own && thing.names.iter().any(|name| pattern.matches(name))
+                let own = if item.kind == ItemKind::Agent { ItemKind::Tool } else { item.kind };
+                *kind == own && item.names.iter().any(|name| pattern.matches(name))
             }
-            Pattern::Upstream(pattern) => thing.upstream.is_some_and(|upstream| pattern.matches(upstream)),
-            Pattern::Group(name) => (thing.in_group)(name),
+            Pattern::Upstream(pattern) => item.upstream.is_some_and(|upstream| pattern.matches(upstream)),
+            Pattern::Group(name) => (item.in_group)(name),
         }
     }
 }

@@ -46,7 +46,13 @@ impl Tool {
     }
 
     /// Without `any_output`, an output schema that does not describe an object is wrapped in one.
-    pub fn write(&self, out: &mut Rope, any_output: bool, presentation: Option<&Presentation>, except: &[&str]) {
+    pub fn write(
+        &self,
+        out: &mut Rope,
+        any_output: bool,
+        presentation: Option<&Presentation>,
+        except: &[&str],
+    ) {
         let name = presentation.and_then(|changed| changed.name.as_deref()).unwrap_or(&self.name.shown);
         let description = presentation.and_then(|changed| changed.description.as_deref());
         out.fields(|tool| {
@@ -56,8 +62,11 @@ impl Tool {
                 tool.key("description").string(description);
                 replaced.push("description");
             }
-            let output =
-                self.offer.wrapped_output.as_ref().filter(|_| !any_output && !except.contains(&"outputSchema"));
+            let output = self
+                .offer
+                .wrapped_output
+                .as_ref()
+                .filter(|_| !any_output && !except.contains(&"outputSchema"));
             if let Some(output) = output {
                 tool.key("outputSchema").append(output.clone());
                 replaced.push("outputSchema");

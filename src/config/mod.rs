@@ -38,7 +38,7 @@ pub use json_schema::json_schema;
 pub use limit::Limit;
 pub use load::{from_toml, load_in, load_with};
 pub use names::nearest;
-pub use nodes::MAX_REPLICAS;
+pub use nodes::MAX_NODES;
 pub use results::Results;
 pub use revocation::ListedCredentials;
 pub use schema::*;

@@ -8,7 +8,7 @@ use url::Url;
 
 use super::value::{self, FromText, Text};
 
-pub const MAX_REPLICAS: usize = 32;
+pub const MAX_NODES: usize = 32;
 
 /// At least one, and none twice.
 pub(super) struct Urls(pub Vec<Url>);
@@ -40,8 +40,8 @@ impl<'de> Visitor<'de> for Urls {
                 return Err(de::Error::custom("lists one URL twice; remove one"));
             }
             self.0.push(url);
-            if self.0.len() > MAX_REPLICAS {
-                return Err(de::Error::custom(format_args!("lists more than {MAX_REPLICAS} replicas")));
+            if self.0.len() > MAX_NODES {
+                return Err(de::Error::custom(format_args!("lists more than {MAX_NODES} replicas")));
             }
         }
         if self.0.is_empty() { Err(de::Error::custom("is empty; list a URL")) } else { Ok(self) }

@@ -222,7 +222,7 @@ pub struct HttpEndpoint {
     pub credentials: Box<super::Credentials>,
     pub url: Url,
     /// More URLs of the same server.
-    pub replicas: Vec<Url>,
+    pub other_urls: Vec<Url>,
     /// Every value is marked sensitive.
     pub headers: HeaderMap,
     /// A PEM file of roots, trusted besides the platform's.

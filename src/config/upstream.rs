@@ -89,9 +89,9 @@ pub(super) fn read(name: &str, mut table: Value, scope: Scope<'_>) -> Result<Ups
     let urls = written.url.as_ref().map(|urls| &urls.0[..]);
     let urls = urls.or(written.a2a.as_ref().map(|url| std::slice::from_ref(&url.0)));
     let endpoint = match (urls.and_then(<[Url]>::split_first), &written.command) {
-        (Some((url, replicas)), None) => {
+        (Some((url, other_urls)), None) => {
             refuse(&table, &["args", "env", "inherit_env", "cwd"], "a `command`")?;
-            Endpoint::Http(written.http(url.clone(), replicas.to_vec(), scope)?)
+            Endpoint::Http(written.http(url.clone(), other_urls.to_vec(), scope)?)
         }
         (None, Some(Text(command))) => {
             let of_http = ["headers", "ca_file", "pass_headers", "pass_claims", "oauth", "breaker"];
@@ -144,10 +144,10 @@ fn refuse(table: &Value, keys: &[&str], needed: &str) -> Result<(), Fault> {
 }
 
 impl Written {
-    fn http(&self, mut url: Url, mut replicas: Vec<Url>, scope: Scope<'_>) -> Result<HttpEndpoint, Fault> {
+    fn http(&self, mut url: Url, mut other_urls: Vec<Url>, scope: Scope<'_>) -> Result<HttpEndpoint, Fault> {
         let basic = basic_credential(&url);
         let message = "replicas share their credentials; give each URL the same `user:password@`";
-        refuse_if(replicas.iter_mut().any(|replica| take_credentials(replica) != basic), &["url"], message)?;
+        refuse_if(other_urls.iter_mut().any(|other| take_credentials(other) != basic), &["url"], message)?;
         let headers = headers(&mut url, &self.headers)?;
         let credentials =
             Box::new(credentials::read(&self.pass_headers, &self.pass_claims, self.oauth.as_ref())?);
@@ -156,7 +156,7 @@ impl Written {
             return Err(Fault::at(&["isolation"], message));
         }
         let ca_file = self.ca_file.as_ref().map(|path| scope.path(path));
-        Ok(HttpEndpoint { url, replicas, headers, credentials, ca_file })
+        Ok(HttpEndpoint { url, other_urls, headers, credentials, ca_file })
     }
 
     fn stdio(&self, command: &str, scope: Scope<'_>) -> Result<StdioEndpoint, Fault> {

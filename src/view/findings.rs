@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Directory;
-use crate::access::{Pattern, Rule, ThingKind};
+use crate::access::{ItemKind, Pattern, Rule};
 use crate::catalog::Miss;
 use crate::config::Config;
 
@@ -58,13 +58,13 @@ impl Directory {
             }
             _ => key.to_owned(),
         };
-        let finding = |(kind, miss): &(ThingKind, Miss)| {
+        let finding = |(kind, miss): &(ItemKind, Miss)| {
             let noun = match kind {
-                ThingKind::Tool => "tool",
-                ThingKind::Prompt => "prompt",
-                ThingKind::Resource => "resource",
-                ThingKind::Skill => "skill",
-                ThingKind::Agent => "agent",
+                ItemKind::Tool => "tool",
+                ItemKind::Prompt => "prompt",
+                ItemKind::Resource => "resource",
+                ItemKind::Skill => "skill",
+                ItemKind::Agent => "agent",
             };
             // A group's members have no kind before them.
             let written = if matches!(rule.pattern, Pattern::Group(_)) { &miss.written } else { &rule.text };

@@ -4,13 +4,13 @@ use smallvec::SmallVec;
 
 use super::restrictions::Reach;
 use super::{Directory, Group};
-use crate::access::{Conditions, Decision, Grant, Rule, Thing, ThingKind};
+use crate::access::{Conditions, Decision, Grant, Item, ItemKind, Rule};
 use crate::catalog::{Name, folders, full_name};
 
 /// How rules find one thing.
 #[derive(Clone, Copy)]
 struct Subject<'a> {
-    kind: ThingKind,
+    kind: ItemKind,
     server: Option<usize>,
     /// A rule that grants goes by these names, and by the groups that hold it.
     names: &'a [&'a str],
@@ -29,8 +29,8 @@ impl Directory {
         if !grant.has_argument_rules() {
             return None;
         }
-        self.with_tool(tool, |thing| {
-            Conditions::of(grant, thing, |rule, schema| self.misspelt_property(rule, schema, tool))
+        self.with_tool(tool, |item| {
+            Conditions::of(grant, item, |rule, schema| self.misspelt_property(rule, schema, tool))
         })
     }
 
@@ -63,10 +63,10 @@ impl Directory {
     /// Whether the roles would allow a tool that is not in the catalog.
     fn would_allow(&self, grant: &Grant, server: usize, name: &str, own: &str) -> bool {
         let upstream = &**self.catalog.server_name(server);
-        let kind = ThingKind::tool_of(self.catalog.servers[server].upstream.config());
+        let kind = ItemKind::tool_of(self.catalog.servers[server].upstream.config());
         let is_within = &|reach: &Reach| {
-            reach.matches(ThingKind::Tool, &[name, &full_name(upstream, own)])
-                || (kind == ThingKind::Agent && reach.matches(kind, &[upstream]))
+            reach.matches(ItemKind::Tool, &[name, &full_name(upstream, own)])
+                || (kind == ItemKind::Agent && reach.matches(kind, &[upstream]))
         };
         let subject = Subject { kind, server: Some(server), names: &[name], is_in: &|_| false, is_within };
         self.decide(grant, subject).is_allowed()
@@ -75,7 +75,7 @@ impl Directory {
     pub fn decide_prompt<'g>(&self, grant: &'g Grant, prompt: usize) -> Decision<'g> {
         let name = &self.catalog.prompts[prompt].name;
         let subject = Subject {
-            kind: ThingKind::Prompt,
+            kind: ItemKind::Prompt,
             server: Some(name.server),
             names: &granted_names(name),
             is_in: &|group| group.prompts.binary_search(&prompt).is_ok(),
@@ -89,10 +89,7 @@ impl Directory {
         let server = entry.remote.map(|index| self.catalog.skills[index].server);
         let decide = |names: &[&str]| {
             let is_within = &|reach: &Reach| reach.skills.contains(&skill);
-            self.decide(
-                grant,
-                Subject { kind: ThingKind::Skill, server, names, is_in: &|_| false, is_within },
-            )
+            self.decide(grant, Subject { kind: ItemKind::Skill, server, names, is_in: &|_| false, is_within })
         };
         let Some(server) = server else { return decide(&[&entry.name]) };
         let own = entry.skill.name.as_str();
@@ -108,7 +105,7 @@ impl Directory {
             let qualified = self.catalog.uris.qualify(server, uri);
             let names = [uri.as_str(), &qualified];
             let subject = Subject {
-                kind: ThingKind::Resource,
+                kind: ItemKind::Resource,
                 server: Some(server),
                 names: &names,
                 is_in: &|group| {
@@ -117,7 +114,7 @@ impl Directory {
                 is_within: &|reach| {
                     [names, names.map(without_ending)]
                         .iter()
-                        .any(|names| reach.matches(ThingKind::Resource, names))
+                        .any(|names| reach.matches(ItemKind::Resource, names))
                 },
             };
             let decision = self.decide(grant, subject);
@@ -147,7 +144,7 @@ impl Directory {
         }
         let upstream = self.catalog.server_name(server);
         path.split('/').any(|name| {
-            let (kind, names) = (ThingKind::Skill, &[name, &format!("{upstream}/{name}")]);
+            let (kind, names) = (ItemKind::Skill, &[name, &format!("{upstream}/{name}")]);
             let is_within = &|reach: &Reach| reach.matches(kind, names);
             let subject = Subject { kind, server: Some(server), names, is_in: &|_| false, is_within };
             matches!(self.decide(grant, subject), Decision::Denied(_))
@@ -155,13 +152,13 @@ impl Directory {
     }
 
     fn decide<'g>(&self, grant: &'g Grant, subject: Subject<'_>) -> Decision<'g> {
-        self.with_thing(subject, |thing| grant.decide(thing))
+        self.with_thing(subject, |item| grant.decide(item))
     }
 
-    fn with_tool<T>(&self, tool: usize, judge: impl FnOnce(&Thing<'_>) -> T) -> T {
+    fn with_tool<T>(&self, tool: usize, judge: impl FnOnce(&Item<'_>) -> T) -> T {
         let name = &self.catalog.tools[tool].name;
         let subject = Subject {
-            kind: ThingKind::tool_of(self.catalog.servers[name.server].upstream.config()),
+            kind: ItemKind::tool_of(self.catalog.servers[name.server].upstream.config()),
             server: Some(name.server),
             names: &granted_names(name),
             is_in: &|group| group.holds(tool),
@@ -170,8 +167,8 @@ impl Directory {
         self.with_thing(subject, judge)
     }
 
-    fn with_thing<T>(&self, subject: Subject<'_>, judge: impl FnOnce(&Thing<'_>) -> T) -> T {
-        judge(&Thing {
+    fn with_thing<T>(&self, subject: Subject<'_>, judge: impl FnOnce(&Item<'_>) -> T) -> T {
+        judge(&Item {
             kind: subject.kind,
             names: subject.names,
             upstream: subject.server.map(|server| &**self.catalog.server_name(server)),

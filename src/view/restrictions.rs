@@ -13,13 +13,13 @@ use smallvec::SmallVec;
 use super::Directory;
 use super::permission::spellings;
 use super::properties::Declared;
-use crate::access::{Pattern, Rule, ThingKind};
+use crate::access::{ItemKind, Pattern, Rule};
 use crate::catalog::{Miss, Name, Restriction, full_name};
 use crate::config::{self, Config};
 
 pub(super) struct Restrictions {
     groups: BTreeMap<String, config::Group>,
-    /// For each [`ThingKind`]. Made only if a rule asks.
+    /// For each [`ItemKind`]. Made only if a rule asks.
     known: [OnceLock<Vec<Known>>; 5],
     /// By the rule's text. Only a config adds to it, and each reload leads to a new directory.
     reaches: DashMap<String, Arc<Reach>, foldhash::fast::RandomState>,
@@ -32,8 +32,8 @@ pub(super) struct Reach {
     pub prompts: BTreeSet<usize>,
     pub skills: BTreeSet<usize>,
     /// For what has no index: URIs, and names that no upstream has listed.
-    patterns: Vec<(ThingKind, Restriction)>,
-    pub misses: Vec<(ThingKind, Miss)>,
+    patterns: Vec<(ItemKind, Restriction)>,
+    pub misses: Vec<(ItemKind, Miss)>,
     /// Made only for a rule on arguments.
     pub properties: OnceLock<Declared>,
 }
@@ -56,7 +56,7 @@ impl Restrictions {
 }
 
 impl Reach {
-    pub fn matches(&self, kind: ThingKind, names: &[&str]) -> bool {
+    pub fn matches(&self, kind: ItemKind, names: &[&str]) -> bool {
         let mut patterns = self.patterns.iter().filter(|(of, _)| *of == kind);
         patterns.any(|(_, pattern)| names.iter().any(|name| pattern.matches(name)))
     }
@@ -79,7 +79,7 @@ impl Directory {
                     None => [&anything; 3],
                 };
                 for (kind, members) in
-                    [ThingKind::Tool, ThingKind::Prompt, ThingKind::Resource].into_iter().zip(members)
+                    [ItemKind::Tool, ItemKind::Prompt, ItemKind::Resource].into_iter().zip(members)
                 {
                     members.iter().for_each(|member| add(kind, member));
                 }
@@ -99,33 +99,33 @@ impl Directory {
         reach
     }
 
-    fn extend_reach(&self, reach: &mut Reach, kind: ThingKind, written: &str) {
+    fn extend_reach(&self, reach: &mut Reach, kind: ItemKind, written: &str) {
         let restriction = Restriction::new(written);
         let known = self.restrictions.known[kind as usize].get_or_init(|| self.known(kind));
         let mut found: Vec<&Known> =
-            known.iter().filter(|thing| thing.names.iter().any(|name| restriction.matches(name))).collect();
+            known.iter().filter(|item| item.names.iter().any(|name| restriction.matches(name))).collect();
         let owners = self.owners(written);
         if found.is_empty() && !self.may_be_unlisted(kind, written, &owners) {
             // `db1__drop` is not a typo of `db2__drop` where both upstreams exist.
             let may_be_meant =
-                |thing: &&Known| owners.is_empty() || owners.iter().any(|owner| thing.server == Some(*owner));
-            let resembles = |thing: &&Known| {
-                thing.names.iter().any(|name| restriction.is_typo_of(name))
-                    || thing.bare.as_ref().is_some_and(|bare| restriction.matches(bare))
+                |item: &&Known| owners.is_empty() || owners.iter().any(|owner| item.server == Some(*owner));
+            let resembles = |item: &&Known| {
+                item.names.iter().any(|name| restriction.is_typo_of(name))
+                    || item.bare.as_ref().is_some_and(|bare| restriction.matches(bare))
             };
             found = known.iter().filter(may_be_meant).filter(resembles).collect();
-            let meant: Vec<String> = found.iter().map(|thing| thing.names[0].clone()).collect();
+            let meant: Vec<String> = found.iter().map(|item| item.names[0].clone()).collect();
             reach.patterns.extend(meant.iter().map(|name| (kind, Restriction::new(name))));
             reach.misses.push((kind, Miss { written: written.to_owned(), meant }));
         }
-        let indexes = found.iter().filter_map(|thing| thing.index);
+        let indexes = found.iter().filter_map(|item| item.index);
         match kind {
-            ThingKind::Tool => reach.tools.extend(indexes),
-            ThingKind::Agent => reach.tools.extend(indexes.flat_map(|server| self.catalog.tools_of(server))),
-            ThingKind::Prompt => reach.prompts.extend(indexes),
-            ThingKind::Skill => reach.skills.extend(indexes),
+            ItemKind::Tool => reach.tools.extend(indexes),
+            ItemKind::Agent => reach.tools.extend(indexes.flat_map(|server| self.catalog.tools_of(server))),
+            ItemKind::Prompt => reach.prompts.extend(indexes),
+            ItemKind::Skill => reach.skills.extend(indexes),
             // A rule on `a%20b` holds for `a b` too.
-            ThingKind::Resource => {
+            ItemKind::Resource => {
                 reach
                     .patterns
                     .extend(spellings(written).iter().skip(1).map(|uri| (kind, Restriction::new(uri))));
@@ -148,16 +148,16 @@ impl Directory {
     }
 
     /// Whether it may rightly name what no list shows: a URI under a template, or a tool of an upstream that is down.
-    fn may_be_unlisted(&self, kind: ThingKind, written: &str, owners: &[usize]) -> bool {
+    fn may_be_unlisted(&self, kind: ItemKind, written: &str, owners: &[usize]) -> bool {
         let catalog = &self.catalog;
-        if kind == ThingKind::Resource {
+        if kind == ItemKind::Resource {
             let own = catalog.uris.unqualify(written).map(|(_, own)| own);
             return !catalog.uris.claimants(own.as_deref().unwrap_or(written)).is_empty();
         }
         owners.iter().any(|owner| catalog.servers[*owner].listing.is_none())
     }
 
-    fn known(&self, kind: ThingKind) -> Vec<Known> {
+    fn known(&self, kind: ItemKind) -> Vec<Known> {
         let catalog = &self.catalog;
         let plain = |index, server, names: Vec<_>| Known {
             index: Some(index),
@@ -169,7 +169,7 @@ impl Directory {
             self.prefixed(Some(index), name.server, name.own.clone(), [&name.shown, &name.full])
         };
         match kind {
-            ThingKind::Tool => {
+            ItemKind::Tool => {
                 let mut tools: Vec<Known> =
                     catalog.tools.iter().map(|tool| &tool.name).enumerate().map(listed).collect();
                 for (tool, changed) in self.groups.iter().flat_map(|group| &group.presentation) {
@@ -184,10 +184,10 @@ impl Directory {
                 }
                 tools
             }
-            ThingKind::Prompt => {
+            ItemKind::Prompt => {
                 catalog.prompts.iter().map(|prompt| &prompt.name).enumerate().map(listed).collect()
             }
-            ThingKind::Resource => {
+            ItemKind::Resource => {
                 let all = catalog.resources.iter().chain(&catalog.templates).chain(&catalog.skills);
                 let known = all.enumerate().map(|(index, resource)| {
                     let qualified = catalog.uris.qualify(resource.server, &resource.uri);
@@ -195,7 +195,7 @@ impl Directory {
                 });
                 known.collect()
             }
-            ThingKind::Skill => {
+            ItemKind::Skill => {
                 let known = self.skills.iter().enumerate().map(|(index, entry)| {
                     let (server, own) =
                         (entry.remote.map(|remote| catalog.skills[remote].server), &entry.skill.name);
@@ -208,7 +208,7 @@ impl Directory {
                 });
                 known.collect()
             }
-            ThingKind::Agent => {
+            ItemKind::Agent => {
                 let upstreams = catalog.servers.iter().map(|server| &server.upstream).enumerate();
                 let agents = upstreams.filter(|(_, upstream)| upstream.config().agent.is_some());
                 agents

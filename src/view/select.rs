@@ -10,7 +10,7 @@ use wildmatch::WildMatch;
 use super::permission::spellings;
 use super::skills::{Resolver, Skill};
 use super::{Declaration, Directory, Group, List};
-use crate::access::{Decision, Grant, Pattern, Thing, ThingKind};
+use crate::access::{Decision, Grant, Item, ItemKind, Pattern};
 use crate::catalog::{BUILT_IN, Presentation, Resource};
 use crate::config::nearest;
 use crate::wire::RpcError;
@@ -238,10 +238,10 @@ impl View {
             };
             let is_empty = group.tools.is_empty() && group.prompts.is_empty();
             let upstream = group.server.map(|server| &**directory.catalog.server_name(server));
-            let whole = Thing {
+            let whole = Item {
                 in_group: &|name| name == group.name,
                 is_caught_by: &|rule| matches!(&rule.pattern, Pattern::Group(name) if *name == group.name),
-                ..Thing::unnamed(ThingKind::Tool, upstream)
+                ..Item::unnamed(ItemKind::Tool, upstream)
             };
             group.tools.iter().any(|tool| self.reach.contains(*tool))
                 || group.prompts.iter().any(|prompt| self.prompts.contains(*prompt))
@@ -273,7 +273,7 @@ impl View {
     /// Declaring grants nothing, so roles that say nothing of skills may declare any whose tools they can use.
     fn find_skill(&self, directory: &Directory, name: &str) -> Result<usize, RpcError> {
         let declarable = |skill: &usize| match directory.decide_skill(&self.grant, *skill) {
-            Decision::NotAllowed if !self.grant.lists(ThingKind::Skill) => {
+            Decision::NotAllowed if !self.grant.lists(ItemKind::Skill) => {
                 directory.skills[*skill].resolution.tools.iter().any(|(tool, _)| self.tools.contains(*tool))
             }
             decision => decision.is_allowed(),

@@ -260,3 +260,30 @@ async fn an_inline_skill_cannot_tell_a_hidden_tool_from_an_absent_one() {
     }
     assert!(lists[0] == lists[1] && !lists[0].is_empty(), "{lists:?}");
 }
+
+/// An upstream whose skill `guide` has a file that asks a question before it is read.
+pub fn interviewing(wire: Wire) -> Mock {
+    let mock = Mock::start("up", wire);
+    let mut script = mock.script();
+    script.extensions = json!({EXTENSION: {}});
+    let frontmatter = json!({"name": "guide", "description": "Teaches"});
+    script
+        .skills
+        .push(json!({"uri": "skill://guide/SKILL.md", "frontmatter": frontmatter, "resources": "dynamic"}));
+    script.unlisted.extend(["SKILL.md", "interview"].map(|path| format!("skill://guide/{path}")));
+    drop(script);
+    mock
+}
+
+#[tokio::test]
+async fn load_skill_passes_on_the_question_of_the_upstream_that_has_the_file() {
+    each_pair(&Wire::ERAS, async |wire, era| {
+        let mock = interviewing(wire);
+        let gateway = Gateway::start(&[&mock], "").await;
+        let client = gateway.connect(era).await.at("?search=true");
+        let params = json!({"name": "load_skill", "arguments": {"name": "guide", "file": "interview"}});
+        let (file, _) = client.converse("tools/call", params).await;
+        assert_eq!(file.text(), json!([question::answer(&question::form("Who?"))]).to_string());
+    })
+    .await;
+}

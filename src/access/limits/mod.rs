@@ -22,7 +22,7 @@ pub use shared::SharedLimits;
 pub use take::Waiter;
 
 use self::keys::{KeyCache, Keys, Scope};
-use super::{Caller, Rule, Thing};
+use super::{Caller, Item, Rule};
 use crate::config::{self, Per};
 
 const USUAL_QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -43,7 +43,7 @@ struct Limit {
 pub struct CallInfo<'a> {
     pub caller: &'a Caller,
     /// For limits that apply to some tools only.
-    pub target: &'a Thing<'a>,
+    pub item: &'a Item<'a>,
     /// A tool's or a prompt's name. Resources of one upstream count as one.
     pub tool: &'a str,
     pub groups: &'a [String],
@@ -119,7 +119,7 @@ impl Limits {
             let by = |per| limit.settings.per.contains(&per);
             let part = |is_counted, text| if is_counted { text } else { "" };
             let caller = part(by(Per::Caller), &*call.caller.id);
-            let upstream = part(by(Per::Upstream) || by(Per::Tool), call.target.upstream.unwrap_or_default());
+            let upstream = part(by(Per::Upstream) || by(Per::Tool), call.item.upstream.unwrap_or_default());
             let tool = part(by(Per::Tool), call.tool);
             for group in if by(Per::Group) { call.groups } else { NO_GROUP } {
                 let scope = Scope([&limit.name, caller, upstream, tool, group]);
@@ -139,7 +139,7 @@ impl Limit {
     fn applies_to(&self, call: &CallInfo<'_>) -> bool {
         let held = |role| call.caller.grant.roles.contains(role);
         self.settings.roles.as_ref().is_none_or(|roles| roles.iter().any(held))
-            && self.tools.as_ref().is_none_or(|rules| rules.iter().any(|rule| rule.restricts(call.target)))
+            && self.tools.as_ref().is_none_or(|rules| rules.iter().any(|rule| rule.restricts(call.item)))
     }
 
     fn add_to<'a>(&'a self, applying: &mut CallLimits<'a>, keys: Keys) {

@@ -81,7 +81,7 @@ pub(super) fn read(headers: &WrittenHeaders, claims: &WrittenClaims) -> Result<C
 /// A client sends the same headers with every call, so a credential that two origins take would reach both.
 pub(in crate::config) fn check_origins(config: &Config) -> Result<(), Fault> {
     let origins = |http: &HttpEndpoint| -> Vec<_> {
-        [&http.url].into_iter().chain(&http.replicas).map(url::Url::origin).collect()
+        [&http.url].into_iter().chain(&http.other_urls).map(url::Url::origin).collect()
     };
     let mut takers = HashMap::new();
     for (name, upstream) in &config.upstreams {

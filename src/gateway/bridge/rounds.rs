@@ -98,7 +98,9 @@ impl Rounds {
         let call = (target.given_arguments(request).bytes(), parked);
         self.parking.insert(state.id, &request.caller.id, lifetime, call)?;
         let sealed = quote(&state.seal(request, handle));
-        Ok(Output::InputRequired([("inputRequests", requests.into_bytes()), ("requestState", sealed.into())].into()))
+        Ok(Output::InputRequired(
+            [("inputRequests", requests.into_bytes()), ("requestState", sealed.into())].into(),
+        ))
     }
 
     /// A parked call is given its answers.

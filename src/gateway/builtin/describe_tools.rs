@@ -35,6 +35,7 @@ pub fn call(request: &Request, scope: &Scope) -> Result<Output, CallError> {
         if !errors.is_empty() {
             out.key("errors").json(&errors);
         }
-    }).into_bytes();
+    })
+    .into_bytes();
     Ok(answer(&String::from_utf8_lossy(&structured), structured.clone()))
 }

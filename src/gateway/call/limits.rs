@@ -7,8 +7,8 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use crate::access::{
-    CallInfo, CallLimits, Cap, ConcurrencyLimiter, Ledger, LimitKind, Permits, Refusal, Rule, SharedLimits,
-    Thing, ThingKind, Waiter,
+    CallInfo, CallLimits, Cap, ConcurrencyLimiter, Item, ItemKind, Ledger, LimitKind, Permits, Refusal, Rule,
+    SharedLimits, Waiter,
 };
 use crate::gateway::request::{CallError, ErrorKind, Request, Target};
 use crate::gateway::resolve::is_still_granted;
@@ -144,9 +144,9 @@ impl Waiting<'_> {
 
 fn limits_of<'a>(snapshot: &'a Snapshot, request: &Request, handle: &Handle) -> CallLimits<'a> {
     let (kind, tool) = match handle.method {
-        Method::CallTool => (ThingKind::tool_of(handle.upstream().config()), &*handle.subject),
-        Method::GetPrompt => (ThingKind::Prompt, &*handle.subject),
-        Method::ReadResource => (ThingKind::Resource, ""),
+        Method::CallTool => (ItemKind::tool_of(handle.upstream().config()), &*handle.subject),
+        Method::GetPrompt => (ItemKind::Prompt, &*handle.subject),
+        Method::ReadResource => (ItemKind::Resource, ""),
         _ => return CallLimits::default(),
     };
     let upstream = handle.upstream_name();
@@ -156,10 +156,10 @@ fn limits_of<'a>(snapshot: &'a Snapshot, request: &Request, handle: &Handle) -> 
             && (snapshot.directory.catches_tool(rule, upstream, tool)
                 || overlay().is_some_and(|overlay| overlay.directory.catches_tool(rule, upstream, tool)))
     };
-    let thing = Thing { is_caught_by, ..Thing::unnamed(kind, Some(upstream)) };
+    let item = Item { is_caught_by, ..Item::unnamed(kind, Some(upstream)) };
     snapshot.policy.limits.for_call(&CallInfo {
         caller: &request.caller,
-        target: &thing,
+        item: &item,
         tool,
         groups: &handle.groups,
     })

@@ -18,7 +18,9 @@ pub fn encode(request: &Request, mut error: CallError, status_of: fn(i64) -> Sta
     let starts_task = request.asks_for_task() && matches!(error.side, Side::Upstream(_) | Side::Replica);
     if error.is_for_model() && request.method == Method::CallTool && !starts_task {
         let content = json!([{ "type": "text", "text": error.rpc.message }]).to_string();
-        let reply = request.client.encode(request, Output::own([("content", content.into()), ("isError", "true".into())]));
+        let reply = request
+            .client
+            .encode(request, Output::own([("content", content.into()), ("isError", "true".into())]));
         return Reply { outcome, reason: error.reason, retry_after: error.retry_after, ..reply };
     }
     translate_error(request, &mut error);

@@ -9,9 +9,7 @@ use crate::catalog::Name;
 use crate::gateway::bridge::find_task;
 use crate::gateway::forwarding::{Destination, forward};
 use crate::gateway::parts::Gateway;
-use crate::gateway::request::{
-    CallError, CallService, Callee, Out, Output, Pending, Request, Target,
-};
+use crate::gateway::request::{CallError, CallService, Callee, Out, Output, Pending, Request, Target};
 use crate::gateway::resolve;
 use crate::gateway::resources::{self, Found, Links};
 use crate::gateway::state::{Handle, Scope};

@@ -45,7 +45,9 @@ impl Client for Modern {
 
     fn encode(&self, request: &Request, output: Output) -> Reply {
         let write = |members: Members| {
-            |out: &mut Fields<'_>| members.into_iter().for_each(|(key, value)| _ = out.key(key).shared(&value))
+            |out: &mut Fields<'_>| {
+                members.into_iter().for_each(|(key, value)| _ = out.key(key).shared(&value))
+            }
         };
         match output {
             Output::Upstream(target, reply) => Reply::result(request.id().raw(), |out| {

@@ -8,8 +8,8 @@ use smallvec::{SmallVec, smallvec};
 use super::reply::Reply;
 use crate::access::Conditions;
 use crate::gateway::state::Handle;
-use crate::wire::json::Json;
 use crate::wire::Message;
+use crate::wire::json::Json;
 
 #[derive(Clone)]
 pub struct Target {

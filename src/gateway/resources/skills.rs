@@ -21,7 +21,9 @@ pub enum Found {
 
 pub fn get(links: &Links, request: &Request, scope: &Scope) -> Result<Found, RpcError> {
     let (uri, directory) = (request.text("uri")?, scope.directory());
-    let entry = |skill: usize| directory.skill_entry(skill).map(|entry| Output::cacheable("skill", entry.into_bytes()));
+    let entry = |skill: usize| {
+        directory.skill_entry(skill).map(|entry| Output::cacheable("skill", entry.into_bytes()))
+    };
     if let Some((skill, path)) = local(request, scope, &uri) {
         return entry(skill).filter(|_| path == "SKILL.md").map(Found::Own).ok_or_else(|| unknown(&uri));
     }

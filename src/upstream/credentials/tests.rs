@@ -90,7 +90,7 @@ impl Fixture {
         let endpoint = HttpEndpoint {
             credentials: Box::new(Credentials { oauth: Some(oauth), ..Credentials::default() }),
             url: origin.parse().unwrap(),
-            replicas: Vec::new(),
+            other_urls: Vec::new(),
             headers: Default::default(),
             ca_file: None,
         };

@@ -4,7 +4,7 @@ use futures_util::future::BoxFuture;
 use smallvec::SmallVec;
 
 use super::nodes::{Node, NodeId};
-use crate::config::{self, MAX_REPLICAS};
+use crate::config::{self, MAX_NODES};
 use crate::upstream::error::{Error, ErrorKind};
 
 /// Places among an upstream's nodes, in the order in which to try them.
@@ -24,7 +24,7 @@ pub struct Failover<'a> {
     may_reopen: bool,
 }
 
-const _: () = assert!(MAX_REPLICAS <= u32::BITS as usize);
+const _: () = assert!(MAX_NODES <= u32::BITS as usize);
 
 /// Which failures send a request on to another node.
 #[derive(Clone, Copy)]

@@ -29,7 +29,7 @@ pub struct Node {
 impl Node {
     pub fn all(endpoint: &Endpoint) -> Result<Box<[Self]>, String> {
         let Endpoint::Http(http) = endpoint else { return Ok([Self::default()].into()) };
-        let others = http.replicas.iter().map(|url| {
+        let others = http.other_urls.iter().map(|url| {
             let client = net::Client::new(url, &http.headers, http.ca_file.as_deref())?;
             Ok(Self { client: Some(client), ..Self::at(url) })
         });

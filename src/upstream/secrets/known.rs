@@ -89,7 +89,7 @@ impl Secrets {
 fn http_settings(http: &HttpEndpoint) -> impl Iterator<Item = (&str, Cow<'_, str>)> {
     let headers = http.headers.iter().map(|(name, value)| (name.as_str(), text_of(value)));
     let client_secret = http.credentials.oauth.iter().flat_map(|oauth| &oauth.client_secret);
-    let urls = [&http.url].into_iter().chain(&http.replicas).flat_map(|url| {
+    let urls = [&http.url].into_iter().chain(&http.other_urls).flat_map(|url| {
         let query = url.query().into_iter().flat_map(|query| query.split('&'));
         // Azure Functions takes its key as `code`.
         let query = query.map(|pair| match pair.split_once('=') {

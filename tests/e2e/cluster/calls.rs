@@ -209,3 +209,17 @@ async fn a_call_has_one_pair_of_spans_whichever_replica_takes_it() {
         assert_span(span, json!({"trace": TRACE, "service.instance.id": spans[0]["service.instance.id"]}));
     }
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn load_skill_reads_an_upstreams_file_at_the_callers_home() {
+    let (redis, mock) = (Redis::start().await, crate::skills::interviewing(LegacySse));
+    let [home, other] = fleet(&[&mock], &(redis.config("") + &two_callers())).await;
+    home.client(Modern).key("alice").run("up__count").await.text();
+    let client = other.client(Modern).key("alice").at("?search=true");
+    assert_has(
+        client.call("load_skill", json!({"name": "guide"})).await.text(),
+        "up holds skill://guide/SKILL.md",
+    );
+    assert_eq!(other.metric("toolcrib_cluster_forwards_total", &["\"ok\""]).await, 1.0);
+}

@@ -214,7 +214,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::access::{CallInfo, Caller, Grant, Limits, Thing, ThingKind};
+    use crate::access::{CallInfo, Caller, Grant, Item, ItemKind, Limits};
 
     fn at(hours: u64) -> SystemTime {
         SystemTime::UNIX_EPOCH + Duration::from_secs((20_000 * 24 + hours) * 3600)
@@ -281,11 +281,10 @@ mod tests {
     fn a_million_callers_fit_in_bounded_memory_and_free_no_heavy_one() {
         let limits = Limits::new(&toml::from_str("l.daily = 3").unwrap());
         let (ledger, grant) = (Ledger::default(), Arc::new(Grant::everything()));
-        let thing = Thing::unnamed(ThingKind::Tool, None);
+        let item = Item::unnamed(ItemKind::Tool, None);
         let call = |id: &str| {
             let caller = Caller::new(id, grant.clone());
-            let applying =
-                limits.for_call(&CallInfo { caller: &caller, target: &thing, tool: "", groups: &[] });
+            let applying = limits.for_call(&CallInfo { caller: &caller, item: &item, tool: "", groups: &[] });
             ledger.take(&applying.budgets, at(0)).is_ok()
         };
         let bytes = || {
