@@ -1,37 +1,26 @@
 //! What happens to a request between its listener and its upstream.
 //!
-//! An adapter in [`clients`] decodes the request and enters the one path in [`call`]. The modules below are listed
-//! from the top down, and each imports only those after it.
-
-mod lifecycle;
-
-mod clients;
-
-mod parts;
-
-mod call;
-mod subscriptions;
-
-mod builtin;
-
-mod bridge;
-mod resources;
-
-mod forwarding;
-mod resolve;
-mod semantic_search;
-mod stored_results;
+//! An adapter in [`clients`] decodes the request and enters the one path in [`call`]. `docs/architecture.md` follows a
+//! call through these modules, and says which may import which.
 
 mod answer;
-
-mod record;
-
-mod request;
-
-mod sessions;
-
+mod bridge;
+mod builtin;
+mod call;
+mod clients;
+mod forwarding;
 mod incoming;
+mod lifecycle;
+mod parts;
+mod record;
+mod request;
+mod resolve;
+mod resources;
+mod semantic_search;
+mod sessions;
 mod state;
+mod stored_results;
+mod subscriptions;
 
 pub use answer::{Answer, Detached};
 pub use incoming::{Incoming, Via};

@@ -103,7 +103,7 @@ impl Client {
         (*request.method_mut(), *request.headers_mut()) = (method, headers);
         let mut attempts = 0;
         loop {
-            let mut connection = self.pool.take().await?;
+            let (mut connection, is_new) = self.pool.take().await?;
             let http2 = matches!(connection, Connection::Http2(_));
             let absolute = http2 || self.pool.connector.is_forwarded();
             *request.uri_mut() = if absolute { &target.absolute } else { &target.path }.clone();
@@ -116,7 +116,8 @@ impl Client {
             };
             // A request comes back only if none of it was written.
             request = failure.take_message().ok_or_else(|| Error::interrupted(failure.error()))?;
-            attempts += 1;
+            // Each idle connection that has closed is tried once, and leaves the pool.
+            attempts += usize::from(is_new || http2);
             if attempts == 3 {
                 return Err(Error::unreachable(failure.error()));
             }

@@ -1,7 +1,8 @@
 //! The open connections to one origin.
 //!
 //! An HTTP/1 connection has no task of its own: whoever waits on it drives it, which saves two task switches
-//! for each request. So nothing notices that an idle one has closed until it is taken again.
+//! for each request. So nothing notices that an idle one has closed until a request is given to it. hyper reads
+//! before it writes, and then hands that request back unsent.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -51,10 +52,11 @@ impl Pool {
         Self { connector, idle: PerThread::default(), http2: http2::Connections::default() }
     }
 
-    pub async fn take(&self) -> Result<Connection, Error> {
+    /// Also says whether the connection is new.
+    pub async fn take(&self) -> Result<(Connection, bool), Error> {
         match self.reuse() {
-            Some(connection) => Ok(connection),
-            None => Box::pin(self.open()).await,
+            Some(connection) => Ok((connection, false)),
+            None => Ok((Box::pin(self.open()).await?, true)),
         }
     }
 
@@ -75,7 +77,9 @@ impl Pool {
             let Some((since, mut connection)) = self.idle.own().lock().pop() else {
                 return self.http2.take().map(Connection::Http2);
             };
-            connection.drive(&mut unheard());
+            if !connection.sender.is_ready() {
+                connection.drive(&mut unheard());
+            }
             if connection.sender.is_ready() && since.elapsed() < MAX_IDLE_TIME {
                 return Some(Connection::Http1(connection));
             }
