@@ -104,7 +104,6 @@ const CALL_BUCKETS: [f64; 16] =
 impl Metrics {
     pub fn new() -> Result<Self> {
         let registry = Registry::new();
-
         let opts = |name: &str, help: &str| Opts::new(name, help).namespace("toolcrib");
         let counters =
             |name, help, labels: &[&str]| add(&registry, IntCounterVec::new(opts(name, help), labels));

@@ -90,7 +90,7 @@ impl Account {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::access::{Budget, Measure};
+    use crate::access::limits::{Budget, Measure};
 
     #[test]
     fn ledgers_that_share_saved_counts_count_each_call_once() {

@@ -53,9 +53,11 @@ pub(super) fn server() -> Server {
                 .effect(Adds)
                 .needs("title", TITLE, "What is to be done")
                 .takes("due", Day, "When it is due, as YYYY-MM-DD"),
-            tool("list_tasks", |desk, call| Ok(json!({ "tasks": desk.tasks_by_date(call.text("status")) })))
-                .about("List tasks, soonest due first.")
-                .takes("status", Choice(&["open", "done", "all"]), "Which tasks to list; open by default"),
+            tool("list_tasks", Desk::list_tasks).about("List tasks, soonest due first.").takes(
+                "status",
+                Choice(&["open", "done", "all"]),
+                "Which tasks to list; open by default",
+            ),
             tool("complete_task", Desk::complete_task)
                 .about("Mark a task as done. It stays in the list of done tasks.")
                 .effect(Adds)
@@ -143,6 +145,10 @@ impl Desk {
     fn create_task(&mut self, call: &Call<'_>) -> Outcome {
         let title = title(call)?;
         self.tasks.add(|id| Task { id, title, due: due(call), done: false })
+    }
+
+    fn list_tasks(&mut self, call: &Call<'_>) -> Outcome {
+        Ok(json!({ "tasks": self.tasks_by_date(call.text("status")) }))
     }
 
     fn complete_task(&mut self, call: &Call<'_>) -> Outcome {
