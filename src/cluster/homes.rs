@@ -84,7 +84,7 @@ impl Cluster {
     }
 
     /// Notes that `replica` is not the caller's home after all.
-    pub fn doubt(&self, caller: &str, replica: &Replica) {
+    pub fn forget_home(&self, caller: &str, replica: &Replica) {
         if let Some(entry) = self.homes.0.get(caller) {
             let (state, _) = &mut *entry.state.lock();
             if matches!(state, State::At(home) if home.id == replica.id) {

@@ -53,14 +53,14 @@ pub(super) async fn serve(
         Some(()) = cancelled => Err(CallError::new(ErrorKind::Cancelled, RpcError::new(code::CANCELLED, "Cancelled."))),
     };
     let mut reply = match outcome {
-        Ok(output) => request.client.encode(&request, output),
+        Ok(output) => request.adapter.encode(&request, output),
         Err(error) => {
             record.note_error(&error);
-            request.client.encode_error(&request, error)
+            request.adapter.encode_error(&request, error)
         }
     };
     if let Err(error) = count_reply(&request, &mut reply) {
-        reply = request.client.encode_error(&request, error);
+        reply = request.adapter.encode_error(&request, error);
     }
     record.note_reply(&mut reply);
     reply

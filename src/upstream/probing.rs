@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::backend::Pending;
 use super::error::Error;
-use super::handle::Upstream;
+use super::instance::Upstream;
 
 /// A node whose breaker is open.
 pub struct Outage {

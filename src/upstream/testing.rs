@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::backend::{Backend, Lists, Pending, Reply};
 use super::call::Call;
 use super::error::Error;
-use super::handle::Upstream;
 use super::health::Failover;
+use super::instance::Upstream;
 use crate::wire::json::{Json, Val};
 use crate::wire::{Message, Profile};
 

@@ -52,7 +52,7 @@ pub(super) fn start(
                     true => Box::pin(polling::follow(&work, &session, &message)).await?,
                     false => message,
                 };
-                return Ok(lost_state::mention(continuity, request, work.handle, &*session, reply));
+                return Ok(lost_state::add_note(continuity, request, work.handle, &*session, reply));
             }
         }
         Err(upstream::Error::invalid(format!("it asked for more than {MAX_ROUNDS} rounds of input")).into())

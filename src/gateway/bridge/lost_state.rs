@@ -9,7 +9,7 @@ use crate::wire::json::Edits;
 use crate::wire::{Message, Method, Rope};
 
 /// `reply` comes from `session`.
-pub(super) fn mention(
+pub(super) fn add_note(
     continuity: &Continuity,
     request: &Request,
     handle: &Handle,

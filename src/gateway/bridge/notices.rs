@@ -38,7 +38,7 @@ impl<'a> Recipient<'a> {
         Self {
             ids: TaskIds::of(request, handle),
             is_modern: is_modern(request),
-            log_level: request.client.log_level(request),
+            log_level: request.adapter.log_level(request),
             knows_tasks: client_knows_task(request, handle),
         }
     }

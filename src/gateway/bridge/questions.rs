@@ -7,7 +7,7 @@ use crate::wire::{Method, RpcError};
 
 /// Other clients see no rounds and no tasks extension. The gateway sees those through for them.
 pub(super) fn is_modern(request: &Request) -> bool {
-    request.client.questions() == Questions::InResult
+    request.adapter.questions() == Questions::InResult
 }
 
 /// A modern client can be asked a question only in answer to these methods.

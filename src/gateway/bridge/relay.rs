@@ -165,7 +165,7 @@ impl Relay<'_> {
                 self.withdraw(&id).await;
             }
         } else if request.streams
-            && let Some(message) = request.client.encode_notice(request, self.handle, notice)
+            && let Some(message) = request.adapter.encode_notice(request, self.handle, notice)
         {
             self.emit(message).await;
         }

@@ -24,7 +24,7 @@ pub(super) async fn requester(
     upstream: &Upstream,
     signals: &Emitter<Signal>,
 ) -> Result<Requester, RpcError> {
-    if !upstream.parts_workspaces() {
+    if !upstream.separates_workspaces() {
         return Ok(Requester { session: request.session_id(), workspace: Workspace::default() });
     }
     let mut requester = request.requester(upstream);

@@ -62,7 +62,7 @@ impl<'a> Work<'a> {
             requester: &self.requester,
             accepts: Accepts {
                 capabilities: request.capabilities().0,
-                log_level: request.client.log_level(request),
+                log_level: request.adapter.log_level(request),
                 default_logs: !is_modern(request),
                 task: self.legacy_task(),
                 tasks_extension: self.has_tasks_extension(),

@@ -13,7 +13,7 @@ pub fn definitions(request: &Request, scope: &Scope, tools: &[usize]) -> Rope {
     out.array(tools, |out, tool| {
         scope.directory().catalog.tools[*tool].write(
             out,
-            request.client.takes_any_output(),
+            request.adapter.takes_any_output(),
             scope.view.presentation.get(tool),
             &[&["icons"], scope.directory().unlisted_keys()].concat(),
         );

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::arguments::{optional, required};
 use super::definitions::definitions;
@@ -13,9 +13,18 @@ use crate::gateway::request::{
 };
 use crate::gateway::resolve::unlisted;
 use crate::gateway::resources::{self, Links};
-use crate::gateway::state::Scope;
+use crate::gateway::state::{Handle, Scope};
+use crate::view::skills::Skill;
 use crate::view::{Lookup, SkillEntry, leaves_folder};
 use crate::wire::{Method, RpcError};
+
+/// Where the asked file is.
+enum Source {
+    Instructions(String),
+    Disk(Arc<Skill>, String),
+    /// With the URI as the caller knows it.
+    Upstream(Handle, String),
+}
 
 pub async fn call(
     calls: impl CallService,
@@ -24,27 +33,18 @@ pub async fn call(
     scope: Scope,
     out: &Out,
 ) -> Result<Output, CallError> {
-    let (entry, file) = find(request, &scope).map_err(CallError::advice)?;
-    let (contents, files) = match (entry.remote.map(|index| &scope.directory().catalog.skills[index]), &file)
-    {
-        (None, None) => (
-            json!({ "text": entry.skill.instructions() }),
-            entry.skill.files().iter().map(|file| file.path.clone()).collect(),
-        ),
-        (None, Some(path)) => {
-            let read = resources::read_file(entry.skill.clone(), path.clone()).await;
-            (read.map_err(|why| CallError::advice(RpcError::invalid_params(why)))?, Vec::new())
-        }
-        (Some(remote), _) => {
-            let files = remote_files(remote, &entry.name, file.as_deref()).map_err(CallError::advice)?;
-            let uri = format!("{}/{}", remote.shown, file.as_deref().unwrap_or("SKILL.md"));
-            let handle =
-                links.handle(request, &scope, Method::ReadResource, &uri).map_err(CallError::advice)?;
+    let (source, appendix) = plan(links, request, scope).map_err(CallError::advice)?;
+    let contents = match source {
+        Source::Instructions(text) => json!({ "text": text }),
+        Source::Disk(skill, path) => resources::read_file(skill, path)
+            .await
+            .map_err(|why| CallError::advice(RpcError::invalid_params(why)))?,
+        Source::Upstream(handle, uri) => {
+            let missing = || CallError::advice(resources::not_found(&uri));
             let read = Callee::Resolved(Target { given: Given::Nothing, ..Target::new(handle) });
             match calls.enter(request, out, read).await {
                 Ok(Output::Upstream(_, reply)) if !reply.result_type().is("input_required") => {
-                    let first = reply.result().get("contents").items().next();
-                    (first.ok_or_else(|| CallError::advice(resources::not_found(&uri)))?.to_value(), files)
+                    reply.result().get("contents").items().next().ok_or_else(missing)?.to_value()
                 }
                 Err(error) if error.kind == ErrorKind::Relayed => return Err(CallError::advice(error.rpc)),
                 // A question for the client, or the whole answer from another replica.
@@ -52,22 +52,37 @@ pub async fn call(
             }
         }
     };
-    let Value::String(text) = &contents["text"] else {
-        return Ok(Output::content(&json!([{ "type": "resource", "resource": contents }])));
+    Ok(Output::content(&match contents["text"].as_str() {
+        Some(text) => json!([{ "type": "text", "text": format!("{text}{appendix}") }]),
+        None => json!([{ "type": "resource", "resource": contents }]),
+    }))
+}
+
+/// Where to read, and what follows the text. It takes the scope, so that no wait for the file holds an old catalog.
+fn plan(links: &Links, request: &Request, scope: Scope) -> Result<(Source, String), RpcError> {
+    let (entry, file) = find(request, &scope)?;
+    let (source, files) = match (entry.remote.map(|index| &scope.directory().catalog.skills[index]), &file) {
+        (None, None) => (
+            Source::Instructions(entry.skill.instructions().to_owned()),
+            entry.skill.files().iter().map(|file| file.path.clone()).collect(),
+        ),
+        (None, Some(path)) => (Source::Disk(entry.skill.clone(), path.clone()), Vec::new()),
+        (Some(remote), _) => {
+            let files = remote_files(remote, &entry.name, file.as_deref())?;
+            let uri = format!("{}/{}", remote.shown, file.as_deref().unwrap_or("SKILL.md"));
+            (Source::Upstream(links.handle(request, &scope, Method::ReadResource, &uri)?, uri), files)
+        }
     };
-    let mut text = text.clone();
+    let mut appendix = String::new();
     if file.is_none() {
         let others: Vec<String> = files.into_iter().filter(|path| path != "SKILL.md").collect();
         if !others.is_empty() {
-            let _ = write!(
-                text,
-                "\n\nFiles of this skill (read one with load_skill's `file`): {}",
-                others.join(", ")
-            );
+            appendix =
+                format!("\n\nFiles of this skill (read one with load_skill's `file`): {}", others.join(", "));
         }
-        write_tools(&mut text, request, &scope, entry);
+        write_tools(&mut appendix, request, &scope, entry);
     }
-    Ok(Output::content(&json!([{ "type": "text", "text": text }])))
+    Ok((source, appendix))
 }
 
 /// The skill and the file that the arguments name.

@@ -150,7 +150,7 @@ fn limits_of<'a>(snapshot: &'a Snapshot, request: &Request, handle: &Handle) -> 
         _ => return CallLimits::default(),
     };
     let upstream = handle.upstream_name();
-    let overlay = || request.core.overlays.get(&request.caller.id);
+    let overlay = || request.core.overlay(&request.caller);
     let is_caught_by = &|rule: &Rule| {
         handle.tool.is_some()
             && (snapshot.directory.catches_tool(rule, upstream, tool)

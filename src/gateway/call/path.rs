@@ -84,7 +84,7 @@ impl CallPath {
         }
 
         // Expand: put stored results into the arguments.
-        let takes_references = request.client.takes_references();
+        let takes_references = request.adapter.takes_references();
         let stores_results = takes_references && target.handle.stores_results;
         if stores_results {
             let unusable = |error| CallError::advice(error).because("A stored result cannot be used");
@@ -128,7 +128,7 @@ fn note(request: &Request, target: &Target) {
 
 async fn forward(request: &Request, target: &Target, out: &Out) -> Result<Option<Reply>, CallError> {
     // A question for a client that takes no events on this request goes on its listening stream.
-    let may_need_stream = request.client.questions() == Questions::AsRequests
+    let may_need_stream = request.adapter.questions() == Questions::AsRequests
         && !request.streams
         && request.capabilities().0.members().next().is_some();
     let needs_home = may_need_stream || target.handle.upstream().keeps_state();

@@ -15,7 +15,7 @@ use crate::catalog::{Listing, Server};
 use crate::config::{self, Config};
 use crate::gateway::answer::{Answer, serve};
 use crate::gateway::incoming::{Incoming, Via};
-use crate::gateway::request::{Body, CallError, CallService, Callee, Client, Output, Reply, Request};
+use crate::gateway::request::{Adapter, Body, CallError, CallService, Callee, Output, Reply, Request};
 use crate::gateway::state::{Core, Handle, Policy, Snapshot};
 use crate::generator::Step;
 use crate::store::{Sealer, Store};
@@ -118,7 +118,7 @@ async fn a_tool_of_an_overlay_exists_for_its_caller_alone_and_under_the_same_rul
     let policy = rig.core.current().policy.clone();
     let overlay = async |caller: &str| {
         let directory = directory(&policy, &["own"], &rig.received).await;
-        rig.core.overlays.set(caller.into(), directory, &rig.core.metrics);
+        rig.core.overlays.set(caller.into(), directory, policy.generation, &rig.core.metrics);
     };
     overlay("key:bob").await;
     // Bob's role does not allow it, and it is not Ann's.
@@ -128,6 +128,8 @@ async fn a_tool_of_an_overlay_exists_for_its_caller_alone_and_under_the_same_rul
     overlay("key:ann").await;
     assert_eq!(rig.call("ann", "files__own", json!({})).await.unwrap(), "ok");
     assert_eq!(rig.call("ann", "files__own", json!({})).await.unwrap(), "RateLimited client false");
+    rig.reload(settings(rig.folder.path(), "writer", ""));
+    assert_eq!(rig.call("ann", "files__own", json!({})).await.unwrap(), "UnknownTool client false");
 }
 
 fn settings(folder: &std::path::Path, role_of_ann: &str, more: &str) -> Config {
@@ -220,7 +222,7 @@ impl Rig {
     }
 }
 
-impl Client for Plain {
+impl Adapter for Plain {
     fn api(&self) -> &'static str {
         "test"
     }

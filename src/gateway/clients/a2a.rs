@@ -11,7 +11,7 @@ use crate::gateway::incoming::Incoming;
 use crate::gateway::parts::Gateway;
 use crate::gateway::record::Sender;
 use crate::gateway::request::{
-    Body, CallError, CallService, Callee, Client, ErrorKind, Out, Output, Reply, Request,
+    Adapter, Body, CallError, CallService, Callee, ErrorKind, Out, Output, Reply, Request,
 };
 use crate::gateway::state::{Admission, Handle};
 use crate::telemetry::Outcome;
@@ -138,7 +138,7 @@ fn show(request: &Request, handle: &Handle, reply: &Message) -> Rope {
     Ids::new(&request.core.sealer, &caller, handle.upstream_name()).show(reply)
 }
 
-impl Client for A2a {
+impl Adapter for A2a {
     fn api(&self) -> &'static str {
         "a2a"
     }

@@ -15,11 +15,15 @@ pub fn encode(request: &Request, mut error: CallError, status_of: fn(i64) -> Sta
         return Reply::empty(StatusCode::OK, outcome);
     }
     // A protocol error would reach only the model's host. But a call that was to start a task has no result to fail in.
-    let starts_task = request.asks_for_task() && matches!(error.side, Side::Upstream(_) | Side::Replica);
+    let starts_task = request.asks_for_task()
+        && match &error.side {
+            Side::Upstream(handle) => handle.method == Method::CallTool,
+            side => matches!(side, Side::Replica),
+        };
     if error.is_for_model() && request.method == Method::CallTool && !starts_task {
         let content = json!([{ "type": "text", "text": error.rpc.message }]).to_string();
         let reply = request
-            .client
+            .adapter
             .encode(request, Output::own([("content", content.into()), ("isError", "true".into())]));
         return Reply { outcome, reason: error.reason, retry_after: error.retry_after, ..reply };
     }

@@ -9,7 +9,7 @@ use crate::gateway::incoming::Incoming;
 use crate::gateway::parts::Gateway;
 use crate::gateway::record::Sender;
 use crate::gateway::request::{
-    Body, CallError, CallService, Callee, Client, ErrorKind, Output, Reply, Request,
+    Adapter, Body, CallError, CallService, Callee, ErrorKind, Output, Reply, Request,
 };
 use crate::telemetry::Outcome;
 use crate::wire::json::Json;
@@ -63,7 +63,7 @@ fn read_arguments(body: Bytes) -> Result<Json, RpcError> {
     }
 }
 
-impl Client for Function {
+impl Adapter for Function {
     fn api(&self) -> &'static str {
         "function"
     }

@@ -10,7 +10,7 @@ use super::{errors, hello, methods};
 use crate::gateway::bridge;
 use crate::gateway::forwarding::{Destination, Forwarding, forward};
 use crate::gateway::parts::Gateway;
-use crate::gateway::request::{CallError, Client, Out, Output, Pending, Questions, Reply, Request};
+use crate::gateway::request::{Adapter, CallError, Out, Output, Pending, Questions, Reply, Request};
 use crate::gateway::resolve;
 use crate::gateway::sessions::Session;
 use crate::gateway::state::Handle;
@@ -49,7 +49,7 @@ fn dispatch<'a>(gateway: &'static Gateway, request: &'a Arc<Request>, out: &'a O
     }
 }
 
-impl Client for Legacy {
+impl Adapter for Legacy {
     fn api(&self) -> &'static str {
         "mcp"
     }

@@ -16,7 +16,7 @@ use crate::gateway::forwarding::Forwarding;
 use crate::gateway::incoming::{Incoming, Via};
 use crate::gateway::parts::Gateway;
 use crate::gateway::record::Sender;
-use crate::gateway::request::{Body, Client, Reply, Request};
+use crate::gateway::request::{Adapter, Body, Reply, Request};
 use crate::gateway::sessions::Session;
 use crate::gateway::state::Admission;
 use crate::generator::Step;
@@ -66,8 +66,8 @@ impl Gateway {
         };
         // A legacy client that hangs up has not thereby cancelled its call. A replica hangs up only to cancel.
         let outlives_reader = !is_modern && incoming.headers.is_some() && incoming.via == Via::Client;
-        let client: &dyn Client = if is_modern { &Modern } else { &Legacy };
-        let request = Request::new(self.core, client, incoming, Body::Mcp(message), session, admission);
+        let adapter: &dyn Adapter = if is_modern { &Modern } else { &Legacy };
+        let request = Request::new(self.core, adapter, incoming, Body::Mcp(message), session, admission);
         let watched = outlives_reader.then(|| Arc::downgrade(&request));
         let run = if is_modern { modern::run } else { legacy::run };
         let answer = match kind {

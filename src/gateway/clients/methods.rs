@@ -47,7 +47,7 @@ async fn run_other(
     let scope = resolve::scope(request).await?;
     let found = match request.method {
         Method::ListTools => {
-            let tools = List::tools(request.client.takes_any_output());
+            let tools = List::tools(request.adapter.takes_any_output());
             let listed = list(request, &scope, "tools", tools)?;
             let directory = scope.directory();
             request.core.metrics.count_list(scope.view.list(directory, tools).len(), directory.catalog_bytes);

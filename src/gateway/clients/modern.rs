@@ -13,7 +13,7 @@ use crate::gateway::bridge::{self, find_watchable_task};
 use crate::gateway::forwarding::{Destination, Forwarding, forward};
 use crate::gateway::parts::Gateway;
 use crate::gateway::request::{
-    Caching, CallError, Client, Members, Out, Output, Pending, Questions, Reply, Request,
+    Adapter, Caching, CallError, Members, Out, Output, Pending, Questions, Reply, Request,
 };
 use crate::gateway::resolve;
 use crate::gateway::sessions::Inbox;
@@ -38,7 +38,7 @@ pub fn run<'a>(gateway: &'static Gateway, request: &'a Arc<Request>, out: &'a Ou
     }
 }
 
-impl Client for Modern {
+impl Adapter for Modern {
     fn api(&self) -> &'static str {
         "mcp"
     }

@@ -32,7 +32,7 @@ impl Receiver for Gateway {
         })
     }
 
-    fn giver_of(&self, caller: &Arc<str>, uri: &str) -> Option<Arc<str>> {
-        self.calls.links.giver(caller, uri)
+    fn origin_of(&self, caller: &Arc<str>, uri: &str) -> Option<Arc<str>> {
+        self.calls.links.origin(caller, uri)
     }
 }

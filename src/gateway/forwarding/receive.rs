@@ -28,7 +28,7 @@ pub trait Receiver: Sync {
     ) -> BoxFuture<'static, Result<Answer, RpcError>>;
 
     /// The upstream that gave this caller this URI, in a call that ran here.
-    fn giver_of(&self, caller: &Arc<str>, uri: &str) -> Option<Arc<str>>;
+    fn origin_of(&self, caller: &Arc<str>, uri: &str) -> Option<Arc<str>>;
 }
 
 /// Returns the last frame, which is empty if the order could not be read.
@@ -42,7 +42,7 @@ pub async fn serve(
     let (envelope, message) = match frames.next().await {
         Ok((Order::Run(envelope), message)) => (envelope, message),
         Ok((Order::Link(caller, uri), _)) => {
-            return pack(&receiver.giver_of(&caller, &uri), Rope::default());
+            return pack(&receiver.origin_of(&caller, &uri), Rope::default());
         }
         Err(_) => return Rope::default(),
     };

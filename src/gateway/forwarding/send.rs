@@ -96,7 +96,7 @@ impl<'a> Forwarding<'a> {
 
     pub fn of(request: &'a Request) -> Option<Self> {
         let forwarding = Self::new(request.core, request, "")?;
-        let (entry, message) = request.client.for_replica(request)?;
+        let (entry, message) = request.adapter.for_replica(request)?;
         Some(Self { entry, message, held: Some(&request.held), ..forwarding })
     }
 
@@ -137,7 +137,7 @@ impl<'a> Forwarding<'a> {
             let Home::At(home) = self.cluster.home(&self.incoming.caller.id).await? else { return Ok(None) };
             match Box::pin(self.run_at(&home, Via::ToHome, Some(out))).await {
                 Ok(None) | Err(Lost::Gone | Lost::Unreachable) => {
-                    self.cluster.doubt(&self.incoming.caller.id, &home)
+                    self.cluster.forget_home(&self.incoming.caller.id, &home)
                 }
                 outcome => return outcome,
             }

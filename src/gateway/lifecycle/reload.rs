@@ -59,7 +59,6 @@ impl Gateway {
         self.take_secrets(&policy);
         self.budget.set_limit(policy.config.server.max_buffered);
         self.policy.store(policy.clone());
-        self.overlays.clear();
         self.publish(None);
         self.swapped.send_replace(());
         self.changed.notify_one();

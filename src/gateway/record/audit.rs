@@ -79,7 +79,8 @@ pub(super) fn ended(audit: &Audit, request: &Request, notes: &Notes, ending: &En
     if !(is_call || is_refused || notes.upstream.is_some()) && subscribed.is_empty() {
         return;
     }
-    let (asked, arguments) = meant(request, notes.tool.is_some() || ending.outcome == Outcome::Refused);
+    let (asked, arguments) =
+        name_and_arguments(request, notes.tool.is_some() || ending.outcome == Outcome::Refused);
     let name =
         notes.tool.as_ref().map(|tool| tool.name().to_owned()).or_else(|| asked.as_deref().map(safe_name));
     let name = name.or_else(|| (!subscribed.is_empty()).then(|| subscribed.join(" ")));
@@ -107,7 +108,7 @@ fn shares_login(request: &Request, upstream: &str) -> bool {
 }
 
 /// The name and arguments that were meant, also through a `call_tool` that reached its tool or was refused.
-fn meant(request: &Request, is_reached: bool) -> (Option<Cow<'_, str>>, Val<'_>) {
+fn name_and_arguments(request: &Request, is_reached: bool) -> (Option<Cow<'_, str>>, Val<'_>) {
     let (name, arguments) = (request.name(), request.arguments());
     match name.as_deref().and_then(BuiltIn::named) {
         Some(BuiltIn::CallTool | BuiltIn::CallReadTool)

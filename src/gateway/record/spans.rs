@@ -41,9 +41,9 @@ pub(super) fn served(request: &Request, notes: &Notes, ending: &Ending) {
     span.optional("toolcrib.upstream", notes.upstream.as_deref());
     span.text("toolcrib.caller", &*request.caller.id);
     span.text("toolcrib.outcome", ending.outcome.as_str());
-    span.text("toolcrib.api", request.client.api());
+    span.text("toolcrib.api", request.adapter.api());
     describe_id(&mut span, request.id());
-    span.optional("mcp.protocol.version", request.client.protocol_version(request));
+    span.optional("mcp.protocol.version", request.adapter.protocol_version(request));
     // Not the token, with which a session can be used.
     span.optional("mcp.session.id", request.session_id().map(|id| format!("{id:032x}")));
     match (ending.outcome, ending.code) {

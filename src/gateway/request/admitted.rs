@@ -24,7 +24,7 @@ use crate::wire::{ClientCapabilities, Message, Method, Rope, RpcError};
 
 pub struct Request {
     pub core: &'static Core,
-    pub client: &'static dyn Client,
+    pub adapter: &'static dyn Adapter,
     incoming: Incoming,
     pub method: Method,
     body: Body,
@@ -61,8 +61,8 @@ pub struct Notes {
     pub is_forwarded: bool,
 }
 
-/// One kind of client. The defaults are those of a client that makes a call and only waits for its result.
-pub trait Client: Sync {
+/// The code for one kind of client. The defaults are those of a client that makes a call and only waits for its result.
+pub trait Adapter: Sync {
     /// The interface's name in spans.
     fn api(&self) -> &'static str;
 
@@ -136,7 +136,7 @@ pub enum Questions {
 impl Request {
     pub fn new(
         core: &'static Core,
-        client: &'static dyn Client,
+        adapter: &'static dyn Adapter,
         incoming: Incoming,
         body: Body,
         session: Option<Arc<Session>>,
@@ -146,7 +146,7 @@ impl Request {
             held: core.budget.hold(&incoming.caller.id),
             method: if let Body::Mcp(message) = &body { message.method() } else { Method::CallTool },
             core,
-            client,
+            adapter,
             incoming,
             body,
             session,
@@ -172,7 +172,7 @@ impl Request {
     }
 
     pub fn id(&self) -> Val<'_> {
-        self.client.id(self)
+        self.adapter.id(self)
     }
 
     pub fn params(&self) -> Val<'_> {
@@ -210,7 +210,7 @@ impl Request {
     }
 
     pub fn capabilities(&self) -> ClientCapabilities<'_> {
-        ClientCapabilities(self.client.capabilities(self))
+        ClientCapabilities(self.adapter.capabilities(self))
     }
 
     pub fn scope(&self) -> Result<Scope, RpcError> {

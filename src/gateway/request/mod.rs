@@ -1,7 +1,7 @@
 //! The types that every stage of a call shares. None of them depends on the interface that the call came through.
 //!
 //! An adapter makes a [`Request`] and starts a [`ToolCall`]. That is resolved to a [`Target`], and ends in an
-//! [`Output`] or a [`CallError`], which the adapter's [`Client`] encodes as a [`Reply`].
+//! [`Output`] or a [`CallError`], which the [`Adapter`] encodes as a [`Reply`].
 
 mod admitted;
 mod error;
@@ -9,7 +9,7 @@ mod output;
 mod reply;
 mod tool_call;
 
-pub use admitted::{Body, Client, Notes, Questions, Request};
+pub use admitted::{Adapter, Body, Notes, Questions, Request};
 pub use error::{CallError, ErrorKind, Side};
 pub use output::{Caching, Given, Members, Output, Target};
 pub use reply::{Out, Reply};

@@ -27,7 +27,8 @@ pub fn listed_tool(request: &Request, scope: &Scope, name: &str) -> Result<Targe
             CallError::new(ErrorKind::Failed, RpcError::internal(advice)).caused_by(Side::Gateway, false)
         );
     };
-    if let Some(Err(error)) = target.handle.tool.as_ref().map(|tool| request.client.check_call(request, tool))
+    if let Some(Err(error)) =
+        target.handle.tool.as_ref().map(|tool| request.adapter.check_call(request, tool))
     {
         request.notes.lock().tool.clone_from(&target.handle.counters);
         return Err(error.into());
@@ -48,7 +49,7 @@ pub fn tool(request: &Request, scope: &Scope, name: &str, lookup: Lookup) -> Opt
         Some(target)
     };
     find(scope.directory(), &scope.view, &scope.snapshot.handles).or_else(|| {
-        let overlay = request.core.overlays.get(&request.caller.id)?;
+        let overlay = request.core.overlay(&request.caller)?;
         find(&overlay.directory, &*overlay.directory.view(grant, &request.declared).ok()?, &overlay.handles)
     })
 }
@@ -81,9 +82,5 @@ pub fn is_still_granted(request: &Request, target: &Target, shared: &Directory, 
         }
     };
     is_granted_in(shared)
-        || request
-            .core
-            .overlays
-            .get(&request.caller.id)
-            .is_some_and(|overlay| is_granted_in(&overlay.directory))
+        || request.core.overlay(&request.caller).is_some_and(|overlay| is_granted_in(&overlay.directory))
 }

@@ -39,7 +39,7 @@ impl Default for Links {
 }
 
 impl Links {
-    pub fn giver(&self, caller: &Arc<str>, uri: &str) -> Option<Arc<str>> {
+    pub fn origin(&self, caller: &Arc<str>, uri: &str) -> Option<Arc<str>> {
         self.0.get(&(caller.clone(), uri.to_owned()))
     }
 
@@ -52,10 +52,10 @@ impl Links {
         {
             return Ok(());
         }
-        let givers =
-            forwarding::ask_all_for_link(request, uri).await.into_iter().chain(self.giver(caller, uri));
-        let givers: BTreeSet<usize> = givers.filter_map(|name| catalog.server(&name)).collect();
-        match Vec::from_iter(givers)[..] {
+        let origins =
+            forwarding::ask_all_for_link(request, uri).await.into_iter().chain(self.origin(caller, uri));
+        let origins: BTreeSet<usize> = origins.filter_map(|name| catalog.server(&name)).collect();
+        match Vec::from_iter(origins)[..] {
             [] => {}
             [server] => self.0.insert((caller.clone(), uri.to_owned()), catalog.server_name(server).clone()),
             ref several => {
@@ -172,7 +172,7 @@ impl Links {
     }
 
     fn given_by(&self, request: &Request, catalog: &Catalog, uri: &str) -> Option<usize> {
-        catalog.server(&self.giver(&request.caller.id, uri)?)
+        catalog.server(&self.origin(&request.caller.id, uri)?)
     }
 }
 

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::exporter::Exporter;
 use super::load::{Admission, Load, busy};
-use super::overlay::Overlays;
+use super::overlay::{Overlay, Overlays};
 use super::snapshot::{Policy, Scope, Snapshot};
 use super::workspaces::Workspaces;
 use crate::access::{AuthFailure, Caller};
@@ -100,6 +100,10 @@ impl Core {
     pub fn scope(&self, caller: &Caller, declared: &Declaration) -> Result<Scope, RpcError> {
         let snapshot = self.current();
         Ok(Scope { view: snapshot.directory.view(&caller.grant, declared)?, snapshot })
+    }
+
+    pub fn overlay(&self, caller: &Caller) -> Option<Arc<Overlay>> {
+        self.overlays.get(&caller.id, self.generation())
     }
 
     /// Swaps in the latest policy, with a catalog that was just `built` or else with the present one.

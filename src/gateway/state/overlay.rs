@@ -7,6 +7,7 @@ use std::sync::Arc;
 use quick_cache::sync::Cache;
 
 use super::handle::Handle;
+use crate::telemetry::Metrics;
 use crate::view::Directory;
 
 /// The overlays of callers beyond this many are dropped, least used first.
@@ -15,6 +16,8 @@ const MAX_CALLERS: usize = 1000;
 pub struct Overlays(Cache<Arc<str>, Arc<Overlay>>);
 
 pub struct Overlay {
+    /// That of the config whose groups and upstreams it was built with. It does not outlast that config.
+    generation: u64,
     pub directory: Directory,
     pub handles: Arc<[Arc<Handle>]>,
 }
@@ -26,22 +29,17 @@ impl Default for Overlays {
 }
 
 impl Overlays {
-    pub fn get(&self, caller: &str) -> Option<Arc<Overlay>> {
-        self.0.get(caller)
+    pub(super) fn get(&self, caller: &str, generation: u64) -> Option<Arc<Overlay>> {
+        self.0.get(caller).filter(|overlay| overlay.generation == generation)
     }
 
-    pub fn set(&self, caller: Arc<str>, directory: Directory, metrics: &crate::telemetry::Metrics) {
+    pub fn set(&self, caller: Arc<str>, directory: Directory, generation: u64, metrics: &Metrics) {
         let catalog = &directory.catalog;
         let counters = catalog
             .tools
             .iter()
             .map(|tool| Arc::new(metrics.tool(&tool.name.shown, catalog.server_name(tool.name.server))));
         let handles = Handle::of_tools(&directory, counters);
-        self.0.insert(caller, Arc::new(Overlay { directory, handles }));
-    }
-
-    /// An overlay was built under one config's groups and upstreams, and must not outlast it.
-    pub fn clear(&self) {
-        self.0.clear();
+        self.0.insert(caller, Arc::new(Overlay { generation, directory, handles }));
     }
 }

@@ -77,12 +77,13 @@ impl Policy {
         let sole_caller = identities.is_open().then(|| ANONYMOUS.into());
         let environment = Environment { sole_caller, ..environment.clone() };
         // An upstream that was made for a sole caller gives everyone that caller's session.
-        let callers_part = before.is_some_and(|before| before.identities.is_open()) && !identities.is_open();
+        let separates_callers =
+            before.is_some_and(|before| before.identities.is_open()) && !identities.is_open();
         let sources = config.upstreams.iter().map(|(name, settings)| {
             let old = before.and_then(|before| before.source(name));
             let kept = old.filter(|old| {
                 old.upstream.config().connection == settings.connection
-                    && !(callers_part && settings.isolation == Isolation::Caller)
+                    && !(separates_callers && settings.isolation == Isolation::Caller)
             });
             let upstream = match kept {
                 Some(old) if old.upstream.config().fingerprint == settings.fingerprint => {

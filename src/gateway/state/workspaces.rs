@@ -52,7 +52,7 @@ impl Workspaces {
     /// With the roots that the client gave last.
     pub fn requester(&self, client: &ClientId, upstream: &Upstream) -> Requester {
         let mut workspace = Workspace::default();
-        if upstream.parts_workspaces() {
+        if upstream.separates_workspaces() {
             workspace.project.clone_from(&client.project);
             let known = upstream.remembers_roots().then(|| self.0.get(client)).flatten();
             workspace.roots = known.and_then(|known| known.roots.borrow().clone());
@@ -75,7 +75,7 @@ impl Workspaces {
 
     /// Returns when the client's next requests to this upstream go to another workspace.
     pub async fn moved(&self, client: &ClientId, upstream: &Upstream) {
-        if !(upstream.remembers_roots() && upstream.parts_workspaces()) {
+        if !(upstream.remembers_roots() && upstream.separates_workspaces()) {
             return std::future::pending().await;
         }
         let known = self.known(client);

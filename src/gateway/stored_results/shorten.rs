@@ -218,7 +218,7 @@ impl Shortener<'_> {
             ),
         };
         self.say(text, origin);
-        if self.request.client.takes_links(self.request) {
+        if self.request.adapter.takes_links(self.request) {
             self.push(
                 json!({ "type": "resource_link", "uri": uri, "name": name, "mimeType": mime_type, "size": size }),
                 origin,

@@ -1,10 +1,11 @@
 //! Lists, calls and probes one agent.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
 
 use super::card::Card;
 use super::client::{AgentClient, own_message, within};
@@ -19,19 +20,21 @@ use crate::wire::{Message, Method, Profile, RpcError, code};
 
 const NO_TASK: &str = "00000000-0000-4000-8000-000000000000";
 const CARD_TIMEOUT: Duration = Duration::from_secs(30);
+/// For how long calls are given the error of a failed first read of the card.
+const CARD_RETRY: Duration = Duration::from_secs(1);
 
 pub struct Agent {
     context: Arc<Context>,
     settings: config::Agent,
     /// The last good one.
     card: ArcSwapOption<Card>,
-    /// Whether the last attempt to read the card failed, so that the agent may have moved.
-    is_card_stale: AtomicBool,
+    /// Held while a call reads the first card, so that many calls cause one read.
+    last_failure: Mutex<Option<(Instant, Error)>>,
 }
 
 impl Agent {
     pub(in crate::upstream) fn new(context: Arc<Context>, settings: config::Agent) -> Self {
-        Self { context, settings, card: ArcSwapOption::empty(), is_card_stale: AtomicBool::new(false) }
+        Self { context, settings, card: ArcSwapOption::empty(), last_failure: Mutex::default() }
     }
 
     pub fn card(&self) -> Option<Arc<Card>> {
@@ -41,9 +44,21 @@ impl Agent {
     /// All callers share the card, so it is read with the gateway's own credentials.
     async fn read_card(&self, limit: Duration) -> Result<Arc<Card>, Error> {
         let card = within(limit, Card::fetch(&*self.context.client(0, None)?)).await.map(Arc::new);
-        self.is_card_stale.store(card.is_err(), Ordering::Relaxed);
         card.inspect(|card| self.card.store(Some(card.clone())))
             .inspect_err(|error| self.context.nodes[0].breaker.note(error))
+    }
+
+    /// For a call that comes before any listing, as it can after a reload.
+    async fn first_card(&self) -> Result<Arc<Card>, Error> {
+        let mut last_failure = self.last_failure.lock().await;
+        match (self.card(), last_failure.as_ref().filter(|(when, _)| when.elapsed() < CARD_RETRY)) {
+            (Some(card), _) => Ok(card),
+            (None, Some((_, error))) => Err(error.clone()),
+            (None, None) => {
+                let card = self.read_card(CARD_TIMEOUT).await.map_err(Error::before_sending);
+                card.inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())))
+            }
+        }
     }
 
     async fn answer(&self, client: AgentClient, call: &Call<'_>, traced: &Headers) -> Result<Message, Error> {
@@ -75,9 +90,9 @@ impl Backend for Agent {
     fn call<'a>(&'a self, failover: &'a mut Failover<'_>, call: &'a Call<'a>) -> Pending<'a, Reply> {
         Box::pin(async {
             let (node, http) = self.context.connect(failover, call.principal)?;
-            let card = match self.card().filter(|_| !self.is_card_stale.load(Ordering::Relaxed)) {
+            let card = match self.card() {
                 Some(card) => Ok(card),
-                None => self.read_card(CARD_TIMEOUT).await.map_err(Error::before_sending),
+                None => Box::pin(self.first_card()).await,
             };
             // Reading the card may have been the first to find a login.
             let card = self.context.admit(call.principal).and(card)?;

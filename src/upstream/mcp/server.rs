@@ -41,10 +41,10 @@ impl Backend for Server {
             match &lists {
                 Ok(_) => {
                     *self.list_changes.lock() = subscription;
-                    self.pool.trust(&session);
+                    self.pool.note_good_listing(&session);
                 }
                 Err(error) if failover.will_retry(error) => {}
-                Err(error) => self.pool.doubt(&session, error),
+                Err(error) => self.pool.note_failed_listing(&session, error),
             }
             lists
         })

@@ -78,7 +78,7 @@ impl Pool {
     }
 
     /// Drops the catalog's session after it failed, so that the next one finds out afresh what the server speaks.
-    pub fn doubt(&self, session: &Session, error: &Error) {
+    pub fn note_failed_listing(&self, session: &Session, error: &Error) {
         // A legacy session or a child may hold a caller's state, so it goes only if it is of no more use.
         let useless = match error.kind {
             ErrorKind::TimedOut => self.context.is_child(),
@@ -92,7 +92,7 @@ impl Pool {
     }
 
     /// A listing is as good as a probe, for a server that is slower than those may be.
-    pub fn trust(&self, listed: &Session) {
+    pub fn note_good_listing(&self, listed: &Session) {
         if listed.link.breaker().is_open() && listed.link.breaker().close() {
             self.note_health(listed.link.node, true);
             self.context.note_recovery(listed.link.node);

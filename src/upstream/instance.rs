@@ -141,7 +141,7 @@ impl Upstream {
     }
 
     /// Whether each of a caller's workspaces has a session or process of its own.
-    pub fn parts_workspaces(&self) -> bool {
+    pub fn separates_workspaces(&self) -> bool {
         self.config.isolation != Isolation::Shared && self.keeps_state()
     }
 
