@@ -236,19 +236,6 @@ impl Metrics {
         }
     }
 
-    /// Drops the gauges of an upstream that has left the config.
-    pub fn forget_upstream(&self, upstream: &str) {
-        for gauges in [
-            &self.upstream_up,
-            &self.breakers_open,
-            &self.upstream_tools,
-            &self.withheld_tools,
-            &self.upstream_sessions,
-        ] {
-            let _ = gauges.remove_label_values(&[upstream]);
-        }
-    }
-
     pub fn start_call(&self) -> InFlight<'_> {
         let own = &self.tallies.own().in_flight;
         own.fetch_add(1, Relaxed);

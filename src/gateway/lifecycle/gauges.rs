@@ -1,25 +1,27 @@
 //! The metrics and faults that are read off the gateway when they are asked for.
 
 use crate::gateway::parts::Gateway;
+use crate::telemetry::Metrics;
 
 impl Gateway {
     /// The metrics page, with its gauges brought up to date.
     pub fn render_metrics(&self) -> Result<String, String> {
         let (metrics, mut processes) = (&self.metrics, 0);
         let snapshot = self.snapshot();
+        let Metrics { upstream_up, breakers_open, upstream_tools, withheld_tools, upstream_sessions, .. } =
+            metrics;
+        let by_upstream = [upstream_up, breakers_open, upstream_tools, withheld_tools, upstream_sessions];
+        // This drops the series of upstreams that have left the config.
+        by_upstream.iter().for_each(|gauges| gauges.reset());
         for (source, server) in snapshot.policy.sources.iter().zip(&snapshot.directory.catalog.servers) {
             let (status, sessions) = (source.status(), source.upstream.session_count());
             let (tools, withheld) = server
                 .listing
                 .as_ref()
                 .map_or((0, 0), |listing| (listing.tools.len(), listing.withheld.len()));
-            for (gauges, value) in [
-                (&metrics.upstream_up, usize::from(status.is_up() && server.listing.is_some())),
-                (&metrics.breakers_open, source.upstream.outages().len()),
-                (&metrics.upstream_tools, tools),
-                (&metrics.withheld_tools, withheld),
-                (&metrics.upstream_sessions, sessions),
-            ] {
+            let is_up = usize::from(status.is_up() && server.listing.is_some());
+            let values = [is_up, source.upstream.outages().len(), tools, withheld, sessions];
+            for (gauges, value) in by_upstream.iter().zip(values) {
                 gauges.with_label_values(&[source.upstream.name()]).set(value as i64);
             }
             metrics

@@ -110,11 +110,6 @@ impl Gateway {
                 );
             } else {
                 tracing::info!(upstream = name, "upstream removed");
-                let (name, generation) = (source.upstream.name().clone(), policy.generation);
-                tokio::spawn(async move {
-                    self.rebuilt(generation).await;
-                    self.metrics.forget_upstream(&name);
-                });
             }
         }
         for source in policy.sources.iter().filter(|source| !before.has(source)) {
