@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
+use mimalloc::sys::mi_option_purge_delay;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -56,7 +57,14 @@ pub async fn with_gateway(
 
 /// The allocator returns free memory to the system only in the course of its work, so an idle process would keep all
 /// that it took in a burst.
-pub async fn return_memory(workers: Workers) {
+pub async fn return_memory(gateway: &Gateway, workers: Workers) {
+    // What is kept must not be put in pages that the start's garbage has touched, so those go back at once. Requests
+    // would pay for that in page faults.
+    let usual_delay = mimalloc::option_get(mi_option_purge_delay);
+    mimalloc::option_set(mi_option_purge_delay, 0);
+    gateway.ready().await;
+    mimalloc::collect(true);
+    mimalloc::option_set(mi_option_purge_delay, usual_delay);
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
         let collect = || mimalloc::collect(false);

@@ -20,8 +20,8 @@ pub async fn serve(config: Config, files: Option<Watched>, listeners: Listeners)
     let (url, admin) =
         (listeners.url(&config), listeners.admin_address.map(|address| format!("http://{address}")));
     let workers = Workers::start(config.server.threads)?;
-    tokio::spawn(runtime::return_memory(workers.clone()));
     runtime::with_gateway(config, runtime::CHILD_WAIT, async |gateway, stop| {
+        tokio::spawn(runtime::return_memory(gateway, workers.clone()));
         let _reloading = files.map(|files| reload::follow(gateway, files)).transpose()?;
         gateway.semantic_search().start();
         gateway.meet_redis().await?;

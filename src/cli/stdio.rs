@@ -21,7 +21,7 @@ pub fn run(args: Args) -> Outcome {
     runtime::block_on(runtime::with_gateway(config, runtime::CHILD_WAIT, async |gateway, stop| {
         gateway.meet_redis().await?;
         let _reloading = reload::follow(gateway, files)?;
-        tokio::spawn(runtime::return_memory(Workers::none()));
+        tokio::spawn(runtime::return_memory(gateway, Workers::none()));
         let incoming = args.view.incoming(gateway)?;
         if incoming.declared.search {
             gateway.semantic_search().start();
