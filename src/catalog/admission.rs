@@ -2,37 +2,16 @@
 //! that keeps its meaning, and else withheld with the reason.
 
 use std::collections::HashMap;
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use wildmatch::WildMatch;
 
 use super::exclusions::Exclusions;
+use super::offer::{self, Offer};
 use super::schema;
-use super::tool::app_uris;
 use crate::config;
 use crate::wire::Rope;
-use crate::wire::headers::Param;
 use crate::wire::json::{Edits, Json, Val};
-
-/// A tool as its server offers it, after repair.
-#[derive(Debug)]
-pub struct Offer {
-    pub name: Arc<str>,
-    pub definition: Json,
-    /// The `outputSchema` for legacy clients, where the real one does not describe an object.
-    pub wrapped_output: Option<Rope>,
-    pub header_params: Vec<Param>,
-    pub read_only: bool,
-    /// A legacy tool that can only be run as a task.
-    pub needs_task: bool,
-    /// Whether it names the page of an MCP App,
-    pub has_app: bool,
-    /// and whether it is for that app and not for a model.
-    pub is_app_only: bool,
-    /// Of its definition.
-    pub digest: u64,
-}
 
 const HINTS: &[&str] = &["readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"];
 
@@ -80,12 +59,12 @@ pub fn tools(listed: &[Json], others: Vec<String>, upstream: &str, config: &conf
             None => admit(&name, tool, read_only.iter().any(|pattern| pattern.matches(&name))),
         };
         match outcome {
-            Ok(offer) => admitted.push(Arc::new(offer)),
+            Ok(offer) => admitted.push(offer),
             Err(reason) => withheld.push((name, reason)),
         }
     }
     admitted.sort_by(|a, b| a.name.cmp(&b.name));
-    Tools { served: admitted, withheld, exclusions }
+    Tools { served: offer::pack(admitted, &config.prefix), withheld, exclusions }
 }
 
 /// Prompts, resources or templates that have a name and a `key` of their own.
@@ -95,7 +74,7 @@ pub fn entries(listed: Vec<Json>, key: &str, problems: &mut Vec<String>) -> Vec<
         let id = entry.root().get(key).as_string().ok_or(format!("an entry with no `{key}` is withheld"))?;
         let entry = tidy(&entry).map_err(|reason| format!("{id:?} is withheld: {reason}"))?;
         match entry.root().get("name").is_string() {
-            true => Ok(seen.insert(id).then_some(entry)),
+            true => Ok(seen.insert(id).then(|| entry.compact())),
             false => Err(format!("{id:?} is withheld: it has no name")),
         }
     };
@@ -149,20 +128,7 @@ fn admit(name: &str, listed: &Json, marked_read_only: bool) -> Result<Offer, Str
     }
 
     let definition = if edits.is_empty() { tidied.clone() } else { reparse(edits.apply(tool))? };
-    let tool = definition.root();
-    let visibility = tool.get("_meta").get("ui").get("visibility");
-    let has_app = app_uris(tool).any(Val::is_string);
-    Ok(Offer {
-        name: name.into(),
-        wrapped_output: schema::wrap_output(tool.get("outputSchema")),
-        header_params: schema::header_params(tool.get("inputSchema"))?,
-        read_only: marked_read_only || tool.get("annotations").get("readOnlyHint").is_true(),
-        needs_task: tool.get("execution").get("taskSupport").is("required"),
-        has_app,
-        is_app_only: visibility.is_array() && !visibility.items().any(|to| to.is("model")),
-        digest: foldhash::quality::FixedState::default().hash_one(definition.text()),
-        definition,
-    })
+    Offer::new(name, definition, marked_read_only)
 }
 
 /// Leaves out optional members that are null and icons that are malformed, and refuses members of the wrong type.

@@ -3,14 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::admission::{self, Offer};
+use tokio::sync::Semaphore;
+
 use super::exclusions::Exclusions;
+use super::{Offer, admission};
 use crate::upstream::{Error, Profile, Upstream};
 use crate::wire::Method;
 use crate::wire::json::Json;
 
 /// Every unlisted URI is tried against every template.
 const MAX_TEMPLATES: usize = 1000;
+
+/// Upstreams start together, and a thread for each would leave megabytes of half-used pages behind. With two, one long
+/// list does not hold up the others.
+static ADMITTING: Semaphore = Semaphore::const_new(2);
 
 #[derive(Clone)]
 pub struct Listing {
@@ -50,6 +56,7 @@ impl Listing {
 
         let (name, config) = (upstream.name().clone(), upstream.config().clone());
         let admit = move || admission::tools(&lists.tools, Vec::new(), &name, &config);
+        let _turn = ADMITTING.acquire().await;
         let admitted = tokio::task::spawn_blocking(admit).await.map_err(Error::invalid)?;
         Ok(Self {
             profile: lists.profile,
@@ -67,7 +74,7 @@ impl Listing {
 
     /// The same offer, under the settings of the upstream that takes over.
     pub(super) fn readmit(&self, upstream: &Upstream) -> Self {
-        let definitions: Vec<_> = self.tools.iter().map(|tool| tool.definition.clone()).collect();
+        let definitions: Vec<_> = self.tools.iter().map(|tool| tool.as_offered()).collect();
         let others = self.unserved_tools().cloned().collect();
         let mut admitted = admission::tools(&definitions, others, upstream.name(), upstream.config());
         // Without its definition, a tool stays out until the new upstream has listed it.
@@ -82,10 +89,8 @@ impl Listing {
 
     pub fn same_as(&self, other: &Self) -> bool {
         let same = |a: &[Json], b: &[Json]| a.iter().map(Json::text).eq(b.iter().map(Json::text));
-        self.tools
-            .iter()
-            .map(|tool| tool.definition.text())
-            .eq(other.tools.iter().map(|tool| tool.definition.text()))
+        self.tools.len() == other.tools.len()
+            && self.tools.iter().zip(&other.tools).all(|(a, b)| a.same_as(b))
             && same(&self.prompts, &other.prompts)
             && same(&self.resources, &other.resources)
             && same(&self.templates, &other.templates)

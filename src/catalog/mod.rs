@@ -4,6 +4,7 @@ mod admission;
 mod exclusions;
 mod listing;
 mod names;
+mod offer;
 pub mod pins;
 mod restriction;
 mod schema;
@@ -16,9 +17,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-pub use admission::Offer;
 pub use listing::Listing;
 pub use names::{BUILT_IN, Name, full as full_name};
+pub use offer::{Offer, Run};
 pub use restriction::{Miss, Restriction, is_typo};
 pub use schema::{each_dangling, pointer as schema_pointer, rebase as rebase_schema};
 pub use source::{Source, Status};

@@ -90,7 +90,7 @@ impl Tool {
     /// About how many tokens a model spends on the definition. Icons never reach it.
     pub fn tokens(&self) -> usize {
         let definition = self.offer.definition.root();
-        (definition.raw().len() + self.name.shown.len())
+        (self.offer.size + self.name.shown.len())
             .saturating_sub(self.name.own.len() + definition.get("icons").raw().len())
             .div_ceil(4)
     }

@@ -32,8 +32,10 @@ impl Cache {
         let (facts, tools) = (server_facts(catalog, server), &catalog.tools[catalog.tools_of(server)]);
         let digests: Vec<u64> = tools.iter().map(|tool| tool.digest).collect();
         self.analyses.get((server, &facts, digests), || {
-            let read =
-                tools.iter().map(|it| ToolFacts::new(server, &it.name.shown, it.offer.definition.root()));
+            let read = tools.iter().map(|it| ToolFacts {
+                name: it.name.own.to_string(),
+                ..ToolFacts::new(server, &it.name.shown, it.offer.definition.root())
+            });
             let tools: Vec<_> = read.map(Arc::new).collect();
             let members: Vec<&ToolFacts> = tools.iter().map(Arc::as_ref).collect();
             let is_large = tools.len() > cluster::MAX_TOOLS;

@@ -71,7 +71,7 @@ impl Directory {
         });
         let (index, budget_groups) = (Index::new(segments.collect()), groups::budgets(&groups_of));
 
-        let catalog_bytes: usize = catalog.tools.iter().map(|tool| tool.offer.definition.text().len()).sum();
+        let catalog_bytes: usize = catalog.tools.iter().map(|tool| tool.offer.size).sum();
         // Each shard has its own lock, and must have room for the largest view.
         let shards = (CACHE_BYTES / (16 * catalog_bytes as u64).max(1)).clamp(1, 16);
         let (shards, mut options) = (1 << shards.ilog2(), OptionsBuilder::new());

@@ -50,7 +50,7 @@ impl View {
 
     /// The MCP definitions, without those that are for an MCP App alone. A built-in tool has no index.
     pub(super) fn for_models(&self, directory: &Directory) -> Vec<(Option<usize>, Json)> {
-        let listed = Json::parse(self.list(directory, List::Tools).clone()).unwrap_or_default();
+        let listed = Json::parse(self.tool_list(directory, true).concat().into()).unwrap_or_default();
         let indexes = self.tools.ones().map(Some).chain(std::iter::repeat(None));
         indexes
             .zip(listed.root().items())

@@ -3,18 +3,18 @@
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hash, Hasher};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 
 use super::{Directory, View};
-use crate::catalog::{Resource, write_with};
-use crate::wire::Rope;
+use crate::catalog::{Resource, Run, write_with};
 use crate::wire::json::{Edits, quote};
+use crate::wire::{Pieces, Rope};
+
+/// A shorter run of definitions is copied, since many small pieces would take many writes to send.
+const SHORTEST_SHARED: usize = 64 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum List {
-    Tools,
-    /// The same for a client that takes only objects as output, so other output schemas are wrapped.
-    WrappedTools,
     /// These four are whole documents.
     OpenAi,
     Azure,
@@ -30,15 +30,16 @@ pub enum List {
 
 impl List {
     pub(super) const COUNT: usize = Self::Instructions as usize + 1;
-
-    pub fn tools(any_output: bool) -> Self {
-        if any_output { Self::Tools } else { Self::WrappedTools }
-    }
 }
 
 impl View {
     pub fn list(&self, directory: &Directory, list: List) -> &Bytes {
         self.lists[list as usize].get_or_init(|| self.write(directory, list))
+    }
+
+    /// Without `any_output`, an output schema that does not describe an object is wrapped in one.
+    pub fn tool_list(&self, directory: &Directory, any_output: bool) -> &Pieces {
+        self.tool_lists[usize::from(any_output)].get_or_init(|| self.write_tools(directory, any_output))
     }
 
     /// A number each for the tools, the prompts and the resources, which changes when that list does. It builds no
@@ -82,9 +83,6 @@ impl View {
         let catalog = &directory.catalog;
         let mut out = Rope::new();
         match list {
-            List::Tools | List::WrappedTools => {
-                return self.write_tools(directory, list == List::Tools);
-            }
             List::OpenAi | List::Azure | List::Anthropic => out = self.write_functions(directory, list),
             List::OpenApi => out = self.write_openapi(directory),
             List::Prompts => {
@@ -111,24 +109,28 @@ impl View {
         out.into_bytes()
     }
 
-    /// The list may be many megabytes long, so it goes straight into the buffer that is kept.
-    fn write_tools(&self, directory: &Directory, any_output: bool) -> Bytes {
-        let tools = || self.tools.ones().map(|index| (index, &directory.catalog.tools[index]));
-        let size = tools().map(|(_, tool)| tool.offer.definition.text().len() + tool.name.shown.len() + 64);
-        let mut text = Vec::with_capacity(size.sum());
-        let listed = tools().map(|(index, tool)| {
-            let mut out = Rope::new();
-            tool.write(&mut out, any_output, self.presentation.get(&index), directory.unlisted_keys());
-            out
+    /// The list may be many megabytes long, so definitions that are shown as they are kept stay in their buffer.
+    fn write_tools(&self, directory: &Directory, any_output: bool) -> Pieces {
+        let listed = self.tools.ones().map(|index| {
+            let (tool, mut out) = (&directory.catalog.tools[index], Rope::new());
+            tool.write(out.raw(","), any_output, self.presentation.get(&index), directory.unlisted_keys());
+            let written = Run::from(out.into_bytes());
+            if written.text() == tool.offer.run.text() { tool.offer.run.clone() } else { written }
         });
-        let built_in = self.built_in(directory).map(|tool| Rope::from(tool.definition().to_string()));
-        text.push(b'[');
-        for (number, mut tool) in listed.chain(built_in).enumerate() {
-            text.extend((number > 0).then_some(b','));
-            std::iter::from_fn(|| tool.pop()).for_each(|piece| text.extend_from_slice(&piece));
-        }
-        text.push(b']');
-        text.into()
+        let built_in =
+            self.built_in(directory).map(|tool| Bytes::from(format!(",{}", tool.definition())).into());
+        let mut runs: Vec<Run> = listed.chain(built_in).collect();
+        runs.dedup_by(|next, run| run.join(next));
+        let mut pieces: Vec<Bytes> = runs.iter().map(Run::text).collect();
+        // The first item has no comma before it.
+        pieces.iter_mut().take(1).for_each(|first| first.advance(1));
+        let pieces = [&["[".into()], &pieces[..], &["]".into()]].concat();
+        let joined =
+            pieces.chunk_by(|a, b| a.len().max(b.len()) < SHORTEST_SHARED).map(|pieces| match pieces {
+                [only] => only.clone(),
+                short => short.concat().into(),
+            });
+        joined.collect()
     }
 
     /// Some clients keep only the first 2 KB, so an upstream speaks only where its tools are listed.

@@ -13,7 +13,7 @@ use super::{Declaration, Directory, Group, List};
 use crate::access::{Decision, Grant, Item, ItemKind, Pattern};
 use crate::catalog::{BUILT_IN, Presentation, Resource};
 use crate::config::nearest;
-use crate::wire::RpcError;
+use crate::wire::{Pieces, RpcError};
 
 pub struct View {
     pub grant: Arc<Grant>,
@@ -35,6 +35,8 @@ pub struct View {
     scopes: Vec<Scope>,
     app_pages: HashSet<(usize, String)>,
     pub(super) lists: [OnceLock<Bytes>; List::COUNT],
+    /// For clients that take only objects as output, and for the others.
+    pub(super) tool_lists: [OnceLock<Pieces>; 2],
     pub(super) digests: OnceLock<[u64; 3]>,
     pub(super) servers: OnceLock<BTreeSet<usize>>,
     /// For inline skills, in a view of all that is allowed.
@@ -75,6 +77,7 @@ impl View {
             scopes: Vec::new(),
             app_pages: HashSet::new(),
             lists: Default::default(),
+            tool_lists: Default::default(),
             digests: OnceLock::new(),
             servers: OnceLock::new(),
             resolver: OnceLock::new(),
@@ -158,6 +161,7 @@ impl View {
             scopes,
             app_pages,
             lists: Default::default(),
+            tool_lists: Default::default(),
             digests: OnceLock::new(),
             servers: OnceLock::new(),
             resolver: OnceLock::new(),

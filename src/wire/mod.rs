@@ -21,4 +21,4 @@ pub use message::{Kind, Message, notification, request, response};
 pub use method::Method;
 pub use profile::Profile;
 pub use revision::Revision;
-pub use rope::{Fields, Rope};
+pub use rope::{Fields, Pieces, Rope};

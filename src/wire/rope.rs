@@ -1,6 +1,7 @@
 //! Outgoing text: small pieces are copied together, and large ones stay in the buffer that they came in.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
@@ -8,6 +9,9 @@ use super::json::Val;
 
 /// Below this, a copy costs less than another piece to write.
 const SHARE_FROM: usize = 4096;
+
+/// Finished text that lies in several buffers, and is cheap to clone.
+pub type Pieces = Arc<[Bytes]>;
 
 #[derive(Debug, Clone, Default)]
 pub struct Rope {
@@ -34,6 +38,15 @@ impl Rope {
 
     pub fn shared(&mut self, text: &Bytes) -> &mut Self {
         if text.len() < SHARE_FROM { self.raw(text) } else { self.piece(text.clone()) }
+    }
+
+    pub fn pieces(&mut self, pieces: &[Bytes]) -> &mut Self {
+        if let [whole] = pieces {
+            return self.shared(whole);
+        }
+        // The text before and after them takes a place too.
+        self.pieces.reserve(pieces.len() + 2);
+        pieces.iter().fold(self, |rope, piece| rope.piece(piece.clone()))
     }
 
     #[inline]

@@ -77,7 +77,7 @@ impl Lock {
         let mut both: BTreeMap<&str, (&str, String)> =
             pinned.map(|(tool, text)| (tool.as_str(), (text.as_str(), String::new()))).collect();
         for offer in &listing.tools {
-            both.entry(&offer.name).or_default().1 = canonical::text(offer.definition.root());
+            both.entry(&offer.name).or_default().1 = canonical::text(offer.as_offered().root());
         }
         let differing = both.into_iter().filter(|(_, (pinned, offered))| pinned != offered);
         let changes = differing.map(|(tool, (pinned, offered))| Change {

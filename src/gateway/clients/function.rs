@@ -75,7 +75,7 @@ impl Client for Function {
                 Rope::object(|out| outcome = bridge::write_result(out, request, &target, &reply, false))
             }
             Output::Own(members, _) | Output::InputRequired(members) => Rope::object(|out| {
-                members.into_iter().for_each(|(key, value)| _ = out.key(key).shared(&value))
+                members.into_iter().for_each(|(key, value)| _ = out.key(key).pieces(&value))
             }),
             Output::Encoded(reply) => return reply,
         };

@@ -4,12 +4,15 @@ use std::future::ready;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use smallvec::smallvec;
 
 use crate::catalog::Name;
 use crate::gateway::bridge::find_task;
 use crate::gateway::forwarding::{Destination, forward};
 use crate::gateway::parts::Gateway;
-use crate::gateway::request::{CallError, CallService, Callee, Out, Output, Pending, Request, Target};
+use crate::gateway::request::{
+    Caching, CallError, CallService, Callee, Out, Output, Pending, Request, Target,
+};
 use crate::gateway::resolve;
 use crate::gateway::resources::{self, Found, Links};
 use crate::gateway::state::{Handle, Scope};
@@ -47,11 +50,11 @@ async fn run_other(
     let scope = resolve::scope(request).await?;
     let found = match request.method {
         Method::ListTools => {
-            let tools = List::tools(request.client.takes_any_output());
-            let listed = list(request, &scope, "tools", tools)?;
+            check_cursor(request)?;
             let directory = scope.directory();
-            request.core.metrics.count_list(scope.view.list(directory, tools).len(), directory.catalog_bytes);
-            listed
+            let tools = scope.view.tool_list(directory, request.client.takes_any_output());
+            request.core.metrics.count_list(tools.iter().map(Bytes::len).sum(), directory.catalog_bytes);
+            Found::Own(Output::Own(smallvec![("tools", tools.clone())], Caching::Briefly))
         }
         Method::ListPrompts => list(request, &scope, "prompts", List::Prompts)?,
         Method::ListTemplates => list(request, &scope, "resourceTemplates", List::Templates)?,
@@ -113,11 +116,16 @@ fn has_resources_in_sessions(request: &Request) -> bool {
 }
 
 fn list(request: &Request, scope: &Scope, key: &'static str, list: List) -> Result<Found, RpcError> {
+    check_cursor(request)?;
+    Ok(Found::Own(Output::cacheable(key, scope.view.list(scope.directory(), list).clone())))
+}
+
+fn check_cursor(request: &Request) -> Result<(), RpcError> {
     let cursor = request.params().get("cursor");
     if cursor.is_set() && !cursor.is("") {
         return Err(RpcError::invalid_params("Invalid cursor: every list here is one page."));
     }
-    Ok(Found::Own(Output::cacheable(key, scope.view.list(scope.directory(), list).clone())))
+    Ok(())
 }
 
 fn completion(links: &Links, request: &Request, scope: &Scope) -> Result<Found, RpcError> {

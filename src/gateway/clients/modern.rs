@@ -46,7 +46,7 @@ impl Client for Modern {
     fn encode(&self, request: &Request, output: Output) -> Reply {
         let write = |members: Members| {
             |out: &mut Fields<'_>| {
-                members.into_iter().for_each(|(key, value)| _ = out.key(key).shared(&value))
+                members.into_iter().for_each(|(key, value)| _ = out.key(key).pieces(&value))
             }
         };
         match output {

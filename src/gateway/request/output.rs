@@ -8,8 +8,8 @@ use smallvec::{SmallVec, smallvec};
 use super::reply::Reply;
 use crate::access::Conditions;
 use crate::gateway::state::Handle;
-use crate::wire::Message;
 use crate::wire::json::Json;
+use crate::wire::{Message, Pieces};
 
 #[derive(Clone)]
 pub struct Target {
@@ -39,7 +39,7 @@ impl Target {
 }
 
 /// The members of a result, as JSON.
-pub type Members = SmallVec<[(&'static str, Bytes); 2]>;
+pub type Members = SmallVec<[(&'static str, Pieces); 2]>;
 
 pub enum Output {
     /// An upstream's reply, which holds a result.
@@ -63,7 +63,7 @@ pub enum Caching {
 
 impl Output {
     pub fn own<const N: usize>(members: [(&'static str, Bytes); N]) -> Self {
-        Self::Own(members.into_iter().collect(), Caching::Unsaid)
+        Self::Own(members.into_iter().map(|(key, value)| (key, [value].into())).collect(), Caching::Unsaid)
     }
 
     /// A tool's result with these content blocks.
@@ -72,6 +72,6 @@ impl Output {
     }
 
     pub fn cacheable(key: &'static str, value: impl Into<Bytes>) -> Self {
-        Self::Own(smallvec![(key, value.into())], Caching::Briefly)
+        Self::Own(smallvec![(key, [value.into()].into())], Caching::Briefly)
     }
 }

@@ -50,6 +50,13 @@ impl Json {
         })
     }
 
+    /// The same in less memory, for keeping. Values below the root's members are scanned again when they are read.
+    pub fn compact(self) -> Self {
+        let members = self.marked_members(None).map(|(mark, _)| self.tape[mark.0 as usize]);
+        let tape: Vec<_> = members.map(|entry| Entry { indexed: 0, descendants: 0, ..entry }).collect();
+        Self { tape: tape.to_vec(), ..self }
+    }
+
     #[inline]
     pub fn at(&self, mark: Mark) -> Val<'_> {
         match self.tape.get(mark.0 as usize..) {

@@ -27,8 +27,8 @@ pub struct Profile {
 #[derive(Debug, Default)]
 pub struct ToolProfile {
     /// The words of its name, each with its share of the name. Rarer words have more.
-    pub name: Vec<(Word, f32)>,
-    pub verbs: Vec<Word>,
+    pub name: Box<[(Word, f32)]>,
+    pub verbs: Box<[Word]>,
     /// How much the server's other tools speak of what this one handles, from 0 to 1.
     pub centrality: f32,
     /// How many of the other tools' descriptions name it.
@@ -58,7 +58,8 @@ impl Profile {
         let in_texts = holders(texts.iter().map(|text| text.keys().copied()));
         let rarity = |holders: usize| (1.0 + tools.len() as f32 / holders as f32).ln();
 
-        let (mut profile, mut postings) = (Self::default(), Vec::new());
+        let mut profile = Self { tools: Vec::with_capacity(tools.len()), ..Self::default() };
+        let mut postings = Vec::new();
         for (place, (name, text)) in (0..).zip(names.iter().zip(&texts)) {
             let mut weights: Vec<_> =
                 text.iter().map(|(term, count)| (*term, count * rarity(in_texts[term]))).collect();
@@ -76,7 +77,7 @@ impl Profile {
                 name: name.iter().map(|word| (*word, weight(word) / total)).collect(),
                 centrality: (spread as f32 / tools.len() as f32).sqrt(),
                 risk: risk(&tools[place as usize], &verbs),
-                verbs,
+                verbs: verbs[..].into(),
                 ..ToolProfile::default()
             });
         }
