@@ -10,12 +10,9 @@ use crate::wire::{Fields, Revision, meta};
 /// offered where an upstream within reach has it.
 pub fn describe(result: &mut Fields<'_>, request: &Request, scope: &Scope, revision: Revision) {
     let (directory, view) = (scope.directory(), &scope.view);
-    let profiles: Vec<&Profile> = view
-        .servers(directory)
-        .iter()
-        .filter_map(|server| directory.catalog.servers[*server].profile())
-        .collect();
-    let any = |test: &dyn Fn(&Profile) -> bool| profiles.iter().any(|profile| test(profile));
+    let profiles =
+        || view.servers(directory).iter().filter_map(|server| directory.catalog.servers[*server].profile());
+    let any = |test: &dyn Fn(&Profile) -> bool| profiles().any(test);
     let has_tasks =
         any(&|profile| profile.has_tasks() && profile.revision.is_modern() == revision.is_modern());
     let has_apps = any(&|profile| profile.extension(meta::APPS_EXTENSION).is_set());
