@@ -107,6 +107,11 @@ impl Rope {
         self.pieces.pop_front().or_else(|| (!tail.is_empty()).then(|| std::mem::take(tail).into()))
     }
 
+    /// The text as it lies, with no copy.
+    pub fn into_pieces(mut self) -> Pieces {
+        std::iter::from_fn(|| self.pop()).collect()
+    }
+
     /// One buffer of exactly the right size, fit to keep.
     pub fn into_bytes(mut self) -> Bytes {
         self.pieces.push_back(self.tail.into());
@@ -153,6 +158,11 @@ impl Fields<'_> {
         if value.exists() {
             self.key(key).value(value);
         }
+    }
+
+    /// Writes members whose values are JSON already. Their keys must need no escapes.
+    pub fn members(&mut self, members: &[(&str, Pieces)]) {
+        members.iter().for_each(|(key, value)| _ = self.key(key).pieces(value));
     }
 
     /// Copies the members of `object` as they are, except those that are named.

@@ -50,7 +50,7 @@ impl<'a> Recipient<'a> {
 
     /// A notice as this client should get it, if it should.
     pub fn notice(&self, notice: &Message) -> Option<Rope> {
-        let (method, params) = (notice.root().get("method").as_str()?, notice.params());
+        let (method, params) = (notice.method_name().as_str()?, notice.params());
         let wanted = match (notice.method(), self.log_level) {
             (Method::Log, Some(least)) => {
                 LogLevel::read(params.get("level")).is_none_or(|level| level >= least)

@@ -99,8 +99,7 @@ impl Rounds {
         self.parking.insert(state.id, &request.caller.id, lifetime, call)?;
         let sealed = quote(&state.seal(request, handle));
         Ok(Output::InputRequired(
-            [("inputRequests", [requests.into_bytes()].into()), ("requestState", [sealed.into()].into())]
-                .into(),
+            [("inputRequests", requests.into_pieces()), ("requestState", [sealed.into()].into())].into(),
         ))
     }
 

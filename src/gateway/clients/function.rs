@@ -74,9 +74,9 @@ impl Adapter for Function {
             Output::Upstream(target, reply) => {
                 Rope::object(|out| outcome = bridge::write_result(out, request, &target, &reply, false))
             }
-            Output::Own(members, _) | Output::InputRequired(members) => Rope::object(|out| {
-                members.into_iter().for_each(|(key, value)| _ = out.key(key).pieces(&value))
-            }),
+            Output::Own(members, _) | Output::InputRequired(members) => {
+                Rope::object(|out| out.members(&members))
+            }
             Output::Encoded(reply) => return reply,
         };
         Reply { outcome, ..Reply::ok(body) }

@@ -61,7 +61,7 @@ impl Adapter for Legacy {
                 Reply::result(id, |out| bridge::write_result(out, request, &target, &reply, true))
             }
             Output::Own(members, _) | Output::InputRequired(members) => Reply::result(id, |out| {
-                members.into_iter().for_each(|(key, value)| _ = out.key(key).pieces(&value));
+                out.members(&members);
                 Outcome::Ok
             }),
             Output::Encoded(reply) => reply,

@@ -4,15 +4,12 @@ use std::future::ready;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use smallvec::smallvec;
 
 use crate::catalog::Name;
 use crate::gateway::bridge::find_task;
 use crate::gateway::forwarding::{Destination, forward};
 use crate::gateway::parts::Gateway;
-use crate::gateway::request::{
-    Caching, CallError, CallService, Callee, Out, Output, Pending, Request, Target,
-};
+use crate::gateway::request::{CallError, CallService, Callee, Out, Output, Pending, Request, Target};
 use crate::gateway::resolve;
 use crate::gateway::resources::{self, Found, Links};
 use crate::gateway::state::{Handle, Scope};
@@ -54,7 +51,7 @@ async fn run_other(
             let directory = scope.directory();
             let tools = scope.view.tool_list(directory, request.adapter.takes_any_output());
             request.core.metrics.count_list(tools.iter().map(Bytes::len).sum(), directory.catalog_bytes);
-            Found::Own(Output::Own(smallvec![("tools", tools.clone())], Caching::Briefly))
+            Found::Own(Output::cacheable("tools", tools.clone()))
         }
         Method::ListPrompts => list(request, &scope, "prompts", List::Prompts)?,
         Method::ListTemplates => list(request, &scope, "resourceTemplates", List::Templates)?,
@@ -62,7 +59,7 @@ async fn run_other(
         Method::ListResources => {
             let shared = list(request, &scope, "resources", List::Resources)?;
             let own = Box::pin(resources::own_list(links, request, &scope)).await;
-            own.map_or(shared, |own| Found::Own(Output::cacheable("resources", own.into_bytes())))
+            own.map_or(shared, |own| Found::Own(Output::cacheable("resources", own.into_pieces())))
         }
         Method::GetPrompt => {
             let name = find_prompt(&scope, &request.text("name")?)?;
@@ -117,7 +114,7 @@ fn has_resources_in_sessions(request: &Request) -> bool {
 
 fn list(request: &Request, scope: &Scope, key: &'static str, list: List) -> Result<Found, RpcError> {
     check_cursor(request)?;
-    Ok(Found::Own(Output::cacheable(key, scope.view.list(scope.directory(), list).clone())))
+    Ok(Found::Own(Output::cacheable(key, [scope.view.list(scope.directory(), list).clone()])))
 }
 
 fn check_cursor(request: &Request) -> Result<(), RpcError> {

@@ -12,9 +12,7 @@ use crate::catalog::Tool;
 use crate::gateway::bridge::{self, find_watchable_task};
 use crate::gateway::forwarding::{Destination, Forwarding, forward};
 use crate::gateway::parts::Gateway;
-use crate::gateway::request::{
-    Adapter, Caching, CallError, Members, Out, Output, Pending, Questions, Reply, Request,
-};
+use crate::gateway::request::{Adapter, Caching, CallError, Out, Output, Pending, Questions, Reply, Request};
 use crate::gateway::resolve;
 use crate::gateway::sessions::Inbox;
 use crate::gateway::state::Handle;
@@ -44,18 +42,15 @@ impl Adapter for Modern {
     }
 
     fn encode(&self, request: &Request, output: Output) -> Reply {
-        let write = |members: Members| {
-            |out: &mut Fields<'_>| {
-                members.into_iter().for_each(|(key, value)| _ = out.key(key).pieces(&value))
-            }
-        };
         match output {
             Output::Upstream(target, reply) => Reply::result(request.id().raw(), |out| {
                 bridge::write_result(out, request, &target, &reply, false)
             }),
-            Output::Own(members, caching) => own_result(request, Outcome::Ok, caching, write(members)),
+            Output::Own(members, caching) => {
+                own_result(request, Outcome::Ok, caching, |out| out.members(&members))
+            }
             Output::InputRequired(members) => {
-                own_result(request, Outcome::InputRequired, Caching::Unsaid, write(members))
+                own_result(request, Outcome::InputRequired, Caching::Unsaid, |out| out.members(&members))
             }
             Output::Encoded(reply) => reply,
         }

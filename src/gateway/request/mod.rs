@@ -11,6 +11,6 @@ mod tool_call;
 
 pub use admitted::{Adapter, Body, Notes, Questions, Request};
 pub use error::{CallError, ErrorKind, Side};
-pub use output::{Caching, Given, Members, Output, Target};
+pub use output::{Caching, Given, Output, Target};
 pub use reply::{Out, Reply};
 pub use tool_call::{CallService, Callee, Pending, ToolCall};

@@ -71,7 +71,7 @@ impl Output {
         Self::own([("content", blocks.to_string().into())])
     }
 
-    pub fn cacheable(key: &'static str, value: impl Into<Bytes>) -> Self {
-        Self::Own(smallvec![(key, [value.into()].into())], Caching::Briefly)
+    pub fn cacheable(key: &'static str, value: impl Into<Pieces>) -> Self {
+        Self::Own(smallvec![(key, value.into())], Caching::Briefly)
     }
 }

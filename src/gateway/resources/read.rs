@@ -40,5 +40,5 @@ async fn read_stored(stored: &StoredResults, request: &Request, uri: &str) -> Re
             out.key(if stored.is_file { "blob" } else { "text" }).string(&stored.content);
         });
     });
-    Ok(Output::Own(smallvec![("contents", [contents.into_bytes()].into())], Caching::Never))
+    Ok(Output::Own(smallvec![("contents", contents.into_pieces())], Caching::Never))
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::links::{Links, not_found};
@@ -22,7 +23,7 @@ pub enum Found {
 pub fn get(links: &Links, request: &Request, scope: &Scope) -> Result<Found, RpcError> {
     let (uri, directory) = (request.text("uri")?, scope.directory());
     let entry = |skill: usize| {
-        directory.skill_entry(skill).map(|entry| Output::cacheable("skill", entry.into_bytes()))
+        directory.skill_entry(skill).map(|entry| Output::cacheable("skill", entry.into_pieces()))
     };
     if let Some((skill, path)) = local(request, scope, &uri) {
         return entry(skill).filter(|_| path == "SKILL.md").map(Found::Own).ok_or_else(|| unknown(&uri));
@@ -69,7 +70,7 @@ pub fn read_directory(links: &Links, request: &Request, scope: &Scope) -> Result
         }
     };
     let children = children.ok_or_else(|| unknown(&uri))?;
-    Ok(Found::Own(Output::cacheable("resources", children)))
+    Ok(Found::Own(Output::cacheable("resources", [Bytes::from(children)])))
 }
 
 /// `None` if the URI is not within a skill of the gateway's own that this caller may read.
@@ -84,7 +85,7 @@ pub(super) async fn read_local(
         error.message = format!("Resource not found: {why}");
         error
     });
-    Some(contents.map(|contents| Output::cacheable("contents", json!([contents]).to_string())))
+    Some(contents.map(|contents| Output::cacheable("contents", [Bytes::from(json!([contents]).to_string())])))
 }
 
 /// A file as the contents of a resource.

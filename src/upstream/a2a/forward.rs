@@ -35,7 +35,7 @@ pub struct Forward {
 
 impl Forward {
     pub fn new(message: Message, given: &HeaderMap) -> Self {
-        let operation = message.root().get("method").as_str().and_then(|method| Operation::parse(&method));
+        let operation = message.method_name().as_str().and_then(|method| Operation::parse(&method));
         let named =
             given.get(VERSION_HEADER).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
         let named_version = named.filter(|named| !named.is_empty());
@@ -117,7 +117,7 @@ impl Forward {
     }
 
     fn not_offered(&self) -> RpcError {
-        match &*self.message.root().get("method").as_str().unwrap_or_default() {
+        match &*self.message.method_name().as_str().unwrap_or_default() {
             "ListTasks" | "tasks/list" => RpcError::new(
                 a2a::UNSUPPORTED_OPERATION,
                 "The gateway does not list tasks, since the agent's list holds every caller's. Get each by its id.",
