@@ -9,7 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 use super::assertion::SigningKey;
-use super::fetch::Fetcher;
+use super::fetch::{Fetcher, Page};
 use super::refusal::{Refusal, Topic};
 use super::reply;
 use crate::net::sensitive;
@@ -70,6 +70,15 @@ impl Endpoint {
         }
     }
 
+    /// Asks the server to end a token (RFC 7009). `url` is its endpoint for that.
+    pub async fn revoke(&self, fetcher: Fetcher<'_>, url: &Url, token: &str) -> Result<(), Failure> {
+        let page = self.post(fetcher, url, &[("token", token)], self.proofs().0).await?;
+        match page.status.is_success() {
+            true => Ok(()),
+            false => Err(format!("the authorization server answered HTTP {}", page.status).into()),
+        }
+    }
+
     /// The one to try first, and the one to try if the server does not know the client by it.
     fn proofs(&self) -> (Proof, Option<Proof>) {
         use Proof::*;
@@ -88,6 +97,20 @@ impl Endpoint {
         form: &[(&str, &str)],
         proof: Proof,
     ) -> Result<Tokens, Failure> {
+        let issued = now();
+        let page = self.post(fetcher, &self.url, form, proof).await?;
+        let tokens = reply::read(page.status, page.body(), issued)?;
+        self.accepted.get_or_init(|| proof);
+        Ok(tokens)
+    }
+
+    async fn post(
+        &self,
+        fetcher: Fetcher<'_>,
+        url: &Url,
+        form: &[(&str, &str)],
+        proof: Proof,
+    ) -> Result<Page, String> {
         let (mut form, mut authorization, assertion) = (form.to_vec(), None, self.assertion(proof)?);
         match (&self.secret, &assertion) {
             (Some(secret), _) if proof == Proof::SecretInHeader => {
@@ -105,11 +128,7 @@ impl Endpoint {
         }
         form.retain(|(_, value)| !value.is_empty());
         let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
-        let issued = now();
-        let page = fetcher.post(&self.url, "application/x-www-form-urlencoded", authorization, body).await?;
-        let tokens = reply::read(page.status, page.body(), issued)?;
-        self.accepted.get_or_init(|| proof);
-        Ok(tokens)
+        fetcher.post(url, "application/x-www-form-urlencoded", authorization, body).await
     }
 
     fn assertion(&self, proof: Proof) -> Result<Option<String>, String> {

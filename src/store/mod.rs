@@ -3,6 +3,7 @@
 //! New kinds of state go in [`Kv`]. Three have scripts of their own in Redis, because one change there covers more than
 //! one plain value: a login has a version, a session is a hash, and stored results count against quotas of bytes.
 
+mod feed;
 pub mod files;
 mod kv;
 mod logins;
@@ -19,6 +20,7 @@ use std::time::{Duration, SystemTime};
 use aws_lc_rs::digest::{SHA256, digest};
 
 pub use self::redis::{Down, Redis};
+pub use feed::{Change, Feed, FeedReader};
 pub use kv::Kv;
 pub use logins::{Login, Logins, Tokens, Zone};
 pub use seal::{Purpose, Sealer};
@@ -30,6 +32,7 @@ use crate::config::Config;
 pub struct Store {
     pub sealer: Arc<Sealer>,
     pub kv: Kv,
+    pub feed: Feed,
     pub logins: Logins,
     pub results: Results,
     pub redis: Option<Arc<Redis>>,
@@ -40,16 +43,16 @@ impl Store {
     pub fn open(config: &Config) -> io::Result<Self> {
         let Some(cluster) = &config.cluster else {
             let dir = state_dir(config);
-            return Ok(Self {
-                kv: Kv::on_disk(dir.join("records")),
-                ..Self::local(config, Sealer::load(&dir)?)
-            });
+            let kv = Kv::on_disk(dir.join("records"));
+            return Ok(Self { feed: Feed::new(kv.clone()), kv, ..Self::local(config, Sealer::load(&dir)?) });
         };
         let (sealer, redis) =
             (Arc::new(Sealer::shared(cluster.secrets())), Redis::start(cluster).map_err(io::Error::other)?);
         tokio::spawn(sealer.clone().keep_shared(redis.clone()));
+        let kv = Kv::in_redis(redis.clone());
         Ok(Self {
-            kv: Kv::in_redis(redis.clone()),
+            feed: Feed::new(kv.clone()),
+            kv,
             logins: Logins::on_redis(redis.clone(), sealer.clone()),
             results: Results::on_redis(redis.clone(), sealer.clone()),
             redis: Some(redis),
@@ -61,7 +64,8 @@ impl Store {
     pub fn local(config: &Config, sealer: Sealer) -> Self {
         let sealer = Arc::new(sealer);
         let logins = Logins::in_folder(&state_dir(config), sealer.clone());
-        Self { kv: Kv::in_memory(), logins, results: Results::default(), redis: None, sealer }
+        let kv = Kv::in_memory();
+        Self { feed: Feed::new(kv.clone()), kv, logins, results: Results::default(), redis: None, sealer }
     }
 }
 

@@ -185,7 +185,7 @@ impl Rig {
             is_outdated: false,
             awaited: Arc::default(),
         };
-        let core = Core::new(snapshot, metrics, &environment, None).unwrap();
+        let core = Core::new(snapshot, metrics, &environment, &store).unwrap();
         core.set_ready(true);
         let calls = Box::leak(Box::new(CallPath::new(core, store.results)));
         Self { core, calls, environment, received, folder }

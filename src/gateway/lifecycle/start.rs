@@ -45,7 +45,7 @@ impl Gateway {
         }
         let mut builder = Builder::default();
         let awaited = policy.sources.as_slice().into();
-        let core = Core::new(builder.build(policy, awaited, &metrics), metrics, &environment, store.redis)?;
+        let core = Core::new(builder.build(policy, awaited, &metrics), metrics, &environment, &store)?;
         let gateway: &Self = Box::leak(Box::new(Self {
             core,
             calls: CallPath::new(core, store.results),

@@ -18,7 +18,7 @@ use super::workspaces::Workspaces;
 use crate::access::{AuthFailure, Caller};
 use crate::budget::{Budget, Hold};
 use crate::cluster::Cluster;
-use crate::store::{Redis, Sealer};
+use crate::store::{Feed, Kv, Redis, Sealer, Store};
 use crate::telemetry::Metrics;
 use crate::telemetry::audit::Audit;
 use crate::upstream::Environment;
@@ -49,6 +49,8 @@ pub struct Core {
     pub audit: Option<Audit>,
     pub exporter: Option<Arc<Exporter>>,
     pub sealer: Arc<Sealer>,
+    pub kv: Kv,
+    pub feed: Feed,
     pub redis: Option<Arc<Redis>>,
     /// Set only where the gateway serves as one of several replicas.
     pub cluster: OnceLock<Arc<Cluster>>,
@@ -63,7 +65,7 @@ impl Core {
         snapshot: Snapshot,
         metrics: Metrics,
         environment: &Environment,
-        redis: Option<Arc<Redis>>,
+        store: &Store,
     ) -> Result<&'static Self, String> {
         let config = &snapshot.policy.config;
         let audit = config.audit.as_ref().map(|settings| Audit::start(settings, metrics.audit_lost.clone()));
@@ -84,7 +86,9 @@ impl Core {
             budget: environment.budget,
             metrics,
             sealer: environment.sealer.clone(),
-            redis,
+            kv: store.kv.clone(),
+            feed: store.feed.clone(),
+            redis: store.redis.clone(),
             cluster: OnceLock::new(),
             closing: CancellationToken::new(),
             stopped: CancellationToken::new(),

@@ -33,6 +33,7 @@ pub enum Purpose {
     RequestState = 2,
     Task = 3,
     Replica = 4,
+    ConnectLink = 5,
 }
 
 pub struct Sealer {
