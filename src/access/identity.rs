@@ -9,10 +9,12 @@ use http::{HeaderMap, HeaderName};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::audience::ViewUrl;
+use super::bans::{Admitted, Bans};
 use super::certificates::{Certificates, ClientCertificate};
 use super::jwt::Tokens;
 use super::{Grant, LastKey, Roles};
 use crate::config;
+use crate::store::Revocations;
 
 pub const ANONYMOUS: &str = "anonymous";
 
@@ -33,6 +35,9 @@ pub struct Caller {
     pub token: Option<SecretString>,
     /// When its credential stops being valid.
     pub expires: Option<SystemTime>,
+    /// When its token was issued, or its person signed in. A later revocation ends it. Keys and certificates have none.
+    pub signed_in: Option<SystemTime>,
+    pub admitted: Admitted,
     /// The header that authenticated it, which no upstream may be sent.
     pub credential_header: Option<HeaderName>,
     /// Set when its token was issued for these views' URLs alone.
@@ -66,6 +71,12 @@ pub enum AuthFailure {
     },
     /// The issuer's keys cannot be read just now.
     Unavailable,
+    /// The caller is in `auth.blocked`.
+    Blocked,
+    /// The caller was revoked after it signed in.
+    Revoked,
+    /// The caller was revoked once, and its token does not say when it was issued.
+    Undated,
 }
 
 pub struct Identities {
@@ -75,6 +86,7 @@ pub struct Identities {
     certificates: Certificates,
     anonymous: Option<Arc<Caller>>,
     roles: Roles,
+    bans: Bans,
 }
 
 impl Caller {
@@ -85,6 +97,8 @@ impl Caller {
             claims: None,
             token: None,
             expires: None,
+            signed_in: None,
+            admitted: Admitted::default(),
             credential_header: None,
             views: None,
             proof: Proof::Local,
@@ -127,11 +141,14 @@ impl Identities {
             certificates: Certificates::new(auth),
             anonymous: anonymous.map(|grant| Arc::new(Caller { proof, ..Caller::new(ANONYMOUS, grant) })),
             roles,
+            bans: Bans::new(&auth.blocked),
         }
     }
 
-    /// Takes over the issuers' keys, so that a change of config does not depend on the issuers being up.
-    pub fn inherit(&self, old: &Self) {
+    /// Takes over the issuers' keys, so that a change of config does not depend on the issuers being up, and the
+    /// revocations.
+    pub fn inherit(&mut self, old: &Self) {
+        self.bans.inherit(&old.bans);
         for keys in &self.tokens.issuers {
             old.tokens.issuers.iter().for_each(|old| keys.inherit(old));
         }
@@ -174,12 +191,12 @@ impl Identities {
         } else {
             self.anonymous.clone().ok_or(AuthFailure::Missing)
         };
-        Some(found.and_then(unexpired))
+        Some(found.and_then(|caller| self.admit(caller)))
     }
 
     /// Checks a token that has not been seen before, which may take a request to its issuer.
     pub async fn verify(&self, headers: &HeaderMap) -> Result<Arc<Caller>, AuthFailure> {
-        self.token(bearer(headers).unwrap_or_default()).await.and_then(unexpired)
+        self.token(bearer(headers).unwrap_or_default()).await.and_then(|caller| self.admit(caller))
     }
 
     /// The caller as it is now, under settings that may be newer than it. Long streams ask this.
@@ -198,10 +215,24 @@ impl Identities {
             Proof::Certificate(certificate) => self.certificates.caller(certificate, &self.roles),
         }?;
         if now.id == caller.id && now.views == caller.views {
-            unexpired(now)
+            self.admit(now)
         } else {
             Err(AuthFailure::Invalid("The credential now stands for another caller."))
         }
+    }
+
+    /// Refuses a caller who is blocked, or who was revoked after `signed_in`.
+    pub fn admits(&self, id: &str, signed_in: Option<SystemTime>) -> Result<(), AuthFailure> {
+        self.bans.check(id, signed_in)
+    }
+
+    /// The same for a caller that has been identified. The operator is always admitted.
+    pub fn admits_caller(&self, caller: &Caller) -> Result<(), AuthFailure> {
+        if caller.is_operator() { Ok(()) } else { self.admits(&caller.id, caller.signed_in) }
+    }
+
+    pub fn set_revocations(&self, list: Revocations) {
+        self.bans.set_revocations(list);
     }
 
     /// Whoever sends no credential, if such a request is served.
@@ -248,6 +279,13 @@ impl Identities {
         self.tokens.issuers.iter().for_each(|keys| keys.sweep());
     }
 
+    /// The last step of every way to identify a caller.
+    #[inline]
+    fn admit(&self, caller: Arc<Caller>) -> Result<Arc<Caller>, AuthFailure> {
+        self.bans.check_once(&caller.admitted, || self.admits_caller(&caller))?;
+        if caller.has_expired() { Err(AuthFailure::Expired) } else { Ok(caller) }
+    }
+
     fn key(&self, digest: &[u8], header: &HeaderName) -> Result<Arc<Caller>, AuthFailure> {
         Ok(self.keys.get(digest).ok_or(UNKNOWN_KEY)?[usize::from(*header == API_KEY)].clone())
     }
@@ -268,6 +306,11 @@ impl AuthFailure {
         self.into()
     }
 
+    /// Whether signing in again would not help, so that a client must not be led to it.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Blocked | Self::Undated)
+    }
+
     /// Holds no quotes, so that it can go in a challenge.
     pub fn advice(self) -> &'static str {
         match self {
@@ -280,6 +323,14 @@ impl AuthFailure {
                 "The token has none of the scopes in auth.jwt.scopes. Get a token with one of them."
             }
             Self::Unavailable => "The gateway cannot read the keys of the token's issuer. Try again shortly.",
+            Self::Blocked => {
+                "You are blocked at this gateway (auth.blocked). Signing in again will not help. Ask the gateway's operator."
+            }
+            Self::Revoked => "The gateway's operator has revoked your sign-in. Sign in again.",
+            Self::Undated => {
+                "Your earlier tokens were revoked, and this one has no `iat` claim to show that it is newer. Ask the \
+                 gateway's operator."
+            }
         }
     }
 }
@@ -287,8 +338,4 @@ impl AuthFailure {
 fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
     let (scheme, token) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked("Bearer ".len())?;
     scheme.eq_ignore_ascii_case(b"Bearer ").then_some(token.trim_ascii())
-}
-
-fn unexpired(caller: Arc<Caller>) -> Result<Arc<Caller>, AuthFailure> {
-    if caller.has_expired() { Err(AuthFailure::Expired) } else { Ok(caller) }
 }

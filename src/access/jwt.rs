@@ -4,7 +4,7 @@ mod purpose;
 
 use std::hash::BuildHasher;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use http::header::AUTHORIZATION;
 use jsonwebtoken::errors::ErrorKind;
@@ -14,6 +14,7 @@ use secrecy::ExposeSecret;
 use serde_json::Value;
 
 use super::audience;
+use super::bans::UNDATED;
 use super::identity::Proof;
 use super::jwks::{Key, KeySet};
 use super::{AuthFailure, Caller, Roles};
@@ -128,11 +129,11 @@ fn caller(token: &str, claims: Value, issuer: &config::Jwt, roles: &Roles) -> Re
     let subject = issuer.subject_claim.iter().map(|name| claim(&claims, name)).find(|value| !value.is_null());
     let subject = subject.and_then(Value::as_str).filter(|subject| !subject.is_empty());
     let subject = subject.ok_or(AuthFailure::Invalid("The token names no subject."))?;
-    let lifetime = claims["exp"].as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let caller =
         Caller::new(format!("jwt:{}#{subject}", issuer.issuer), roles.grant(role_names(&claims, issuer)));
     Ok(Caller {
-        expires: Some(lifetime.and_then(|since| UNIX_EPOCH.checked_add(since)).ok_or(MALFORMED)?),
+        expires: Some(time(&claims["exp"]).ok_or(MALFORMED)?),
+        signed_in: Some(issued(&claims)),
         claims: Some(Arc::new(claims)),
         token: Some(token.into()),
         credential_header: Some(AUTHORIZATION),
@@ -140,6 +141,17 @@ fn caller(token: &str, claims: Value, issuer: &config::Jwt, roles: &Roles) -> Re
         proof: Proof::Token,
         ..caller
     })
+}
+
+/// Errs towards earlier, since a token that seems newer than it is would outlive a revocation. Whole seconds do so too.
+fn issued(claims: &Value) -> SystemTime {
+    let now = SystemTime::now();
+    let plausible = time(&claims["iat"]).filter(|time| *time <= now + Duration::from_secs(CLOCK_SKEW));
+    plausible.map_or(UNDATED, |time| time.min(now))
+}
+
+fn time(seconds: &Value) -> Option<SystemTime> {
+    UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(seconds.as_f64()?).ok()?)
 }
 
 fn role_names<'a>(claims: &'a Value, issuer: &'a config::Jwt) -> Vec<&'a str> {

@@ -3,6 +3,7 @@
 mod aliases;
 mod arguments;
 mod audience;
+mod bans;
 mod certificates;
 mod identity;
 mod jwks;

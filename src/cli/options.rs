@@ -166,6 +166,9 @@ impl ViewOptions {
                         "key {name} has expired (auth.keys.{name}.expires), so it can use nothing"
                     ));
                 }
+                if policy.identities.admits_caller(&caller).is_err() {
+                    return Err(format!("key {name} is blocked (auth.blocked), so it can use nothing"));
+                }
                 caller
             }
             None if self.roles.is_empty() => policy.identities.operator(),

@@ -33,12 +33,12 @@ impl ListedCredentials {
     pub(super) fn read(tree: Table, scope: Scope<'_>) -> Self {
         let tree = Value::from(tree);
         let mut rest = tree["auth"].as_object().cloned().unwrap_or_default();
-        let [keys, jwt, certificates] =
-            ["keys", "jwt", "certificates"].map(|name| rest.remove(name).unwrap_or_default());
-        let issuers = jwt.as_array().map_or(std::slice::from_ref(&jwt), Vec::as_slice);
+        let [keys, jwt, certificates, blocked] =
+            ["keys", "jwt", "certificates", "blocked"].map(|name| rest.remove(name).unwrap_or_default());
         let mut auth = Auth {
             keys: entries(&keys, scope).filter_map(|(name, key)| Some((name, key?))).collect(),
-            jwt: issuers.iter().filter_map(|issuer| read(issuer, scope)).collect(),
+            jwt: members(&jwt, scope),
+            blocked: members(&blocked, scope),
             certificates: entries(&certificates, scope).filter_map(|(name, it)| Some((name, it?))).collect(),
             ..read(&rest.into(), scope).unwrap_or_default()
         };
@@ -56,7 +56,10 @@ impl ListedCredentials {
     }
 
     fn narrow_auth(&self, auth: &mut Auth, running: &Config) {
-        let Auth { anonymous, anonymous_roles, keys, jwt, certificates } = auth;
+        let Auth { anonymous, anonymous_roles, blocked, keys, jwt, certificates } = auth;
+        let newly_blocked: Vec<_> =
+            self.auth.blocked.iter().filter(|it| !blocked.contains(it)).cloned().collect();
+        blocked.extend(newly_blocked);
         keys.retain(|_, key| {
             // A key that was only renamed is still listed.
             self.auth.keys.values().find(|listed| listed.sha256 == key.sha256).is_some_and(|listed| {
@@ -153,6 +156,12 @@ impl ListedCredentials {
 
 fn read<T: DeserializeOwned>(entry: &Value, scope: Scope<'_>) -> Option<T> {
     layers::read::<BTreeMap<String, T>>(json!({ "entry": entry }), scope).ok()?.into_values().next()
+}
+
+/// Those of a list that can be read, or its only member.
+fn members<T: DeserializeOwned>(list: &Value, scope: Scope<'_>) -> Vec<T> {
+    let members = list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice);
+    members.iter().filter_map(|member| read(member, scope)).collect()
 }
 
 fn entries<T: DeserializeOwned>(

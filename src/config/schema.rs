@@ -295,6 +295,8 @@ pub struct Auth {
     pub anonymous: bool,
     /// What such a request may use. Absent: everything while no credential is set up, and else nothing.
     pub anonymous_roles: Option<Vec<String>>,
+    /// Patterns over the ids of callers who are refused, whatever they show.
+    pub blocked: Vec<String>,
     pub keys: BTreeMap<String, Key>,
     #[serde(deserialize_with = "identity::one_or_more")]
     #[schemars(with = "serde_json::Value", extend("x-expected" = "a table, or a list of them"))]

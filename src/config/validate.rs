@@ -136,6 +136,10 @@ fn auth(auth: &Auth, config: &Config) -> Result<(), Fault> {
             return Err(Fault::at(&["upstreams", name, "pass_claims"], message));
         }
     }
+    for pattern in &auth.blocked {
+        super::caller_id::check_pattern(pattern)
+            .map_err(|message| Fault::at(&["auth", "blocked"], message))?;
+    }
     let mut owners = BTreeMap::new();
     for (name, key) in &auth.keys {
         if let Some(other) = owners.insert(key.sha256, name) {

@@ -43,10 +43,17 @@ pub async fn reauthorize(
     generation: u64,
 ) -> Result<(), Refusal> {
     if gateway.generation() != generation {
-        let revoked = |why: AuthFailure| refusal(StatusCode::UNAUTHORIZED, code::UNAUTHORIZED, why.advice());
-        (*caller, _) = Box::pin(gateway.reauthorize(caller)).await.map_err(revoked)?;
+        (*caller, _) = Box::pin(gateway.reauthorize(caller)).await.map_err(without_challenge)?;
     }
     Ok(())
+}
+
+fn without_challenge(failure: AuthFailure) -> Response<Body> {
+    if failure.is_final() {
+        refusal(StatusCode::FORBIDDEN, code::FORBIDDEN, failure.advice())
+    } else {
+        refusal(StatusCode::UNAUTHORIZED, code::UNAUTHORIZED, failure.advice())
+    }
 }
 
 #[inline]
@@ -79,6 +86,10 @@ async fn refuse(request: &Request, failure: AuthFailure) -> Response<Body> {
     if failure == AuthFailure::Unavailable {
         // A 401 would make the client throw a good token away.
         return with_retry(refusal(StatusCode::SERVICE_UNAVAILABLE, code::BUSY, why), 10);
+    }
+    if failure.is_final() {
+        // A challenge would send the client from one sign-in to the next.
+        return without_challenge(failure);
     }
 
     let (status, code, error, issuer) = match failure {

@@ -74,7 +74,7 @@ pub struct Policy {
 impl Policy {
     /// Keeps the upstreams of the policy `before` that have not changed. It connects to nothing.
     pub fn new(config: Config, environment: &Environment, before: Option<&Self>) -> Result<Self, String> {
-        let identities = Identities::new(config.auth.as_ref(), Roles::new(&config.roles));
+        let mut identities = Identities::new(config.auth.as_ref(), Roles::new(&config.roles));
         before.iter().for_each(|before| identities.inherit(&before.identities));
         let sole_caller = identities.is_open().then(|| ANONYMOUS.into());
         let environment = Environment { sole_caller, ..environment.clone() };
