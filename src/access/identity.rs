@@ -253,6 +253,18 @@ impl Identities {
         self.keys.values().flatten().find(|caller| caller.id.strip_prefix("key:") == Some(name)).cloned()
     }
 
+    /// The caller whose key or token a person has pasted into a form.
+    pub async fn by_secret(&self, secret: &[u8]) -> Result<Arc<Caller>, AuthFailure> {
+        match self.by_key_digest(&LastKey::default().digest(secret)) {
+            Err(UNKNOWN_KEY) if secret.contains(&b'.') => self.admit(self.token(secret).await?),
+            judged => judged,
+        }
+    }
+
+    pub fn by_key_digest(&self, digest: &[u8]) -> Result<Arc<Caller>, AuthFailure> {
+        self.admit(self.key(digest, &API_KEY)?)
+    }
+
     /// Whoever can read the config, for commands and stdio. It may use everything.
     pub fn operator(&self) -> Arc<Caller> {
         let id = if self.is_open() { ANONYMOUS } else { "operator" };

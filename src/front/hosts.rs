@@ -37,15 +37,19 @@ impl AllowedHosts {
         self.check(head).err().map(|why| refusal(StatusCode::FORBIDDEN, code::FORBIDDEN, why))
     }
 
-    fn check(&self, head: &Parts) -> Result<(), &'static str> {
+    #[inline]
+    pub fn has_host(&self, head: &Parts) -> bool {
         let in_header = || head.headers.get(HOST).and_then(|host| host.to_str().ok());
         let host = without_port(head.uri.host().or_else(in_header).unwrap_or_default());
         let listed = |hosts: &Vec<String>| hosts.iter().any(|known| known.eq_ignore_ascii_case(host));
         // Only a name can be rebound to this machine.
-        if !(is_loopback(host)
+        is_loopback(host)
             || self.hosts.as_ref().is_none_or(listed)
-            || (!self.loopback && address(host).is_some()))
-        {
+            || (!self.loopback && address(host).is_some())
+    }
+
+    fn check(&self, head: &Parts) -> Result<(), &'static str> {
+        if !self.has_host(head) {
             return Err("This Host is not allowed. The operator can add it to server.allowed_hosts.");
         }
         let allowed = |origin: &str| {

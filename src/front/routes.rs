@@ -10,7 +10,7 @@ use super::connection::Request;
 use super::layers::limit::Limited;
 use super::layers::{self, Next, Responded, Responding, audit, auth, cors, drain, from_fn, limit};
 use super::paths::Api;
-use super::{a2a, functions, mcp, metadata};
+use super::{a2a, functions, mcp, metadata, pages};
 use crate::access::Caller;
 use crate::wire::code;
 
@@ -29,7 +29,10 @@ pub fn respond(request: Request) -> impl Future<Output = Responded> {
 }
 
 fn check_host(request: Request, mut next: impl Next<Request>) -> Responding {
-    match request.connection.server.hosts.refusal(&request.head) {
+    let hosts = &request.connection.server.hosts;
+    match hosts.refusal(&request.head) {
+        // A page has a stricter rule for `Origin`, which needs no list.
+        Some(_) if pages::serves(&request) && hosts.has_host(&request.head) => next.call(request),
         Some(refusal) => layers::respond(refusal),
         None => next.call(request),
     }
@@ -39,6 +42,7 @@ fn check_host(request: Request, mut next: impl Next<Request>) -> Responding {
 fn public(request: Request, mut next: impl Next<Request>) -> Responding {
     match Api::at(request.head.uri.path()) {
         Some(_) => next.call(request),
+        None if pages::serves(&request) => pages::respond(request),
         None => layers::respond(metadata::document(&request).unwrap_or_else(|| {
             refusal(StatusCode::NOT_FOUND, code::INVALID_REQUEST, "Not found. The MCP endpoint is /mcp.")
         })),

@@ -3,6 +3,7 @@
 pub mod a2a;
 mod capabilities;
 mod error;
+mod form;
 pub mod headers;
 pub mod json;
 mod lines;
@@ -17,6 +18,7 @@ mod vocabulary;
 
 pub use capabilities::ClientCapabilities;
 pub use error::{RpcError, code};
+pub use form::Form;
 pub use lines::{Line, Lines, Remains, append, finish};
 pub use message::{Kind, Message, notification, request, response};
 pub use method::Method;

@@ -49,6 +49,7 @@ mod lost_state;
 mod metrics;
 mod network;
 mod overload;
+mod pages;
 mod pins;
 mod providers;
 mod questions;

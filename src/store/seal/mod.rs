@@ -34,6 +34,7 @@ pub enum Purpose {
     Task = 3,
     Replica = 4,
     ConnectLink = 5,
+    Form = 20,
 }
 
 pub struct Sealer {
@@ -142,7 +143,7 @@ impl Sealer {
     }
 
     /// The same, for what belongs to a client's token and so must last as long.
-    pub(super) fn decrypt_of_client(&self, usage: &str, name: &str, sealed: &[u8]) -> Option<Decrypted> {
+    pub fn decrypt_of_client(&self, usage: &str, name: &str, sealed: &[u8]) -> Option<Decrypted> {
         let keys = self.keys.load();
         decrypt(keys.current.iter().chain(&keys.former), usage, name, sealed)
     }

@@ -1,5 +1,6 @@
 //! The harness: a gateway process, mock upstreams on every transport, and clients of both eras.
 
+mod browser;
 mod client;
 mod exchange;
 mod gateway;
@@ -18,6 +19,7 @@ use std::time::Duration;
 
 pub use serde_json::{Value, json};
 
+pub use browser::Browser;
 pub use client::{Client, Era, Era::*};
 pub use exchange::{Answer, Exchange};
 pub use gateway::{Gateway, Setup, key_table, signal, two_callers};
