@@ -165,6 +165,9 @@ fn assemble(
     if config.auth.as_ref().is_some_and(|auth| !auth.has_credentials() && !auth.anonymous) {
         config.notes.push("[auth] lets nobody in; add a key with `toolcrib key new NAME`".to_owned());
     }
+    if config.auth.is_some() && !cfg!(target_os = "linux") {
+        config.notes.extend(config.unsandboxed_servers());
+    }
     config.search = search::read(search, scope, &mut config.notes).map_err(|f| blame_in("search", f))?;
     config.traces = traces::read(traces, scope, &mut config.notes).map_err(|f| blame_in("traces", f))?;
     Ok(config)

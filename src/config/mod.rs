@@ -19,6 +19,7 @@ mod load;
 mod names;
 mod nodes;
 mod placement;
+mod protected;
 mod reload;
 mod results;
 mod revocation;

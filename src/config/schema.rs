@@ -46,6 +46,9 @@ pub struct Config {
     /// The absolute path of the file that was loaded.
     #[serde(skip)]
     pub file: PathBuf,
+    /// Every file and folder that loading read or looked for.
+    #[serde(skip)]
+    pub(super) files_read: Vec<PathBuf>,
     /// Where pins are, if there are any.
     #[serde(skip)]
     pub lock_file: PathBuf,
@@ -247,6 +250,8 @@ pub struct StdioEndpoint {
     pub inherited: super::Inherited,
     /// Loading defaults it to the folder of the file that lists the server.
     pub cwd: Option<PathBuf>,
+    /// Whether `[auth]` keeps it from the gateway's own files.
+    pub sandbox: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, IntoStaticStr, VariantArray)]

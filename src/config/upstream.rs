@@ -61,6 +61,7 @@ pub(super) struct Written {
     env: BTreeMap<String, Text<String>>,
     inherit_env: Option<Vec<String>>,
     cwd: Option<PathBuf>,
+    sandbox: Option<bool>,
     prefix: Option<String>,
     aliases: Vec<String>,
     protocol: Option<Text<Revision>>,
@@ -90,7 +91,7 @@ pub(super) fn read(name: &str, mut table: Value, scope: Scope<'_>) -> Result<Ups
     let urls = urls.or(written.a2a.as_ref().map(|url| std::slice::from_ref(&url.0)));
     let endpoint = match (urls.and_then(<[Url]>::split_first), &written.command) {
         (Some((url, other_urls)), None) => {
-            refuse(&table, &["args", "env", "inherit_env", "cwd"], "a `command`")?;
+            refuse(&table, &["args", "env", "inherit_env", "cwd", "sandbox"], "a `command`")?;
             Endpoint::Http(written.http(url.clone(), other_urls.to_vec(), scope)?)
         }
         (None, Some(Text(command))) => {
@@ -185,6 +186,7 @@ impl Written {
             inherit_env: self.inherit_env.clone(),
             inherited: super::Inherited::default(),
             cwd: Some(cwd),
+            sandbox: self.sandbox.unwrap_or(true),
         })
     }
 }

@@ -49,6 +49,7 @@ impl Watched {
         READ.set(Some(Reads::default()));
         let config = super::load::load(&self.path, &super::variables::current(), &self.launch);
         let Reads { stamps, failure } = READ.take().unwrap_or_default();
+        let config = config.map(|config| Config { files_read: stamps.keys().cloned().collect(), ..config });
         (self.loaded, self.seen) = (stamps.clone(), stamps);
         let must_retry = failure.is_some();
         let config = match (config, failure) {

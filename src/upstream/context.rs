@@ -11,6 +11,7 @@ use super::credentials::{Client, Clients, Principal};
 use super::error::Error;
 use super::health::{Failover, Node};
 use super::records::Records;
+use super::sandbox::Sandbox;
 use super::secrets::Redactor;
 use super::signal::Unsolicited;
 use crate::budget::Budget;
@@ -25,6 +26,7 @@ pub struct Environment {
     pub budget: &'static Budget,
     /// Where the folders behind `${caller_dir}` go.
     pub callers_dir: PathBuf,
+    pub sandbox: Sandbox,
     pub records: Records,
     /// Apart from the other records, so that a handshake never waits for listings to be written.
     pub listings: Records,
@@ -76,6 +78,7 @@ impl Environment {
             max_message_size: config.server.max_message_size,
             budget: Budget::start(config.server.max_buffered, config.server.max_message_size),
             callers_dir: state_dir(config).join("callers"),
+            sandbox: Sandbox::new(config),
             records: Records::new(state_dir(config).join("upstreams")),
             listings: Records::new(state_dir(config).join("listings")),
             logins: store.logins.clone(),

@@ -17,6 +17,7 @@ mod mcp;
 mod probing;
 mod records;
 mod route;
+mod sandbox;
 mod saving;
 mod secrets;
 mod signal;

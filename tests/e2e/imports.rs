@@ -5,8 +5,8 @@ use tokio::io::AsyncWriteExt;
 use crate::support::*;
 
 /// Writes down its folder, arguments and environment, and then runs the mock.
-const RECORDER: &str = r#"{ echo "cwd=$(pwd -P)"; printf 'arg=%s\n' "$@"; env; } > "$HOME/seen.$$"
-mv "$HOME/seen.$$" "$HOME/seen"
+const RECORDER: &str = r#"{ echo "cwd=$(pwd -P)"; printf 'arg=%s\n' "$@"; env; } > "$HOME/out/seen.$$"
+mv "$HOME/out/seen.$$" "$HOME/out/seen"
 exec MOCK"#;
 
 /// A gateway that includes `name`, whose server `up` is `entry` with the mock as its command.
@@ -16,6 +16,8 @@ fn importing(mock: &Mock, name: &str, mut entry: Value) -> Setup {
     let own = &own["upstreams"]["up"];
     let setup = Setup::new(&[], &including(name, ""))
         .file("record.sh", &RECORDER.replace("MOCK", &format!("{} {}", own["command"], own["args"][0])));
+    // Under [auth], a child cannot create a file beside the config.
+    std::fs::create_dir(setup.path("out")).unwrap();
     let args = entry["args"].as_array().cloned().unwrap_or_default();
     entry["command"] = "/bin/sh".into();
     entry["args"] = [json!(setup.path("record.sh"))].into_iter().chain(args).collect();
@@ -29,8 +31,8 @@ fn including(name: &str, extra: &str) -> String {
 }
 
 async fn seen(setup: &Setup) -> String {
-    until("the server to start", async || setup.path("seen").exists()).await;
-    std::fs::read_to_string(setup.path("seen")).unwrap()
+    until("the server to start", async || setup.path("out/seen").exists()).await;
+    std::fs::read_to_string(setup.path("out/seen")).unwrap()
 }
 
 async fn seen_when_served(setup: &Setup) -> String {
@@ -67,7 +69,7 @@ async fn a_user_wide_file_server_gets_the_project_and_never_the_home_folder() {
         let setup = importing(&mock, name, json!({"args": [word]})).file("shop/x.md", "");
         let gateway = setup.launch().await;
         assert_has(&gateway.log(), "needs a project folder");
-        assert!(!setup.path("seen").exists());
+        assert!(!setup.path("out/seen").exists());
 
         let shop = setup.path("shop").canonicalize().unwrap();
         let mut stdio =
@@ -112,7 +114,7 @@ async fn an_imported_server_has_the_users_environment_until_there_are_other_call
 
     for (extra, has_profile) in [("", false), ("upstreams.up.inherit_env = ['AWS_*']", true)] {
         gateway.until_up("up", true).await;
-        std::fs::remove_file(setup.path("seen")).unwrap();
+        std::fs::remove_file(setup.path("out/seen")).unwrap();
         configure(&(two_callers() + extra));
         let next = seen(&setup).await;
         assert_eq!(next.contains("AWS_PROFILE=staging"), has_profile);

@@ -62,6 +62,7 @@ mod resources;
 mod restarts;
 mod restrictions;
 mod revocation;
+mod sandbox;
 mod saved;
 mod seams;
 mod search;

@@ -59,7 +59,7 @@ test("server-memory gives each caller a graph of its own", async (t) => {
 
 test("with one file in place of the caller's folder, the graph is shared", async (t) => {
   const state = scratch();
-  const { alice, bob } = await start(t, { ...memory, env: { MEMORY_FILE_PATH: join(state, "all.jsonl") } }, state);
+  const { alice, bob } = await start(t, { ...memory, env: { MEMORY_FILE_PATH: join(scratch(), "all.jsonl") } }, state);
   await alice("create_entities", remember("note of alice"));
   assert.match(await bob("read_graph"), /note of alice/);
 });

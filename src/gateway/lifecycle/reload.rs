@@ -30,6 +30,8 @@ impl Gateway {
             }
             Err(reason) => reason,
         };
+        // The file that was refused may be one that a child can read.
+        self.environment.sandbox.protect(&self.policy.load().config);
         // A fault elsewhere in the file must not keep a removed key alive.
         if let Some(rest) =
             listed.and_then(|listed| self.policy.load().config.without_removed_credentials(&listed))
@@ -56,6 +58,7 @@ impl Gateway {
         let running = before.clone();
         let preparing = tokio::task::spawn_blocking(move || self.prepare(config, &running));
         let policy = Arc::new(preparing.await.map_err(|error| error.to_string())??);
+        self.environment.sandbox.protect(&policy.config);
         self.take_secrets(&policy);
         self.budget.set_limit(policy.config.server.max_buffered);
         self.policy.store(policy.clone());

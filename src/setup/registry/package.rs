@@ -29,7 +29,7 @@ pub struct Runtime {
 
 impl Runtime {
     pub fn is_installed(&self) -> bool {
-        let (args, env, inherit_env, inherited, cwd) = Default::default();
+        let (args, env, inherit_env, inherited, cwd, sandbox) = Default::default();
         is_installed(&StdioEndpoint {
             command: self.program.to_owned(),
             args,
@@ -37,6 +37,7 @@ impl Runtime {
             inherit_env,
             inherited,
             cwd,
+            sandbox,
         })
     }
 }

@@ -167,6 +167,10 @@ impl Mock {
         let mut table = format!("[upstreams.{}]\n", self.name());
         if self.state.wire.is_stdio() {
             let line = self.command_line();
+            // Under [auth], a child cannot create a file beside the config.
+            if line.iter().any(|argument| argument.ends_with("-lock")) {
+                std::fs::write(dir.join("pipe.lock"), "").unwrap();
+            }
             return table + &format!("command = {:?}\nargs = {:?}", line[0], &line[1..]);
         }
         if self.state.wire.is_tls() {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -22,6 +22,7 @@ use crate::config::StdioEndpoint;
 use crate::pipe;
 use crate::upstream::mcp::link::Link;
 use crate::upstream::mcp::transport::intake::Intake;
+use crate::upstream::sandbox::{self, Confinement};
 use crate::upstream::secrets::Secrets;
 use crate::upstream::{Error, ErrorKind, Loss};
 use crate::wire::Line;
@@ -41,11 +42,11 @@ pub fn start(
     endpoint: &StdioEndpoint,
     permit: Option<Arc<OwnedSemaphorePermit>>,
 ) -> Result<(), Error> {
-    let failure = |error| command::failure(endpoint, &error);
+    let failure = |error| command::failure(&link.context, endpoint, &error);
     let (its_end, stdin, gauge) = input::open().map_err(failure)?;
-    let command = command::build(&link.context, &link.owner, endpoint);
-    let child = command.and_then(|mut command| command.stdin(its_end).spawn()).map_err(failure)?;
-    let supervisor = supervise(link.clone(), child, stdin, gauge, messages);
+    let (child, confinement) =
+        command::spawn(&link.context, &link.owner, endpoint, its_end).map_err(failure)?;
+    let supervisor = supervise(link.clone(), child, confinement, stdin, gauge, messages);
     link.context.spawn(async move {
         supervisor.await;
         drop(permit);
@@ -53,7 +54,14 @@ pub fn start(
     Ok(())
 }
 
-async fn supervise(link: Arc<Link>, mut child: Child, stdin: Sender, gauge: Gauge, messages: Arc<Queue>) {
+async fn supervise(
+    link: Arc<Link>,
+    mut child: Child,
+    mut confinement: Confinement,
+    stdin: Sender,
+    gauge: Gauge,
+    messages: Arc<Queue>,
+) {
     let (context, closed) = (&link.context, &link.closed);
     let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
     let (Some(group), Some(stdout), Some(stderr)) = (group, child.stdout.take(), child.stderr.take()) else {
@@ -66,11 +74,16 @@ async fn supervise(link: Arc<Link>, mut child: Child, stdin: Sender, gauge: Gaug
     let secrets = Secrets::of(&context.config.endpoint);
     let over = CancellationToken::new();
     let (mut errors, ended) = (pipe::Reader::new(stderr, MAX_LOG_LINE), over.clone());
+    let (is_confined, sandbox_hint) = (confinement.is_confined(), Arc::new(OnceLock::new()));
+    let noted_hint = sandbox_hint.clone();
     let logging = tokio::spawn(async move {
         while let Some(Some(line)) = ended.run_until_cancelled(errors.next()).await {
             let Line::Whole(line) = line else { continue };
             let text = secrets.hide(&String::from_utf8_lossy(line.trim_ascii()));
             tracing::info!(upstream = &*name, stderr = &*text, "child says");
+            if is_confined && sandbox::is_denial(&text) && noted_hint.set(sandbox::HINT).is_ok() {
+                tracing::warn!(upstream = &*name, "child was denied something{}", sandbox::HINT);
+            }
             let mut said = said.lock();
             if said.len() == LAST_LINES {
                 said.pop_front();
@@ -85,6 +98,11 @@ async fn supervise(link: Arc<Link>, mut child: Child, stdin: Sender, gauge: Gaug
         let mut ended = pin!(async {
             tokio::select! {
                 () = closed.cancelled() => {}
+                () = confinement.outdated() => {
+                    tracing::info!(upstream = &*context.name, "child stopped, since it could reach a file that is now protected");
+                    link.retire();
+                    context.stale.notify_one();
+                }
                 _ = child.wait() => {}
                 _ = &mut reading => {}
                 _ = &mut writing => {}
@@ -114,7 +132,8 @@ async fn supervise(link: Arc<Link>, mut child: Child, stdin: Sender, gauge: Gaug
         last_output.await;
     }
 
-    let hint = command::environment_hint(&context.config.endpoint);
+    let hint =
+        sandbox_hint.get().copied().unwrap_or_else(|| command::environment_hint(&context.config.endpoint));
     let was_probed = link.offered.probes && link.started.is_cancelled() && link.revision.get().is_none();
     if !expected && was_probed {
         // Many servers of the older revisions do this, and it is no fault of theirs or the operator's.

@@ -1,14 +1,16 @@
 //! The command that starts a child: its arguments, and its environment.
 
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use rustix::io::Errno;
 use secrecy::{ExposeSecret, SecretString};
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
 use crate::config::{Endpoint, StdioEndpoint};
+use crate::upstream::sandbox::{self, Confinement};
 use crate::upstream::{Context, Error, Owner};
 
 const CALLER_DIR: &str = "${caller_dir}";
@@ -38,10 +40,26 @@ const INHERITED: &[&str] = &[
     "CURL_CA_BUNDLE",
 ];
 
-pub fn build(context: &Context, owner: &Owner, endpoint: &StdioEndpoint) -> std::io::Result<Command> {
+pub fn spawn(
+    context: &Context,
+    owner: &Owner,
+    endpoint: &StdioEndpoint,
+    input: impl Into<Stdio>,
+) -> std::io::Result<(Child, Confinement)> {
+    let own_folder = caller_dir(context, owner);
+    let mut command = build(endpoint, &own_folder)?;
+    command.stdin(input);
+    match endpoint.sandbox {
+        true => context.environment.sandbox.spawn(&mut command, &own_folder),
+        false => Ok((command.spawn()?, Confinement::default())),
+    }
+}
+
+fn build(endpoint: &StdioEndpoint, caller_dir: &Path) -> std::io::Result<Command> {
     let expand = |text: &SecretString| match text.expose_secret() {
         text if text.contains(CALLER_DIR) => {
-            caller_dir(context, owner).map(|dir| text.replace(CALLER_DIR, &dir))
+            let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(caller_dir);
+            made.map(|()| text.replace(CALLER_DIR, &caller_dir.to_string_lossy()))
         }
         text => Ok(text.to_owned()),
     };
@@ -72,7 +90,7 @@ pub fn build(context: &Context, owner: &Owner, endpoint: &StdioEndpoint) -> std:
 }
 
 /// Why a child did not start, and what to do about it.
-pub fn failure(endpoint: &StdioEndpoint, error: &std::io::Error) -> Error {
+pub fn failure(context: &Context, endpoint: &StdioEndpoint, error: &std::io::Error) -> Error {
     let failure =
         |remedy: &str| Error::unavailable(format!("cannot start `{}`: {error}{remedy}", endpoint.command));
     match Errno::from_io_error(error) {
@@ -85,6 +103,11 @@ pub fn failure(endpoint: &StdioEndpoint, error: &std::io::Error) -> Error {
             failure("; `command` must name the program alone, with its arguments in `args`").lasting()
         }
         Some(Errno::NOENT) => failure("; install it, or give its full path in `command`").lasting(),
+        Some(Errno::ACCESS)
+            if endpoint.sandbox && context.environment.sandbox.is_on() && is_installed(endpoint) =>
+        {
+            failure(sandbox::HINT).lasting()
+        }
         Some(Errno::ACCESS) => failure("; `command` must name a file that may be executed").lasting(),
         _ => failure("").lasting(),
     }
@@ -112,13 +135,11 @@ pub fn is_installed(endpoint: &StdioEndpoint) -> bool {
 }
 
 /// Named by a digest, since a caller's name may hold anything.
-fn caller_dir(context: &Context, owner: &Owner) -> std::io::Result<String> {
+fn caller_dir(context: &Context, owner: &Owner) -> PathBuf {
     let name = match owner {
         Owner::Catalog => "catalog".to_owned(),
         Owner::Everyone => "shared".to_owned(),
         Owner::Caller { caller, .. } => hex::encode(&digest(&SHA256, caller.as_bytes()).as_ref()[..16]),
     };
-    let dir = context.environment.callers_dir.join(&*context.name).join(name);
-    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
-    Ok(dir.to_string_lossy().into_owned())
+    context.environment.callers_dir.join(&*context.name).join(name)
 }
