@@ -14,9 +14,9 @@ use super::certificates::{Certificates, ClientCertificate};
 use super::jwt::Tokens;
 use super::{Grant, LastKey, Roles};
 use crate::config;
-use crate::store::Revocations;
 
 pub const ANONYMOUS: &str = "anonymous";
+pub const OPERATOR: &str = "operator";
 
 static API_KEY: HeaderName = HeaderName::from_static("x-api-key");
 
@@ -69,7 +69,7 @@ pub enum AuthFailure {
     InsufficientScope {
         issuer: usize,
     },
-    /// The issuer's keys cannot be read just now.
+    /// The issuer's keys, or the revocations, cannot be read just now.
     Unavailable,
     /// The caller is in `auth.blocked`.
     Blocked,
@@ -86,7 +86,7 @@ pub struct Identities {
     certificates: Certificates,
     anonymous: Option<Arc<Caller>>,
     roles: Roles,
-    bans: Bans,
+    pub bans: Bans,
 }
 
 impl Caller {
@@ -227,12 +227,10 @@ impl Identities {
     }
 
     /// The same for a caller that has been identified. The operator is always admitted.
+    #[inline]
     pub fn admits_caller(&self, caller: &Caller) -> Result<(), AuthFailure> {
-        if caller.is_operator() { Ok(()) } else { self.admits(&caller.id, caller.signed_in) }
-    }
-
-    pub fn set_revocations(&self, list: Revocations) {
-        self.bans.set_revocations(list);
+        let check = || if caller.is_operator() { Ok(()) } else { self.admits(&caller.id, caller.signed_in) };
+        self.bans.check_once(&caller.admitted, check)
     }
 
     /// Whoever sends no credential, if such a request is served.
@@ -267,7 +265,7 @@ impl Identities {
 
     /// Whoever can read the config, for commands and stdio. It may use everything.
     pub fn operator(&self) -> Arc<Caller> {
-        let id = if self.is_open() { ANONYMOUS } else { "operator" };
+        let id = if self.is_open() { ANONYMOUS } else { OPERATOR };
         Arc::new(Caller::new(id, Arc::new(Grant::everything())))
     }
 
@@ -294,7 +292,7 @@ impl Identities {
     /// The last step of every way to identify a caller.
     #[inline]
     fn admit(&self, caller: Arc<Caller>) -> Result<Arc<Caller>, AuthFailure> {
-        self.bans.check_once(&caller.admitted, || self.admits_caller(&caller))?;
+        self.admits_caller(&caller)?;
         if caller.has_expired() { Err(AuthFailure::Expired) } else { Ok(caller) }
     }
 
@@ -334,7 +332,9 @@ impl AuthFailure {
             Self::InsufficientScope { .. } => {
                 "The token has none of the scopes in auth.jwt.scopes. Get a token with one of them."
             }
-            Self::Unavailable => "The gateway cannot read the keys of the token's issuer. Try again shortly.",
+            Self::Unavailable => {
+                "The gateway cannot read the keys of the token's issuer, or its own list of revocations. Try again shortly."
+            }
             Self::Blocked => {
                 "You are blocked at this gateway (auth.blocked). Signing in again will not help. Ask the gateway's operator."
             }

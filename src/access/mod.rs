@@ -14,8 +14,9 @@ mod roles;
 mod unambiguous;
 
 pub use arguments::Conditions;
+pub use bans::Bans;
 pub use certificates::ClientCertificate;
-pub use identity::{ANONYMOUS, AuthFailure, Caller, Identities, Proof};
+pub use identity::{ANONYMOUS, AuthFailure, Caller, Identities, OPERATOR, Proof};
 pub use last_key::LastKey;
 pub use limits::{
     CallInfo, CallLimits, Cap, ConcurrencyLimiter, Ledger, LimitKind, Limits, Permits, Refusal, SharedLimits,

@@ -16,6 +16,7 @@ mod options;
 mod output;
 mod pin;
 mod reload;
+mod revoke;
 mod runtime;
 mod serve;
 mod stdio;
@@ -72,6 +73,8 @@ enum Command {
     /// Make API keys
     #[command(subcommand)]
     Key(key::Command),
+    /// End a caller's tokens and delete their upstream logins, on every replica
+    Revoke(revoke::Args),
     /// Get the embedding model, for search by meaning
     #[command(subcommand)]
     Model(model::Command),
@@ -100,6 +103,7 @@ pub fn main() -> ExitCode {
         Command::Groups(args) => groups::run(args),
         Command::Pin(args) => pin::run(args),
         Command::Key(command) => key::run(command),
+        Command::Revoke(args) => revoke::run(args),
         Command::Model(command) => model::run(command),
         Command::Schema => {
             output::say!("{:#}", crate::config::json_schema());

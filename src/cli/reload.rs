@@ -10,7 +10,7 @@ use crate::config::Watched;
 use crate::gateway::Gateway;
 use crate::poll::poll;
 
-const POLL: Duration = Duration::from_millis(500);
+const POLL: Duration = Duration::from_millis(250);
 
 /// Goes on until the handle is dropped.
 pub fn follow(gateway: &'static Gateway, mut files: Watched) -> Result<AbortOnDropHandle<()>, String> {

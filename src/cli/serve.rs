@@ -26,6 +26,7 @@ pub async fn serve(config: Config, files: Option<Watched>, listeners: Listeners)
         let _reloading = files.map(|files| reload::follow(gateway, files)).transpose()?;
         gateway.semantic_search().start();
         gateway.meet_redis().await?;
+        gateway.follow_revocations().await;
         gateway.join_cluster(workers.clone()).await?;
         tracing::info!(url, admin, address = %listeners.address, "listening");
         listeners.serve(gateway, workers, stop).await;

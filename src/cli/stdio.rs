@@ -21,6 +21,7 @@ pub fn run(args: Args) -> Outcome {
     // One thread starts requests in the order that they came, so a cancellation finds its call.
     runtime::block_on(runtime::with_gateway(config, Startup::OnDemand, async |gateway, stop| {
         gateway.meet_redis().await?;
+        gateway.follow_revocations().await;
         let _reloading = reload::follow(gateway, files)?;
         tokio::spawn(runtime::return_memory(gateway, Workers::none()));
         let incoming = args.view.incoming(gateway)?;

@@ -1,6 +1,35 @@
 //! Callers' ids, as an operator writes them.
 
+use super::schema::Auth;
+
 const FORMS: &str = "jwt:ISSUER#SUBJECT, key:NAME, cert:NAME or anonymous";
+
+/// The id of one caller, with its issuer spelt as in `auth`.
+pub fn read(text: &str, auth: &Auth) -> Result<String, String> {
+    let text = text.trim();
+    if text.contains('*') {
+        return Err(format!("{text:?} is a pattern, which only auth.blocked takes. Name one caller."));
+    }
+    if !is_id(text) || text == "anonymous" {
+        return Err(format!(
+            "{text:?} is not a caller's id. Write jwt:ISSUER#SUBJECT, key:NAME or cert:NAME, as in `caller` of the \
+             audit log."
+        ));
+    }
+    let Some((named, subject)) = text.strip_prefix("jwt:").and_then(|rest| rest.split_once('#')) else {
+        return Ok(text.to_owned());
+    };
+    let issuers: Vec<&str> = auth.jwt.iter().map(|jwt| jwt.issuer.as_str()).collect();
+    let is_alike = |issuer: &&&str| issuer.trim_end_matches('/') == named.trim_end_matches('/');
+    // The config may list both spellings.
+    match issuers.iter().find(|issuer| **issuer == named).or_else(|| issuers.iter().find(is_alike)) {
+        Some(issuer) => Ok(format!("jwt:{issuer}#{subject}")),
+        None if issuers.is_empty() => {
+            Err("the config has no issuer, so no caller's id starts with jwt:".to_owned())
+        }
+        None => Err(format!("the config has no issuer {named:?}. It has {}.", issuers.join(" and "))),
+    }
+}
 
 /// Refuses a pattern that no caller could match, since in `auth.blocked` that is a hole.
 pub(super) fn check_pattern(pattern: &str) -> Result<(), String> {

@@ -2,7 +2,7 @@
 
 mod approvals;
 mod arguments;
-mod caller_id;
+pub mod caller_id;
 mod cluster;
 mod credentials;
 mod document;

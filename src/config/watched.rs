@@ -12,6 +12,9 @@ use super::{Config, Error, Launch};
 pub type Stamp = Option<(u64, u64, i64, i64)>;
 type Stamps = BTreeMap<PathBuf, Stamp>;
 
+/// How many looks in a row must find the files as the look before them did.
+const STILL_LOOKS: usize = 2;
+
 thread_local! {
     /// Present while [`Watched::load`] runs. Every reader of a file reports here, so none can be forgotten.
     static READ: RefCell<Option<Reads>> = const { RefCell::new(None) };
@@ -31,6 +34,8 @@ pub struct Watched {
     /// As they were just before they were read, and at the last look.
     loaded: Stamps,
     seen: Stamps,
+    /// How many looks have found no further change.
+    still_looks: usize,
     /// The error of the last load, if a read failed in it and must be retried.
     retrying: Option<String>,
 }
@@ -61,13 +66,14 @@ impl Watched {
         config
     }
 
-    /// Loads the files if they have changed and have been still since the last look, as a writer may not be done.
+    /// Loads the files if they have changed and have been still for some looks, as a writer may not be done.
     /// A load in which a read failed is tried again, and is returned when its outcome differs.
     pub fn load_if_changed(&mut self) -> Option<Result<Config, Error>> {
         let now = self.look();
         let is_still = std::mem::replace(&mut self.seen, now) == self.seen;
+        self.still_looks = if is_still { self.still_looks.saturating_add(1) } else { 0 };
         let is_changed = self.seen != self.loaded;
-        if !is_still || !(is_changed || self.retrying.is_some()) {
+        if self.still_looks < STILL_LOOKS || !(is_changed || self.retrying.is_some()) {
             return None;
         }
         let before = (self.retrying.clone(), self.loaded.clone());
@@ -137,6 +143,7 @@ mod tests {
             add(name);
             assert!(watched.load_if_changed().is_none());
         }
+        assert!(watched.load_if_changed().is_none());
         assert_eq!(watched.load_if_changed().unwrap().unwrap().upstreams.len(), 3);
         assert!(watched.load_if_changed().is_none());
     }

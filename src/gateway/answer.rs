@@ -12,6 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::record::Record;
 use super::request::{CallError, ErrorKind, Out, Pending, Reply, Request, Side};
 use super::state::Core;
+use crate::access::AuthFailure;
 use crate::budget::TINY_REPLY;
 use crate::generator::{Generator, Step};
 use crate::telemetry::Metrics;
@@ -37,7 +38,7 @@ pub struct Detached {
     _running: AbortOnDropHandle<()>,
 }
 
-/// Runs `work` until it ends, is cancelled or is cut off by a drain. Then has the outcome encoded, and records it.
+/// Runs `work` until it ends, is cancelled, or is cut off by a drain or a ban. Then has the outcome encoded, and records it.
 pub(super) async fn serve(
     request: Arc<Request>,
     out: Out,
@@ -49,7 +50,7 @@ pub(super) async fn serve(
     let outcome = tokio::select! {
         biased;
         outcome = work(&request, &out) => outcome,
-        () = request.core.load.overdue() => Err(cut_off()),
+        error = request.core.load.until(|| interruption(&request)) => Err(error),
         Some(()) = cancelled => Err(CallError::new(ErrorKind::Cancelled, RpcError::new(code::CANCELLED, "Cancelled."))),
     };
     let mut reply = match outcome {
@@ -66,7 +67,24 @@ pub(super) async fn serve(
     reply
 }
 
-fn cut_off() -> CallError {
+/// Why the request must end now, if it must.
+fn interruption(request: &Request) -> Option<CallError> {
+    if request.core.load.is_overdue() {
+        Some(overdue())
+    } else {
+        request.core.ban_of(&request.caller).map(banned)
+    }
+}
+
+#[cold]
+fn banned(why: AuthFailure) -> CallError {
+    let rpc =
+        RpcError::new(code::FORBIDDEN, format!("This request was ended. {} {MAY_HAVE_RUN}", why.advice()));
+    CallError::new(ErrorKind::Banned, rpc).caused_by(Side::Client, true).because(why.reason())
+}
+
+#[cold]
+fn overdue() -> CallError {
     let why = format!("The gateway stopped before this request ended (server.drain_timeout). {MAY_HAVE_RUN}");
     CallError::new(ErrorKind::Aborted, RpcError::internal(why)).caused_by(Side::Gateway, true)
 }

@@ -45,7 +45,7 @@ impl Store {
     pub fn open(config: &Config) -> io::Result<Self> {
         let Some(cluster) = &config.cluster else {
             let dir = state_dir(config);
-            let kv = Kv::on_disk(dir.join("records"));
+            let kv = Kv::on_disk(records_dir(config));
             return Ok(Self { feed: Feed::new(kv.clone()), kv, ..Self::local(config, Sealer::load(&dir)?) });
         };
         let (sealer, redis) =
@@ -66,13 +66,19 @@ impl Store {
     pub fn local(config: &Config, sealer: Sealer) -> Self {
         let sealer = Arc::new(sealer);
         let logins = Logins::in_folder(&state_dir(config), sealer.clone());
-        let kv = Kv::in_memory();
+        // Revocations that are there must not be forgotten.
+        let records = records_dir(config);
+        let kv = if records.exists() { Kv::on_disk(records) } else { Kv::in_memory() };
         Self { feed: Feed::new(kv.clone()), kv, logins, results: Results::default(), redis: None, sealer }
     }
 }
 
 pub fn state_dir(config: &Config) -> PathBuf {
     config.server.state_dir.clone().unwrap_or_else(usual_state_dir)
+}
+
+fn records_dir(config: &Config) -> PathBuf {
+    state_dir(config).join("records")
 }
 
 pub fn usual_state_dir() -> PathBuf {

@@ -142,8 +142,8 @@ pub trait Sessions {
     /// Ends what belongs to a client session alone.
     fn end_client_session(&self, caller: &Arc<str>, client: u128);
 
-    /// Ends a caller's sessions, each as soon as no call holds it.
-    fn end_sessions_of(&self, caller: &str);
+    /// Ends the sessions of some callers, each as soon as no call holds it.
+    fn end_sessions_of(&self, is_ended: &dyn Fn(&str) -> bool);
 
     /// Hears that a node's breaker has opened or closed.
     fn note_health(&self, node: usize, is_up: bool);

@@ -200,7 +200,11 @@ impl Upstream {
     }
 
     pub fn end_sessions_of(&self, caller: &str) {
-        self.sessions().inspect(|sessions| sessions.end_sessions_of(caller));
+        self.end_sessions_of_all(&|owner| owner == caller);
+    }
+
+    pub fn end_sessions_of_all(&self, is_ended: &dyn Fn(&str) -> bool) {
+        self.sessions().inspect(|sessions| sessions.end_sessions_of(is_ended));
     }
 
     pub fn close(&self) {

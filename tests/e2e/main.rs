@@ -14,7 +14,7 @@ mod arguments;
 mod audit;
 mod bad_clients;
 mod bad_upstreams;
-mod blocked;
+mod bans;
 mod breaker;
 mod built_in;
 mod cancellation;

@@ -36,13 +36,17 @@ pub fn identify(request: Request, next: impl Next<Identified>) -> Responding {
     }
 }
 
-/// Judges the caller again if the config has changed since `generation`, as a key may be revoked during a wait.
+/// Judges the caller again if the config has changed since `generation` or the caller was revoked, as either may happen
+/// during a wait.
 pub async fn reauthorize(
     gateway: &Gateway,
     caller: &mut Arc<Caller>,
     generation: u64,
 ) -> Result<(), Refusal> {
-    if gateway.generation() != generation {
+    let is_unchanged = |Snapshot { policy, .. }: &Snapshot| {
+        policy.generation == generation && policy.identities.admits_caller(caller).is_ok()
+    };
+    if !is_unchanged(&gateway.current()) {
         (*caller, _) = Box::pin(gateway.reauthorize(caller)).await.map_err(without_challenge)?;
     }
     Ok(())

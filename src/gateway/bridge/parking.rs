@@ -70,6 +70,10 @@ impl<T> Parking<T> {
         self.0.retain(|_, entry| entry.expires > Instant::now());
     }
 
+    pub fn drop_calls_of(&self, is_ended: impl Fn(&str) -> bool) {
+        self.0.retain(|_, entry| !is_ended(&entry.caller));
+    }
+
     pub fn count(&self) -> usize {
         self.0.len()
     }

@@ -177,6 +177,7 @@ impl Adapter for A2a {
         let status = match error.kind {
             ErrorKind::UnknownTool => StatusCode::NOT_FOUND,
             ErrorKind::Unauthorized => StatusCode::UNAUTHORIZED,
+            ErrorKind::Banned => StatusCode::FORBIDDEN,
             ErrorKind::Busy => StatusCode::SERVICE_UNAVAILABLE,
             ErrorKind::RateLimited => StatusCode::TOO_MANY_REQUESTS,
             _ => StatusCode::OK,

@@ -30,6 +30,7 @@ pub fn encode(request: &Request, mut error: CallError, status_of: fn(i64) -> Sta
     translate_error(request, &mut error);
     let status = match error.kind {
         ErrorKind::Unauthorized => StatusCode::UNAUTHORIZED,
+        ErrorKind::Banned => StatusCode::FORBIDDEN,
         ErrorKind::Busy => StatusCode::SERVICE_UNAVAILABLE,
         ErrorKind::RateLimited => StatusCode::TOO_MANY_REQUESTS,
         _ => status_of(error.rpc.code),

@@ -95,6 +95,7 @@ impl Adapter for Function {
             Failed => (StatusCode::BAD_GATEWAY, Some(code::INTERNAL)),
             UnknownTool => (StatusCode::NOT_FOUND, None),
             Unauthorized => (StatusCode::UNAUTHORIZED, None),
+            Banned => (StatusCode::FORBIDDEN, None),
             Busy => (StatusCode::SERVICE_UNAVAILABLE, None),
             Invalid | Relayed | Cancelled | Aborted => match error.rpc.code {
                 code::INVALID_PARAMS | code::MISSING_CAPABILITY => (StatusCode::BAD_REQUEST, None),

@@ -191,7 +191,8 @@ async fn subscribe(
         Watch::new(request, links.handle(request, &scope, Method::Subscribe, &uri)?, &uri, &session.inbox)?;
     drop(scope);
     let running = watch.start(&gateway.watches).await?;
-    session.state.lock().subscriptions.entry(uri.to_string()).or_insert(running);
+    // An earlier one may have ended with the credential that made it.
+    session.state.lock().subscriptions.insert(uri.to_string(), running);
     gateway.sessions.note(session, request.via, Fact::Subscribed(&uri)).await;
     Ok(Output::own([]))
 }

@@ -28,7 +28,12 @@ impl Gateway {
     /// A session's stream of messages that belong to no request.
     pub fn listen(&'static self, incoming: Incoming) -> Answer {
         match self.named_session(&incoming) {
-            Ok(session) => Answer::new(self.core, |out| listen(self, incoming, session, out)),
+            Ok(session) => Answer::new(self.core, |out| async move {
+                let ended = self
+                    .unless_banned(incoming.caller.clone(), Box::pin(listen(self, incoming, session, out)))
+                    .await;
+                ended.unwrap_or_else(|| Reply::empty(StatusCode::OK, Outcome::Ok))
+            }),
             Err(refusal) => Answer::ready(self.core, *refusal),
         }
     }

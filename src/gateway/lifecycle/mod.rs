@@ -1,6 +1,7 @@
 //! The gateway's own life: its start, its background work, changes of config, its gauges and its end.
 
 mod background;
+mod bans;
 mod first_listings;
 mod gauges;
 mod quotas;

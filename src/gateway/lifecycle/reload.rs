@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use super::background;
+use crate::access::OPERATOR;
 use crate::config::{self, Config, Endpoint};
 use crate::gateway::parts::Gateway;
 use crate::gateway::state::Policy;
@@ -67,7 +68,16 @@ impl Gateway {
         self.changed.notify_one();
         self.change_upstreams(&policy, &before);
         end_sessions_of_removed_keys(&policy, &before);
+        self.cut_off_newly_blocked(&policy, &before);
         Ok(policy)
+    }
+
+    fn cut_off_newly_blocked(&'static self, policy: &Policy, before: &Policy) {
+        let blocked = |policy: &Policy| policy.config.auth.as_ref().map(|auth| auth.blocked.clone());
+        if blocked(policy) != blocked(before) {
+            let identities = policy.identities.clone();
+            self.cut_off(move |caller| caller != OPERATOR && identities.bans.blocks(caller));
+        }
     }
 
     fn prepare(&self, mut config: Config, before: &Policy) -> Result<Policy, String> {

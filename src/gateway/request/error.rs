@@ -30,6 +30,8 @@ pub enum ErrorKind {
     UnknownTool,
     /// The credential stopped being valid while the request waited.
     Unauthorized,
+    /// The caller was blocked or revoked while the request ran. A 401 would have its client send the request again.
+    Banned,
     /// The gateway cannot take the request just now.
     Busy,
     Cancelled,
@@ -132,7 +134,8 @@ impl CallError {
             Invalid | UnknownTool | Unauthorized | Busy | BadArguments | Forbidden => Outcome::Refused,
             Unavailable if matches!(self.side, Side::Gateway) => Outcome::Refused,
             RateLimited => Outcome::RateLimited,
-            Cancelled => Outcome::Cancelled,
+            Banned if !self.may_have_run => Outcome::Refused,
+            Cancelled | Banned => Outcome::Cancelled,
             Aborted | Relayed | Unavailable | TimedOut | Failed => Outcome::Failed,
         }
     }
@@ -146,7 +149,11 @@ impl From<RpcError> for CallError {
 
 impl From<AuthFailure> for CallError {
     fn from(why: AuthFailure) -> Self {
-        Self::new(ErrorKind::Unauthorized, RpcError::new(code::UNAUTHORIZED, why.advice()))
+        if why.is_final() {
+            Self::new(ErrorKind::Banned, RpcError::new(code::FORBIDDEN, why.advice()))
+        } else {
+            Self::new(ErrorKind::Unauthorized, RpcError::new(code::UNAUTHORIZED, why.advice()))
+        }
     }
 }
 

@@ -170,6 +170,20 @@ impl Core {
         Ok((snapshot.policy.identities.renew(caller).await?, snapshot))
     }
 
+    /// Why the caller is no longer let in, if it has been blocked or revoked.
+    pub fn ban_of(&self, caller: &Caller) -> Option<AuthFailure> {
+        self.current().policy.identities.admits_caller(caller).err()
+    }
+
+    /// Runs `work` until it ends, or its caller is blocked or revoked.
+    pub async fn unless_banned<T>(&self, caller: Arc<Caller>, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            _ = self.load.until(|| self.ban_of(&caller)) => None,
+            outcome = work => Some(outcome),
+        }
+    }
+
     /// How many reloads led to the config in force.
     pub fn generation(&self) -> u64 {
         self.current().policy.generation

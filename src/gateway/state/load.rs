@@ -28,7 +28,8 @@ pub struct Load {
 #[derive(Default)]
 struct ThreadLoad {
     requests: AtomicUsize,
-    overdue: Notify,
+    /// Each thread has a signal of its own, so that requests on different cores share no lock.
+    alerted: Notify,
 }
 
 /// Counts a request as in progress until it is dropped.
@@ -95,18 +96,30 @@ impl Load {
                     "server.drain_timeout is over, so requests are cut off"
                 );
                 self.is_overdue.store(true, Ordering::SeqCst);
-                self.threads.all().for_each(|thread| thread.overdue.notify_waiters());
+                self.alert();
                 drop(timeout(LAST_ERRORS, finished).await);
             }
         }
     }
 
-    /// Returns when a drain is out of time.
-    pub async fn overdue(&self) {
-        // Each thread has a signal of its own, so that requests on different cores share no lock.
-        let overdue = self.threads.own().overdue.notified();
-        if !self.is_overdue.load(Ordering::SeqCst) {
-            overdue.await;
+    /// Whether a drain is out of time.
+    pub fn is_overdue(&self) -> bool {
+        self.is_overdue.load(Ordering::SeqCst)
+    }
+
+    /// Has all that waits in [`until`](Self::until) look again.
+    pub fn alert(&self) {
+        self.threads.all().for_each(|thread| thread.alerted.notify_waiters());
+    }
+
+    /// Returns what `look` finds, now or after an alert.
+    pub async fn until<T>(&self, look: impl Fn() -> Option<T>) -> T {
+        loop {
+            let alerted = self.threads.own().alerted.notified();
+            if let Some(found) = look() {
+                return found;
+            }
+            alerted.await;
         }
     }
 }

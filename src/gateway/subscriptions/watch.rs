@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use bytes::Bytes;
+use futures_util::FutureExt;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
@@ -81,7 +82,9 @@ impl Watch {
             )));
         }
         let (report, outcome) = oneshot::channel();
-        let running = AbortOnDropHandle::new(tokio::spawn(self.run(report, copies)));
+        let watching =
+            self.core.unless_banned(self.incoming.caller.clone(), Box::pin(self.run(report, copies)));
+        let running = AbortOnDropHandle::new(tokio::spawn(watching.map(drop)));
         timeout(SETUP_TIMEOUT, outcome).await.ok().and_then(Result::ok).unwrap_or(Err(silent))?;
         Ok(running)
     }

@@ -139,6 +139,17 @@ async fn the_directory_is_searched_by_skill_and_cut_by_the_view() {
 }
 
 #[tokio::test]
+async fn a_stream_ends_when_its_caller_is_blocked() {
+    let (agent, gateway) = over(Kind::CURRENT, &two_callers()).await;
+    let alice = Caller::new(&gateway, Kind::CURRENT, "alice");
+    let mut stream = alice.post("/a2a/up", alice.request(STREAM, alice.saying("hold", &[])));
+    stream.next().await;
+    gateway.setup.configure(&[], &(two_callers() + "auth.blocked = ['key:alice']\n" + &agent.config("up")));
+    assert_has(&stream.finish().await.raw, "auth.blocked");
+    assert_eq!(alice.get("/a2a").await.status, 403);
+}
+
+#[tokio::test]
 async fn a_stream_is_relayed_live_and_its_task_outlives_it() {
     each(&Kind::VERSIONS, async |kind| {
         let (agent, gateway) = over(kind, &two_callers()).await;

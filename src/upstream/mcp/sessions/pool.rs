@@ -238,8 +238,8 @@ impl Sessions for Pool {
         });
     }
 
-    fn end_sessions_of(&self, id: &str) {
-        let is_its = |owner: &Owner| matches!(owner, Owner::Caller { caller, .. } if **caller == *id);
+    fn end_sessions_of(&self, is_ended: &dyn Fn(&str) -> bool) {
+        let is_its = |owner: &Owner| matches!(owner, Owner::Caller { caller, .. } if is_ended(caller));
         self.end_sessions(is_its);
         if let Some(main) = self.main.current().filter(|_| is_its(&self.main_owner) && self.keeps_state()) {
             main.link.lose();

@@ -1,0 +1,84 @@
+//! `toolcrib revoke`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::options::{ConfigFile, QUIET};
+use super::output::{note, say};
+use super::{Outcome, runtime};
+use crate::access::Bans;
+use crate::config::{Auth, Config, caller_id};
+use crate::store::{Change, Revocations, Store, state_dir, unix_time};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    file: ConfigFile,
+    /// The caller's id, as in `caller` of the audit log: jwt:ISSUER#SUBJECT, key:NAME or cert:NAME
+    caller: String,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let (config, _) = args.file.watch(QUIET)?;
+    let auth =
+        config.auth.as_ref().ok_or("the config has no [auth] table, so it has no callers to revoke")?;
+    let caller = caller_id::read(&args.caller, auth)?;
+    let place = place(&config);
+    if config.cluster.is_none() && !state_dir(&config).exists() {
+        note!(
+            "warning: no gateway has used {place} yet. If yours runs as another user or on another machine, run this \
+             command there."
+        );
+    }
+    runtime::block_on(async {
+        let failed = |error| format!("cannot store the revocation in {place}: {error}");
+        let store = Store::open(&config).map_err(failed)?;
+        Revocations::of(&caller).store(&store.kv).await.map_err(failed)?;
+        let announced = store.feed.announce(&Change::Revoked { caller: caller.clone() }).await;
+        announced.map_err(|error| {
+            format!("cannot tell the gateways of the revocation; run this again: {error}")
+        })?;
+        // A token's `iat` has whole seconds, so one from the rest of this second would count as revoked.
+        sleep(Duration::from_secs(1) - Duration::from_nanos(unix_time().subsec_nanos().into())).await;
+        say!("Revoked {caller} in {place}.");
+        say!("{}", effect(&caller, auth));
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+fn place(config: &Config) -> String {
+    match config.cluster {
+        Some(_) => "Redis".to_owned(),
+        None => state_dir(config).display().to_string(),
+    }
+}
+
+/// What has ended, and what has not.
+fn effect(caller: &str, auth: &Auth) -> String {
+    let block = format!("add {caller:?} to auth.blocked");
+    let lasting = "Its browser sessions, upstream sessions and upstream logins have ended.";
+    let (ended, left) = match caller.split_once(':') {
+        Some(("key", name)) if auth.keys.contains_key(name) => (
+            lasting,
+            format!(
+                "The key itself still works, and its calls and streams go on. To stop it, remove [auth.keys.{name}] \
+                 or {block}."
+            ),
+        ),
+        Some(("key", name)) => (lasting, format!("The config has no key called {name}.")),
+        Some(("cert", _)) => (
+            lasting,
+            format!(
+                "The certificate itself still works, and its calls and streams go on. To stop it, {block}."
+            ),
+        ),
+        _ => (
+            "Their tokens, browser sessions, calls, streams, upstream sessions and upstream logins have ended.",
+            format!("They can sign in again. To keep them out, {block}."),
+        ),
+    };
+    let is_blocked = Bans::new(&auth.blocked).blocks(caller);
+    format!("{ended}\n{}", if is_blocked { "auth.blocked keeps this caller out." } else { &left })
+}
