@@ -1,6 +1,7 @@
 //! Turns a request's credential into a caller.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
 use foldhash::HashMap;
@@ -38,6 +39,8 @@ pub struct Caller {
     /// When its token was issued, or its person signed in. A later revocation ends it. Keys and certificates have none.
     pub signed_in: Option<SystemTime>,
     pub admitted: Admitted,
+    /// Whether it has been let in since [`Identities::take_used_keys`] last looked.
+    pub is_used: AtomicBool,
     /// The header that authenticated it, which no upstream may be sent.
     pub credential_header: Option<HeaderName>,
     /// Set when its token was issued for these views' URLs alone.
@@ -99,6 +102,7 @@ impl Caller {
             expires: None,
             signed_in: None,
             admitted: Admitted::default(),
+            is_used: AtomicBool::new(false),
             credential_header: None,
             views: None,
             proof: Proof::Local,
@@ -263,6 +267,15 @@ impl Identities {
         self.admit(self.key(digest, &API_KEY)?)
     }
 
+    /// The digests of the keys that have been let in since the last call.
+    pub fn take_used_keys(&self) -> impl Iterator<Item = &[u8; 32]> {
+        let take = |caller: &Arc<Caller>| caller.is_used.swap(false, Ordering::Relaxed);
+        self.keys
+            .iter()
+            .filter(move |(_, [first, second])| take(first) | take(second))
+            .map(|(digest, _)| digest)
+    }
+
     /// Whoever can read the config, for commands and stdio. It may use everything.
     pub fn operator(&self) -> Arc<Caller> {
         let id = if self.is_open() { ANONYMOUS } else { OPERATOR };
@@ -293,7 +306,11 @@ impl Identities {
     #[inline]
     fn admit(&self, caller: Arc<Caller>) -> Result<Arc<Caller>, AuthFailure> {
         self.admits_caller(&caller)?;
-        if caller.has_expired() { Err(AuthFailure::Expired) } else { Ok(caller) }
+        if caller.has_expired() {
+            return Err(AuthFailure::Expired);
+        }
+        caller.is_used.store(true, Ordering::Relaxed);
+        Ok(caller)
     }
 
     fn key(&self, digest: &[u8], header: &HeaderName) -> Result<Arc<Caller>, AuthFailure> {

@@ -3,9 +3,10 @@
 use std::process::ExitCode;
 
 use aws_lc_rs::digest::{SHA256, digest};
+use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat};
 
-use super::Outcome;
-use super::output::say;
+use super::output::{note, say};
+use super::{Outcome, key_list};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -19,12 +20,15 @@ pub enum Command {
     },
     /// Print a new key for the dashboard, once, with its table for the config
     Admin,
+    /// Show each key with its roles, its expiry and its last use
+    List(key_list::Args),
 }
 
 pub fn run(command: Command) -> Outcome {
     match command {
         Command::New { name, roles } => for_caller(&name, roles),
         Command::Admin => print_new("admin"),
+        Command::List(args) => key_list::run(args),
     }
 }
 
@@ -45,7 +49,26 @@ fn print_new(table: &str) -> Outcome {
     let mut random = [0; 24];
     aws_lc_rs::rand::fill(&mut random).map_err(|_| "the system gave no random bytes")?;
     let key = format!("tck_{}", hex::encode(random));
-    say!("The key, shown only this once:\n\n{key}\n\nAdd this to the config:\n");
+    let shown = format!("The key, shown only this once:\n\n{key}");
+    if appends_to_file() {
+        note!("{shown}");
+        // The file's last line may have no end.
+        say!("");
+    } else {
+        say!("{shown}\n\nAdd this to the config:\n");
+    }
     say!("[{table}]\nsha256 = \"{}\"", hex::encode(digest(&SHA256, key.as_bytes())));
     Ok(ExitCode::SUCCESS)
+}
+
+/// Whether the output is redirected with `>>`. That file is taken for a config, which must get the table and not the key.
+fn appends_to_file() -> bool {
+    let out = std::io::stdout();
+    let Ok(file) = fstat(&out) else { return false };
+    // With `2>&1` it is a log.
+    let has_errors_too = fstat(std::io::stderr())
+        .is_ok_and(|other| (other.st_dev, other.st_ino) == (file.st_dev, file.st_ino));
+    FileType::from_raw_mode(file.st_mode).is_file()
+        && !has_errors_too
+        && fcntl_getfl(&out).is_ok_and(|flags| flags.contains(OFlags::APPEND))
 }

@@ -10,6 +10,7 @@ mod demo;
 mod groups;
 mod init;
 mod key;
+mod key_list;
 mod login;
 mod model;
 mod options;
@@ -70,7 +71,7 @@ enum Command {
     Groups(groups::Args),
     /// Show changed tool definitions, and approve them into toolcrib.lock
     Pin(pin::Args),
-    /// Make API keys
+    /// Make and list API keys
     #[command(subcommand)]
     Key(key::Command),
     /// End a caller's tokens and delete their upstream logins, on every replica

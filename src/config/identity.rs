@@ -83,6 +83,13 @@ impl Auth {
     pub fn has_credentials(&self) -> bool {
         !(self.keys.is_empty() && self.jwt.is_empty() && self.certificates.is_empty())
     }
+
+    /// Left unset, they would mean everything once the last credential is gone.
+    pub(super) fn pin_anonymous_roles(&mut self) {
+        if self.anonymous {
+            self.anonymous_roles.get_or_insert_default();
+        }
+    }
 }
 
 pub(super) fn paths<'a>(tls: &'a mut Option<Tls>, auth: &'a mut Option<Auth>) -> Vec<&'a mut PathBuf> {

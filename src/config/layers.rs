@@ -36,6 +36,10 @@ impl Layers {
         self.add(origin, true, json!({ "upstreams": { name: settings } }));
     }
 
+    pub fn add_keys(&mut self, origin: &str, table: &Table) {
+        self.add(origin, false, table.clone().into());
+    }
+
     /// Adds the file itself, and then the variables.
     pub fn with_own(mut self, table: &Table, variables: &Variables) -> Result<Self, Error> {
         self.add(&self.file.clone(), false, table.clone().into());

@@ -10,6 +10,7 @@ use super::error::{Error, Fault};
 use super::expand::{Scope, Variables};
 use super::import::{self, Imports};
 use super::inherit::{Environment, Share};
+use super::key_files::{KeyFiles, is_key_file};
 use super::launch::{self, Launch};
 use super::layers::{self, Layers};
 use super::placement::{Placed, Placement};
@@ -85,12 +86,18 @@ fn assemble(
     if let Some(client) = client {
         imports.add(file, path, &client)?;
     }
+    let mut key_files = KeyFiles::new(file, &own_tree);
     for included in includes(&own_tree, scope).map_err(|fault| own_layers.blame(fault))? {
         let path = scope.path(included);
         let (table, is_json) =
             document::open(&path).map_err(|message| Error::new(path.display(), message))?;
+        if is_key_file(&path, &table, is_json) {
+            key_files.add(&path, table)?;
+            continue;
+        }
         if let Some(key) = import::own_keys(&path, &table, is_json).first() {
-            let message = format!("an included file gives only a client's servers; move this to {file}");
+            let or = if key == "auth" { ", or keys to a file of their own such as keys.toml" } else { "" };
+            let message = format!("an included file gives only a client's servers; move this to {file}{or}");
             return Err(Error::new(path.display(), Fault::at(&[key], message)));
         }
         imports.add(&path.display().to_string(), &path, &table)?;
@@ -104,6 +111,7 @@ fn assemble(
 
     let mut layers = Layers::new(file);
     imports.lay_under(&own, &mut layers);
+    key_files.lay_under(&mut layers);
     let layers = layers.with_own(&own, scope.variables)?;
     let mut tree = layers.merged()?;
     tree.remove("include");
@@ -112,6 +120,7 @@ fn assemble(
 
     let blame_in = |section, fault: Fault| layers.blame(fault.under(&[section]));
     let mut config = sections(tree.into(), scope).map_err(|fault| layers.blame(fault))?;
+    key_files.secure(&mut config.auth);
     let upstreams: Table = layers::extract(&upstreams, &[]).map_err(|f| blame_in("upstreams", f))?;
     let names: Vec<String> = upstreams.keys().chain(imports.skipped()).cloned().collect();
     let (mut skipped, mut may_be_empty) = (BTreeMap::new(), is_personal);

@@ -12,6 +12,7 @@ mod identity;
 mod import;
 mod inherit;
 mod json_schema;
+mod key_files;
 mod launch;
 mod layers;
 mod limit;

@@ -5,14 +5,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use std::path::PathBuf;
+
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::document::Table;
 use super::expand::Scope;
 use super::identity::Jwt;
-use super::layers;
-use super::schema::{Admin, Auth, Config, Endpoint, Role};
+use super::schema::{Admin, Auth, Config, Endpoint, Key, Role};
+use super::{key_files, layers};
 
 /// No key has this digest. Having no digest at all would open the dashboard on loopback.
 const NO_KEY: [u8; 32] = [0; 32];
@@ -21,6 +23,8 @@ const NO_KEY: [u8; 32] = [0; 32];
 #[derive(Debug, Clone, Default)]
 pub struct ListedCredentials {
     auth: Auth,
+    /// The keys of each included file. `None` for a file that cannot be parsed.
+    included: BTreeMap<PathBuf, Option<Vec<Key>>>,
     /// `None` for a role that cannot be read.
     roles: BTreeMap<String, Option<Role>>,
     admin: Option<[u8; 32]>,
@@ -43,15 +47,32 @@ impl ListedCredentials {
             ..read(&rest.into(), scope).unwrap_or_default()
         };
         auth.jwt.iter_mut().flat_map(|jwt| &mut jwt.ca_file).for_each(|path| *path = scope.path(&path));
-        pin_anonymous_roles(&mut auth);
+        let included = members::<String>(&tree["include"], scope).into_iter().map(|path| scope.path(path));
+        let included = included_keys(included, scope);
+        if auth.has_credentials() || included.values().flatten().any(|keys| !keys.is_empty()) {
+            auth.pin_anonymous_roles();
+        }
         let upstreams = tree["upstreams"].as_object().into_iter().flatten();
         let shared = upstreams.filter(|(_, table)| read(&table["oauth"]["shared"], scope) == Some(true));
         let admin = read::<Admin>(&json!({ "sha256": tree["admin"]["sha256"] }), scope);
         Self {
             auth,
+            included,
             roles: entries(&tree["roles"], scope).collect(),
             admin: admin.and_then(|admin| admin.sha256),
             shared_logins: shared.map(|(name, _)| name.clone()).collect(),
+        }
+    }
+
+    /// The same, with what the included files hold now. It stands in for a config whose own file cannot be parsed.
+    pub(super) fn with_present_key_files(&self, scope: Scope<'_>) -> Self {
+        Self { included: included_keys(self.included.keys().cloned(), scope), ..self.clone() }
+    }
+
+    /// A slip in a file of keys must not lock out all who are in it, so it keeps the keys that it had `before`.
+    pub(super) fn fill_gaps(&mut self, before: &Self) {
+        for (path, keys) in self.included.iter_mut().filter(|(_, keys)| keys.is_none()) {
+            *keys = before.included.get(path).cloned().flatten();
         }
     }
 
@@ -60,9 +81,11 @@ impl ListedCredentials {
         let newly_blocked: Vec<_> =
             self.auth.blocked.iter().filter(|it| !blocked.contains(it)).cloned().collect();
         blocked.extend(newly_blocked);
+        let listed_keys = self.auth.keys.values().chain(self.included.values().flatten().flatten());
+        let listed_keys: BTreeMap<_, _> = listed_keys.rev().map(|key| (key.sha256, key)).collect();
         keys.retain(|_, key| {
             // A key that was only renamed is still listed.
-            self.auth.keys.values().find(|listed| listed.sha256 == key.sha256).is_some_and(|listed| {
+            listed_keys.get(&key.sha256).is_some_and(|listed| {
                 key.expires = key.expires.into_iter().chain(listed.expires).min();
                 self.keep_roles(&mut key.roles, &listed.roles, running)
             })
@@ -158,6 +181,14 @@ fn read<T: DeserializeOwned>(entry: &Value, scope: Scope<'_>) -> Option<T> {
     layers::read::<BTreeMap<String, T>>(json!({ "entry": entry }), scope).ok()?.into_values().next()
 }
 
+fn included_keys(
+    paths: impl Iterator<Item = PathBuf>,
+    scope: Scope<'_>,
+) -> BTreeMap<PathBuf, Option<Vec<Key>>> {
+    let readable = |table: Value| entries(&table, scope).filter_map(|(_, key)| key).collect();
+    paths.map(|path| (path.clone(), key_files::listed_in(&path).map(readable))).collect()
+}
+
 /// Those of a list that can be read, or its only member.
 fn members<T: DeserializeOwned>(list: &Value, scope: Scope<'_>) -> Vec<T> {
     let members = list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice);
@@ -176,13 +207,6 @@ fn is_same<T: std::fmt::Debug>(a: &T, b: &T) -> bool {
     format!("{a:?}") == format!("{b:?}")
 }
 
-/// Left unset, they would mean everything once the last credential is gone.
-fn pin_anonymous_roles(auth: &mut Auth) {
-    if auth.anonymous && auth.has_credentials() {
-        auth.anonymous_roles.get_or_insert_default();
-    }
-}
-
 impl Config {
     /// What the file that this was loaded from lists, unless it seems to be cut short.
     pub fn credentials(&self) -> Option<&ListedCredentials> {
@@ -192,7 +216,7 @@ impl Config {
     /// This config less the rights that are no longer `listed`, or `None` if all of them are. It grants nothing.
     pub fn without_removed_credentials(&self, listed: &ListedCredentials) -> Option<Self> {
         let mut config = self.clone();
-        config.auth.iter_mut().for_each(pin_anonymous_roles);
+        config.auth.iter_mut().filter(|auth| auth.has_credentials()).for_each(Auth::pin_anonymous_roles);
         let auth_before = config.auth.clone();
         config.auth.iter_mut().for_each(|auth| listed.narrow_auth(auth, self));
         config.roles.iter_mut().for_each(|(name, role)| listed.narrow_role(name, role, self));

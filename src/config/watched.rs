@@ -6,7 +6,8 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{Config, Error, Launch};
+use super::expand::Scope;
+use super::{Config, Error, Launch, ListedCredentials, Variables};
 
 /// Changes with a file's content or permissions. It is absent while there is no file.
 pub type Stamp = Option<(u64, u64, i64, i64)>;
@@ -38,6 +39,8 @@ pub struct Watched {
     still_looks: usize,
     /// The error of the last load, if a read failed in it and must be retried.
     retrying: Option<String>,
+    /// The credentials that the files listed when they could last be parsed.
+    listed: Option<ListedCredentials>,
 }
 
 impl Watched {
@@ -52,7 +55,10 @@ impl Watched {
     /// The files of a failed attempt are watched too, since mending any of them may be the fix.
     pub fn load(&mut self) -> Result<Config, Error> {
         READ.set(Some(Reads::default()));
-        let config = super::load::load(&self.path, &super::variables::current(), &self.launch);
+        let variables = super::variables::current();
+        let config = super::load::load(&self.path, &variables, &self.launch);
+        self.note_credentials(&config, &variables);
+        let config = config.map_err(|error| error.with_credentials(self.listed.clone()));
         let Reads { stamps, failure } = READ.take().unwrap_or_default();
         let config = config.map(|config| Config { files_read: stamps.keys().cloned().collect(), ..config });
         (self.loaded, self.seen) = (stamps.clone(), stamps);
@@ -80,6 +86,15 @@ impl Watched {
         let config = self.load();
         let is_repeat = self.retrying.is_some() && (&before.0, &before.1) == (&self.retrying, &self.loaded);
         (!is_repeat && self.look() == self.loaded).then_some(config)
+    }
+
+    /// A file that cannot be parsed lists what it did before, so that the other files can still take keys away.
+    fn note_credentials(&mut self, loaded: &Result<Config, Error>, variables: &Variables) {
+        let (before, path) = (self.listed.take(), std::path::absolute(&self.path).unwrap_or_default());
+        let scope = Scope { variables, dir: path.parent().unwrap_or(&path) };
+        let listed = loaded.as_ref().map_or_else(Error::credentials, Config::credentials).cloned();
+        self.listed = listed.or_else(|| Some(before.as_ref()?.with_present_key_files(scope)));
+        self.listed.iter_mut().zip(&before).for_each(|(listed, before)| listed.fill_gaps(before));
     }
 
     fn look(&self) -> Stamps {

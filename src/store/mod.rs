@@ -5,6 +5,7 @@
 
 mod feed;
 pub mod files;
+mod key_use;
 mod kv;
 mod logins;
 mod redis;
@@ -22,6 +23,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 
 pub use self::redis::{Down, Redis};
 pub use feed::{Change, Feed, FeedReader};
+pub use key_use::KeyUse;
 pub use kv::Kv;
 pub use logins::{Login, Logins, Tokens, Zone};
 pub use revocations::Revocations;
@@ -59,6 +61,14 @@ impl Store {
             results: Results::on_redis(redis.clone(), sealer.clone()),
             redis: Some(redis),
             sealer,
+        })
+    }
+
+    /// The records alone, for a command that only reads. It leaves nothing in the state folder.
+    pub fn records(config: &Config) -> io::Result<Kv> {
+        Ok(match &config.cluster {
+            Some(cluster) => Kv::in_redis(Redis::start(cluster).map_err(io::Error::other)?),
+            None => Kv::on_disk(records_dir(config)),
         })
     }
 

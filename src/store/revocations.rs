@@ -35,13 +35,7 @@ impl Revocations {
 
     /// Adds these to the store's own.
     pub async fn store(&self, kv: &Kv) -> io::Result<()> {
-        loop {
-            let old = kv.get(KEY).await?;
-            let new = serde_json::to_vec(&parse(old.as_deref())?.merged(self))?;
-            if kv.compare_and_set(KEY, old.as_deref(), Some(&new), None).await? {
-                return Ok(());
-            }
-        }
+        kv.update(KEY, |old| Ok(serde_json::to_vec(&parse(old)?.merged(self))?)).await
     }
 
     /// Whether a sign-in at this time has been revoked since.

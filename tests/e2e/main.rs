@@ -41,6 +41,7 @@ mod hidden;
 mod http;
 mod identities;
 mod imports;
+mod keys;
 mod laptop;
 mod limits;
 mod logging;

@@ -8,6 +8,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::first_listings::FirstListings;
+use super::key_use;
 use super::rebuild::Builder;
 use crate::catalog::Source;
 use crate::gateway::parts::Gateway;
@@ -26,6 +27,7 @@ pub(super) fn start(gateway: &'static Gateway, builder: Builder, mut strays: mps
     }
     gateway.spawn(keep_snapshot(gateway, builder));
     gateway.spawn(sweep(gateway));
+    gateway.spawn(key_use::keep_saved(gateway.core));
     gateway.calls.limiter.shared.iter().for_each(|limits| gateway.spawn(limits.clone().keep_up()));
     gateway.spawn(async move {
         while let Some(stray) = strays.recv().await {

@@ -4,6 +4,7 @@ mod background;
 mod bans;
 mod first_listings;
 mod gauges;
+mod key_use;
 mod quotas;
 mod rebuild;
 mod reload;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 
-use super::quotas;
+use super::{key_use, quotas};
 use crate::gateway::parts::Gateway;
 use crate::upstream::Upstream;
 
@@ -48,6 +48,7 @@ impl Gateway {
         }
         self.stopped.cancel();
         quotas::stop(&self.calls.limiter).await;
+        key_use::stop(self.core).await;
         self.calls.bridge.rounds.parking.clear();
         self.sessions.clear();
         self.every_upstream().iter().for_each(|upstream| upstream.close());

@@ -85,6 +85,20 @@ impl Kv {
         self.0.write(key, Write { expected, value: new.map(<[u8]>::to_vec), ttl }).await
     }
 
+    /// Replaces a lasting record with what `change` makes of it, again if somebody else has changed it meanwhile.
+    pub async fn update(
+        &self,
+        key: &str,
+        change: impl Fn(Option<&[u8]>) -> io::Result<Vec<u8>>,
+    ) -> io::Result<()> {
+        loop {
+            let old = self.get(key).await?;
+            if self.compare_and_set(key, old.as_deref(), Some(&change(old.as_deref())?), None).await? {
+                return Ok(());
+            }
+        }
+    }
+
     /// Removes the record and returns its value. Of several who take one record, only one gets it.
     pub async fn take(&self, key: &str) -> io::Result<Option<Vec<u8>>> {
         while let Some(value) = self.get(key).await? {
