@@ -50,7 +50,7 @@ fn print_new(table: &str) -> Outcome {
     aws_lc_rs::rand::fill(&mut random).map_err(|_| "the system gave no random bytes")?;
     let key = format!("tck_{}", hex::encode(random));
     let shown = format!("The key, shown only this once:\n\n{key}");
-    if appends_to_file() {
+    if writes_to_config() {
         note!("{shown}");
         // The file's last line may have no end.
         say!("");
@@ -61,14 +61,16 @@ fn print_new(table: &str) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Whether the output is redirected with `>>`. That file is taken for a config, which must get the table and not the key.
-fn appends_to_file() -> bool {
+/// Whether the output seems to go into a config, which must get the table and not the key.
+fn writes_to_config() -> bool {
     let out = std::io::stdout();
     let Ok(file) = fstat(&out) else { return false };
     // With `2>&1` it is a log.
     let has_errors_too = fstat(std::io::stderr())
         .is_ok_and(|other| (other.st_dev, other.st_ino) == (file.st_dev, file.st_ino));
-    FileType::from_raw_mode(file.st_mode).is_file()
-        && !has_errors_too
-        && fcntl_getfl(&out).is_ok_and(|flags| flags.contains(OFlags::APPEND))
+    let appends = fcntl_getfl(&out).is_ok_and(|flags| flags.contains(OFlags::APPEND));
+    // Only Linux tells the file's name.
+    let is_toml =
+        std::fs::read_link("/proc/self/fd/1").is_ok_and(|path| path.extension() == Some("toml".as_ref()));
+    FileType::from_raw_mode(file.st_mode).is_file() && !has_errors_too && (appends || is_toml)
 }
