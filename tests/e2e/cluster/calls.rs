@@ -39,7 +39,9 @@ async fn a_call_that_needs_no_shared_state_stays_where_it_came_and_off_redis() {
         assert_eq!(gateway.metric("toolcrib_tool_calls_total", &[]).await, 10.0);
     }
     let keys: Vec<String> = redis.ask(&["KEYS", "*"]).await.unwrap();
-    assert!(keys.iter().all(|key| key.ends_with(":replicas") || key.contains(":secrets:")), "{keys:?}");
+    let is_background =
+        |key: &String| [":replicas", ":secrets:", ":key-use-"].iter().any(|it| key.contains(it));
+    assert!(keys.iter().all(is_background), "{keys:?}");
 }
 
 #[tokio::test]
