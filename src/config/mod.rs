@@ -36,7 +36,7 @@ mod watched;
 pub use approvals::{Approvals, ProjectFile};
 pub use arguments::ArgumentSchema;
 pub use cluster::Cluster;
-pub use credentials::{Credentials, OAuth, OAuthGrant};
+pub use credentials::{Credentials, OAuth, OAuthGrant, UserKey};
 pub use document::{Table, parse_json, parse_toml, read as read_text};
 pub use error::Error;
 pub use expand::{

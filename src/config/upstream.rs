@@ -54,6 +54,7 @@ pub(super) struct Written {
     pass_headers: WrittenHeaders,
     pass_claims: credentials::WrittenClaims,
     oauth: Option<credentials::WrittenOAuth>,
+    user_key: Option<credentials::WrittenUserKey>,
     /// The parser would run a program named `true`, which nobody means.
     #[schemars(extend("type" = "string"))]
     command: Option<Text<String>>,
@@ -95,7 +96,7 @@ pub(super) fn read(name: &str, mut table: Value, scope: Scope<'_>) -> Result<Ups
             Endpoint::Http(written.http(url.clone(), other_urls.to_vec(), scope)?)
         }
         (None, Some(Text(command))) => {
-            let of_http = ["headers", "ca_file", "pass_headers", "pass_claims", "oauth", "breaker"];
+            let of_http = ["headers", "ca_file", "pass_headers", "pass_claims", "oauth", "user_key", "breaker"];
             refuse(&table, &of_http, "a `url`")?;
             Endpoint::Stdio(written.stdio(command.trim(), scope)?)
         }
@@ -146,15 +147,23 @@ fn refuse(table: &Value, keys: &[&str], needed: &str) -> Result<(), Fault> {
     }
 }
 
+impl HttpEndpoint {
+    /// With no setting but its URL.
+    pub fn at(url: &str) -> Result<Self, String> {
+        let (other_urls, headers, credentials, ca_file) = Default::default();
+        Ok(Self { url: Url::parse(url).map_err(|error| error.to_string())?, other_urls, headers, credentials, ca_file })
+    }
+}
+
 impl Written {
     fn http(&self, mut url: Url, mut other_urls: Vec<Url>, scope: Scope<'_>) -> Result<HttpEndpoint, Fault> {
         let basic = basic_credential(&url);
         let message = "replicas share their credentials; give each URL the same `user:password@`";
         refuse_if(other_urls.iter_mut().any(|other| take_credentials(other) != basic), &["url"], message)?;
         let headers = headers(&mut url, &self.headers)?;
-        let credentials =
-            Box::new(credentials::read(&self.pass_headers, &self.pass_claims, self.oauth.as_ref())?);
-        if credentials.are_personal() && matches!(self.isolation, Some(Text(Isolation::Shared))) {
+        let (oauth, user_key) = (self.oauth.as_ref(), self.user_key.as_ref());
+        let credentials = Box::new(credentials::read(&self.pass_headers, &self.pass_claims, oauth, user_key)?);
+        if (credentials.are_personal() || user_key.is_some()) && matches!(self.isolation, Some(Text(Isolation::Shared))) {
             let message = "callers with credentials of their own cannot share a session; choose \"caller\"";
             return Err(Fault::at(&["isolation"], message));
         }

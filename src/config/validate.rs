@@ -29,6 +29,7 @@ pub(super) fn check(config: &Config, upstreams: &[String]) -> Result<(), Fault> 
         super::identity::check(table, config)?;
     }
     super::credentials::check_origins(config)?;
+    super::credentials::check_user_keys(config)?;
     super::limit::check(config, upstreams)?;
     super::results::check(config)?;
     super::cluster::check(config)

@@ -15,6 +15,8 @@ pub struct Error {
     pub is_fault: bool,
     /// Whether it will happen again until a person changes something, so that a retry cannot help.
     pub is_lasting: bool,
+    /// Whether the caller can mend it, by connecting an account of their own.
+    pub wants_account: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -56,7 +58,7 @@ impl Error {
             }
             kind => kind == ErrorKind::Denied,
         };
-        Self { kind, detail: detail.into(), is_fault, is_lasting }
+        Self { kind, detail: detail.into(), is_fault, is_lasting, wants_account: false }
     }
 
     /// Marks a failure that only a person can mend. Its `detail` should say how.

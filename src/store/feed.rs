@@ -74,6 +74,11 @@ impl Feed {
         }
     }
 
+    /// Returns once every reader that can reach the store has had time to learn of the changes so far.
+    pub async fn settle(&self) {
+        tokio::time::sleep(POLL * 3 / 2).await;
+    }
+
     /// Its first news is [`Change::Missed`].
     pub fn reader(&self) -> FeedReader {
         FeedReader { feed: self.clone(), seen: None }

@@ -3,6 +3,7 @@
 //! New kinds of state go in [`Kv`]. Three have scripts of their own in Redis, because one change there covers more than
 //! one plain value: a login has a version, a session is a hash, and stored results count against quotas of bytes.
 
+mod accounts;
 mod feed;
 pub mod files;
 mod key_use;
@@ -22,6 +23,7 @@ use std::time::{Duration, SystemTime};
 use aws_lc_rs::digest::{SHA256, digest};
 
 pub use self::redis::{Down, Redis};
+pub use accounts::{Accounts, SealedRecord};
 pub use feed::{Change, Feed, FeedReader};
 pub use key_use::KeyUse;
 pub use kv::Kv;
@@ -70,6 +72,11 @@ impl Store {
             Some(cluster) => Kv::in_redis(Redis::start(cluster).map_err(io::Error::other)?),
             None => Kv::on_disk(records_dir(config)),
         })
+    }
+
+    pub fn accounts(&self) -> Accounts {
+        let Self { logins, kv, feed, sealer, .. } = self;
+        Accounts { logins: logins.clone(), kv: kv.clone(), feed: feed.clone(), sealer: sealer.clone() }
     }
 
     /// For a lone gateway whose state folder may not be writable.

@@ -12,6 +12,7 @@ use futures_util::future::BoxFuture;
 
 use super::call::{Call, Subscription};
 use super::continuity::SessionRecord;
+use super::credentials::Principal;
 use super::error::Error;
 use super::health::{Failover, NodeId};
 use super::workspace::Requester;
@@ -26,6 +27,11 @@ pub type Pending<'a, T> = BoxFuture<'a, Result<T, Error>>;
 pub trait Backend: Any + Send + Sync {
     /// Fails if the upstream cannot be asked at all.
     fn list<'a>(&'a self, failover: &'a mut Failover<'_>, reading: Reading) -> Pending<'a, Lists>;
+
+    /// Reads the lists with a caller's own credentials. `None` for a kind that lists the same for everyone.
+    fn list_for<'a>(&'a self, _: &'a mut Failover<'_>, _: &'a Principal<'a>) -> Pending<'a, Option<Lists>> {
+        Box::pin(async { Ok(None) })
+    }
 
     /// Takes in the lists that an earlier process saved, so that calls can come before any reading.
     fn recall(&self, _: &Lists) {}

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tokio::sync::{Notify, mpsc};
 use tokio_util::task::TaskTracker;
 
-use super::credentials::{Client, Clients, Principal};
+use super::credentials::{Client, Clients, IdentityDigest, Principal};
 use super::error::Error;
 use super::health::{Failover, Node};
 use super::records::Records;
@@ -16,7 +16,7 @@ use super::secrets::Redactor;
 use super::signal::Unsolicited;
 use crate::budget::Budget;
 use crate::config::{self, Config, Endpoint};
-use crate::store::{Sealer, Store, state_dir};
+use crate::store::{Accounts, Sealer, Store, state_dir};
 use crate::telemetry::Metrics;
 
 /// What all upstreams have in common.
@@ -30,7 +30,7 @@ pub struct Environment {
     pub records: Records,
     /// Apart from the other records, so that a handshake never waits for listings to be written.
     pub listings: Records,
-    pub logins: crate::store::Logins,
+    pub accounts: Accounts,
     /// Set when no second caller can exist, so the catalog can use that caller's sessions.
     pub sole_caller: Option<Arc<str>>,
     pub serving: Serving,
@@ -60,8 +60,8 @@ pub struct Context {
     pub nodes: Box<[Node]>,
     /// Absent for a child, which is sent no credentials.
     pub clients: Option<Clients>,
-    /// Whether each caller has credentials of its own, and so shares nothing.
-    pub is_personal: bool,
+    /// Whether its config passes on something of each caller's, or exchanges their tokens.
+    passes_credentials: bool,
     pub redactor: Redactor,
     /// Raised when its lists may be out of date.
     pub stale: Notify,
@@ -81,7 +81,7 @@ impl Environment {
             sandbox: Sandbox::new(config),
             records: Records::new(state_dir(config).join("upstreams")),
             listings: Records::new(state_dir(config).join("listings")),
-            logins: store.logins.clone(),
+            accounts: store.accounts(),
             sole_caller: None,
             serving: Serving::ManyClients,
             sealer: store.sealer.clone(),
@@ -96,12 +96,13 @@ impl Environment {
 impl Context {
     pub fn new(name: &str, config: config::Upstream, environment: Environment) -> Result<Self, String> {
         let http = if let Endpoint::Http(http) = &config.endpoint { Some(http) } else { None };
-        let clients = http.map(|http| Clients::new(name, http, &environment.logins, &environment.tasks));
+        let (logins, has_people) = (&environment.accounts.logins, environment.sole_caller.is_none());
+        let clients = http.map(|http| Clients::new(name, http, logins, has_people, &environment.tasks));
         Ok(Self {
             name: name.into(),
             clients: clients.transpose()?,
             nodes: Node::all(&config.endpoint)?,
-            is_personal: http.is_some_and(|http| http.credentials.are_personal()),
+            passes_credentials: http.is_some_and(|http| http.credentials.are_personal()),
             redactor: Redactor::new(config.endpoint.clone()),
             stale: Notify::new(),
             recovered: Notify::new(),
@@ -119,19 +120,30 @@ impl Context {
         self.ids.fetch_add(1, Ordering::Relaxed)
     }
 
-    /// The clients, if each caller has its own.
-    pub fn personal_clients(&self) -> Option<&Clients> {
-        self.clients.as_ref().filter(|_| self.is_personal)
+    /// Whether callers have credentials of their own, and so share nothing.
+    pub fn is_personal(&self) -> bool {
+        self.passes_credentials || self.clients.as_ref().is_some_and(Clients::takes_accounts)
+    }
+
+    /// The clients, if this caller has one of their own.
+    pub fn clients_for(&self, caller: Principal<'_>) -> Option<&Clients> {
+        self.clients.as_ref().filter(|clients| self.passes_credentials || clients.takes_account_of(caller))
+    }
+
+    /// `None` for a caller who uses the gateway's own client. Otherwise their last identity, if they have had one.
+    pub fn last_identity(&self, caller: &str) -> Option<Option<IdentityDigest>> {
+        let digest = self.clients.as_ref().filter(|_| self.is_personal())?.latest(caller);
+        (self.passes_credentials || digest.is_some()).then_some(digest)
     }
 
     /// The name under which a caller owns sessions and tasks.
     pub fn caller(&self, caller: Principal<'_>) -> Arc<str> {
-        self.personal_clients().map_or_else(|| caller.id.clone(), |clients| clients.caller(caller))
+        self.clients_for(caller).map_or_else(|| caller.id.clone(), |clients| clients.caller(caller))
     }
 
     /// Refuses a caller who may not act with the stored login.
-    pub fn admit(&self, caller: Principal<'_>) -> Result<(), Error> {
-        self.clients.as_ref().map_or(Ok(()), |clients| clients.admit(caller))
+    pub fn admit(&self, caller: Principal<'_>, client: Option<&Client>) -> Result<(), Error> {
+        self.clients.as_ref().map_or(Ok(()), |clients| clients.admit(caller, client))
     }
 
     /// For a backend that has no sessions: chooses a node, and gives a client for it with the caller's credentials.
@@ -140,8 +152,8 @@ impl Context {
         failover: &mut Failover<'_>,
         caller: Principal<'_>,
     ) -> Result<(usize, Arc<Client>), Error> {
-        self.admit(caller)?;
-        let own = self.personal_clients().map(|clients| clients.for_caller(caller)).transpose()?;
+        self.admit(caller, None)?;
+        let own = self.clients_for(caller).map(|clients| clients.for_caller(caller)).transpose()?;
         let node = failover.pick()?;
         Ok((node, self.client(node, own.as_ref().map(|own| &own.client))?))
     }

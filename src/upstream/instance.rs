@@ -119,7 +119,7 @@ impl Upstream {
         self.context.nodes.iter().for_each(Node::sweep);
     }
 
-    fn failover(&self, prefers: Option<NodeId>, needs: Option<NodeId>) -> Failover<'_> {
+    pub(super) fn failover(&self, prefers: Option<NodeId>, needs: Option<NodeId>) -> Failover<'_> {
         Failover::new(&self.context.nodes, &self.config.breaker, prefers, needs)
     }
 }
@@ -128,12 +128,12 @@ impl Upstream {
 impl Upstream {
     /// Whether what it answers may depend on who asks, even among callers with no credential.
     pub fn is_personal(&self) -> bool {
-        self.context.is_personal
+        self.context.is_personal()
     }
 
     /// Who the upstream takes a caller for, where that is more than the caller's id. Otherwise empty.
     pub fn identity(&self, caller: Principal<'_>) -> String {
-        self.context.personal_clients().map(|clients| clients.identity(caller)).unwrap_or_default()
+        self.context.clients_for(caller).map(|clients| clients.identity(caller)).unwrap_or_default()
     }
 
     /// The name under which a caller owns sessions and tasks.

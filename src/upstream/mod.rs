@@ -5,6 +5,7 @@
 //! pauses over HTTP) and `secrets`.
 
 pub mod a2a;
+mod accounts;
 mod backend;
 mod call;
 mod context;

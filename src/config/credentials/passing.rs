@@ -114,7 +114,7 @@ fn split_mark(written: &str) -> (&str, bool) {
     written.strip_suffix('?').map_or((written, false), |name| (name, true))
 }
 
-fn passable(key: &str, name: &str) -> Result<HeaderName, Fault> {
+pub(super) fn passable(key: &str, name: &str) -> Result<HeaderName, Fault> {
     let header = HeaderName::try_from(name.trim())
         .map_err(|_| Fault::at(&[key], "a header's name is not valid in HTTP"))?;
     let name = header.as_str();

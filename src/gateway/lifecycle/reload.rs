@@ -99,10 +99,14 @@ impl Gateway {
     }
 
     /// Reading a login encrypts it again if its secret is no longer the first.
-    async fn reseal_logins(&self, policy: &Policy) {
+    pub(super) async fn reseal_logins(&self, policy: &Policy) {
         if policy.config.cluster.as_ref().is_some_and(|settings| !settings.other_secrets.is_empty()) {
+            let logins = &self.environment.accounts.logins;
             for name in policy.config.upstreams.keys() {
-                drop(self.environment.logins.read(name).await);
+                drop(logins.read(name).await);
+            }
+            if policy.config.auth.is_some() && let Err(error) = logins.reseal_all().await {
+                tracing::warn!(%error, "callers' logins were not encrypted with the new secret, so keep the old one listed");
             }
         }
     }

@@ -74,6 +74,7 @@ impl Gateway {
                 self.sessions.verify_again();
             }
         });
+        self.spawn(async move { self.reseal_logins(&self.policy.load_full()).await });
         let meeting = async {
             redis.check().await?;
             self.sealer.informed.cancelled().await;

@@ -78,14 +78,14 @@ impl Policy {
         before.iter().for_each(|before| identities.inherit(&before.identities));
         let sole_caller = identities.is_open().then(|| ANONYMOUS.into());
         let environment = Environment { sole_caller, ..environment.clone() };
-        // An upstream that was made for a sole caller gives everyone that caller's session.
+        // An upstream that was made for a sole caller gives everyone that caller's session, and asks for no accounts.
         let separates_callers =
             before.is_some_and(|before| before.identities.is_open()) && !identities.is_open();
         let sources = config.upstreams.iter().map(|(name, settings)| {
             let old = before.and_then(|before| before.source(name));
             let kept = old.filter(|old| {
                 old.upstream.config().connection == settings.connection
-                    && !(separates_callers && settings.isolation == Isolation::Caller)
+                    && !(separates_callers && (settings.isolation == Isolation::Caller || !old.upstream.is_child()))
             });
             let upstream = match kept {
                 Some(old) if old.upstream.config().fingerprint == settings.fingerprint => {

@@ -1,8 +1,10 @@
 //! Logins to upstreams: encrypted, private to the gateway, and replaced whole.
 //!
-//! Each upstream has one record, with a login for each issuer. A record is a format tag, then in Base64 a nonce
-//! and AES-256-GCM over JSON. The upstream's name is authenticated with it, so a record opens under no other name.
+//! Each upstream has one record for the operator and one for each caller, with a login for each issuer. A record is a
+//! format tag, then in Base64 a nonce and AES-256-GCM over JSON. The upstream's name and the owner are authenticated with
+//! it, so a record opens for no other.
 
+mod owners;
 mod versioned;
 
 use std::io;
@@ -13,6 +15,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
+use self::owners::OWNED_BY;
 use self::versioned::Versioned;
 use super::{Kv, Redis, Sealer, files, short_digest, unix_time};
 
@@ -26,6 +29,8 @@ pub struct Logins {
     kv: Kv,
     backend: Backend,
     sealer: Arc<Sealer>,
+    /// A digest of the caller whose logins these are. Absent for the operator's.
+    owner: Option<Arc<str>>,
 }
 
 #[derive(Clone)]
@@ -44,6 +49,8 @@ pub struct Login {
     pub url: String,
     pub resource: String,
     pub token_url: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revocation_url: Option<String>,
     /// The innermost network that `token_url` may be in.
     pub zone: Zone,
     pub client_id: String,
@@ -85,18 +92,19 @@ pub struct Lock {
 impl Logins {
     pub fn in_folder(state_dir: &Path, sealer: Arc<Sealer>) -> Self {
         let folder = state_dir.join("logins");
-        Self { kv: Kv::on_disk(folder.clone()), backend: Backend::Disk(folder), sealer }
+        Self { kv: Kv::on_disk(folder.clone()), backend: Backend::Disk(folder), sealer, owner: None }
     }
 
     pub fn on_redis(redis: Arc<Redis>, sealer: Arc<Sealer>) -> Self {
-        Self { kv: Kv::in_redis(redis.clone()), backend: Backend::Redis(Versioned::start(redis)), sealer }
+        let kv = Kv::in_redis(redis.clone());
+        Self { kv, backend: Backend::Redis(Versioned::start(redis)), sealer, owner: None }
     }
 
     /// The newest comes first. A record that was damaged, or made with another key, is `InvalidData`.
     pub async fn read(&self, upstream: &str) -> io::Result<Vec<Login>> {
         let (version, text) = match &self.backend {
-            Backend::Disk(_) => (0, self.kv.get(&name(upstream)).await?),
-            Backend::Redis(records) => records.read(&name(upstream)).await?,
+            Backend::Disk(_) => (0, self.kv.get(&self.name(upstream)).await?),
+            Backend::Redis(records) => records.read(&self.name(upstream)).await?,
         };
         let Some(text) = text else { return Ok(Vec::new()) };
         let (logins, is_stale) =
@@ -114,13 +122,13 @@ impl Logins {
             })?;
         // It must still open when the old secret has gone. Any real change has a later version than this one.
         if let (Backend::Redis(records), true) = (&self.backend, is_stale) {
-            drop(records.merge(&name(upstream), version + 1, Some(self.record(upstream, &logins)?)).await);
+            drop(records.merge(&self.name(upstream), version + 1, Some(self.record(upstream, &logins)?)).await);
         }
         Ok(logins)
     }
 
     pub async fn lock(&self, upstream: &str) -> io::Result<Lock> {
-        let name = name(upstream);
+        let name = self.name(upstream);
         let _held: Box<dyn Send + Sync> = match &self.backend {
             Backend::Disk(folder) => {
                 let path = folder.join(name);
@@ -132,13 +140,24 @@ impl Logins {
     }
 
     fn open(&self, upstream: &str, sealed: &str) -> Option<(Vec<Login>, bool)> {
-        let opened = self.sealer.decrypt(USAGE, &label(upstream), &BASE64_STANDARD.decode(sealed).ok()?)?;
+        let opened = self.sealer.decrypt(USAGE, &self.label(upstream), &BASE64_STANDARD.decode(sealed).ok()?)?;
         Some((serde_json::from_slice(&opened.content).ok()?, opened.is_stale))
     }
 
     fn record(&self, upstream: &str, logins: &[Login]) -> io::Result<Vec<u8>> {
-        let sealed = self.sealer.encrypt(USAGE, &label(upstream), serde_json::to_vec(logins)?)?;
+        let sealed = self.sealer.encrypt(USAGE, &self.label(upstream), serde_json::to_vec(logins)?)?;
         Ok(format!("{FORMAT}.{}\n", BASE64_STANDARD.encode(sealed)).into())
+    }
+
+    fn label(&self, upstream: &str) -> String {
+        serde_json::json!([upstream, self.owner]).to_string()
+    }
+
+    fn name(&self, upstream: &str) -> String {
+        match &self.owner {
+            Some(owner) => format!("{upstream}{OWNED_BY}{owner}"),
+            None => format!("{upstream}-{}", short_digest(self.label(upstream))),
+        }
     }
 }
 
@@ -161,7 +180,7 @@ impl Lock {
         logins.retain(|other| other.issuer != login.issuer);
         logins.insert(0, login);
         logins.truncate(MAX_ISSUERS);
-        let (name, text) = (name(&self.upstream), self.store.record(&self.upstream, &logins)?);
+        let (name, text) = (self.store.name(&self.upstream), self.store.record(&self.upstream, &logins)?);
         match &self.store.backend {
             Backend::Disk(_) => self.store.kv.set(&name, &text, None).await,
             Backend::Redis(records) => records.write(&name, Some(text), as_of).await,
@@ -170,7 +189,7 @@ impl Lock {
 
     /// Removes all of the upstream's logins. It is `NotFound` if there are none.
     pub async fn clear(&self) -> io::Result<()> {
-        let name = name(&self.upstream);
+        let name = self.store.name(&self.upstream);
         match &self.store.backend {
             Backend::Disk(_) => match self.store.kv.get(&name).await {
                 Ok(None) => Err(io::ErrorKind::NotFound.into()),
@@ -183,13 +202,4 @@ impl Lock {
             }
         }
     }
-}
-
-fn label(upstream: &str) -> String {
-    // The null is part of the stored format.
-    serde_json::json!([upstream, null]).to_string()
-}
-
-fn name(upstream: &str) -> String {
-    format!("{upstream}-{}", short_digest(label(upstream)))
 }

@@ -3,7 +3,7 @@
 //! Every process keeps the newest that it has seen. That copy serves while Redis is down, and is put back if Redis
 //! has lost the record. So a login that is removed leaves an empty record, or it would come back too.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -25,6 +25,12 @@ static MERGE: LazyLock<Script> = LazyLock::new(|| {
     )
 });
 
+static SCAN: LazyLock<Script> = LazyLock::new(|| {
+    Script::new("#!lua flags=no-writes\n return redis.call('SCAN', ARGV[1], 'MATCH', ARGV[2], 'COUNT', 1000)")
+});
+/// How many records are put back at once.
+const AT_ONCE: usize = 100;
+
 /// The version is the time of its tokens or its removal, in milliseconds, plus one for each lesser change.
 type Record = (u64, Option<Vec<u8>>);
 
@@ -44,7 +50,9 @@ impl Versioned {
                 && let Some(records) = weak.upgrade()
             {
                 let names: Vec<_> = records.newest.lock().keys().cloned().collect();
-                join_all(names.iter().map(|name| records.read(name))).await;
+                for names in names.chunks(AT_ONCE) {
+                    join_all(names.iter().map(|name| records.read(name))).await;
+                }
             }
         });
         records
@@ -53,6 +61,22 @@ impl Versioned {
     pub async fn read(&self, name: &str) -> io::Result<Record> {
         let known = self.newest.lock().get(name).cloned();
         self.merge(name, 0, None).await.or_else(|down| known.ok_or(down))
+    }
+
+    /// The names that hold `mark`, including those of empty records and of locks.
+    pub async fn names_with(&self, mark: char) -> io::Result<Vec<String>> {
+        let (start, mut cursor, mut names) = (self.redis.key("login:"), "0".to_owned(), BTreeSet::new());
+        let escaped: String = start.chars().flat_map(|letter| ['\\', letter]).collect();
+        loop {
+            let mut script = SCAN.prepare_invoke();
+            script.arg(&cursor).arg(format!("{escaped}*{mark}*"));
+            let keys: Vec<String>;
+            (cursor, keys) = self.redis.run(&script).await?;
+            names.extend(keys.iter().filter_map(|key| Some(key.strip_prefix(&start)?.to_owned())));
+            if cursor == "0" {
+                return Ok(names.into_iter().collect());
+            }
+        }
     }
 
     pub async fn write(&self, name: &str, text: Option<Vec<u8>>, as_of: Duration) -> io::Result<()> {

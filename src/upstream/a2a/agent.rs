@@ -72,7 +72,7 @@ impl Agent {
             _ if is_no_endpoint(&error) => Err(error),
             // Callers bring credentials of their own.
             _ if error.is_about_credentials() => {
-                if self.context.is_personal {
+                if self.context.is_personal() {
                     Ok(())
                 } else {
                     Err(error)
@@ -125,7 +125,7 @@ impl Backend for Agent {
                 None => Box::pin(self.first_card()).await,
             };
             // Reading the card may have been the first to find a login.
-            let card = self.context.admit(call.principal).and(card)?;
+            let card = self.context.admit(call.principal, Some(&http)).and(card)?;
             // A message that is on its way may outlast its call, so it has a hold of its own.
             let held = Arc::new(self.context.environment.budget.hold(call.principal.id));
             let caller = Caller { id: call.principal.id.clone(), held };

@@ -1,14 +1,15 @@
 //! The address at which a user signs in, and the values that tie the answer to it.
 
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::config::OAuth;
 use crate::oauth::{Server, code_challenge, lists, provider, random_text};
 use crate::store::Login;
 
+#[derive(Serialize, Deserialize)]
 pub struct Request {
-    pub url: Url,
     pub redirect: String,
     pub state: String,
     pub verifier: String,
@@ -31,13 +32,14 @@ pub fn page<'a>(oauth: &OAuth, server: &'a Server) -> Result<&'a str, &'static s
 }
 
 impl Request {
+    /// Also gives the address to open.
     pub fn new(
         page: Url,
         oauth: &OAuth,
         server: &Server,
         login: &Login,
         redirect: &str,
-    ) -> Result<Self, &'static str> {
+    ) -> Result<(Self, Url), &'static str> {
         let random = || random_text().map_err(|_| "the system gave no random numbers");
         let (state, verifier) = (random()?, random()?);
         let (scope, challenge) = (login.scopes.join(" "), code_challenge(&verifier));
@@ -62,6 +64,6 @@ impl Request {
             .clear()
             .extend_pairs(page.query_pairs().filter(|(name, _)| !params.contains_key(&**name)))
             .extend_pairs(params.iter().filter(|(_, value)| !value.is_empty()));
-        Ok(Self { url, redirect: redirect.to_owned(), state, verifier })
+        Ok((Self { redirect: redirect.to_owned(), state, verifier }, url))
     }
 }

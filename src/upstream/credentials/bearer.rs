@@ -1,5 +1,6 @@
 //! Puts a token on each request, and renews it once however many requests wait.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
@@ -13,12 +14,12 @@ use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use super::context::Context;
-use super::grant;
+use super::{discovery, grant};
 use super::stored::{self, Stored};
 use crate::net::{self, Client, Error, ErrorKind, Response, Target};
 use crate::oauth::Challenge;
 use crate::oauth::token::{self, Failure};
-use crate::store::Tokens;
+use crate::store::{Logins, Tokens};
 use crate::wire::Rope;
 
 /// How long a failure, or what the store held, is believed.
@@ -43,7 +44,10 @@ pub struct Bearer {
 }
 
 pub(super) enum Source {
+    /// The operator's.
     Login,
+    /// The login or the key that one caller has stored. The store's feed says when it changes, so it is not polled.
+    Account(Logins),
     ClientCredentials,
     /// With the caller's token that lasts longest.
     Exchange(Mutex<(Option<SystemTime>, SecretString)>),
@@ -94,7 +98,19 @@ impl Bearer {
         matches!(self.source, Source::Login)
     }
 
-    /// Whether requests go out with a stored login.
+    pub(super) fn is_account(&self) -> bool {
+        matches!(self.source, Source::Account(_))
+    }
+
+    fn logins(&self) -> Option<&Logins> {
+        match &self.source {
+            Source::Login => Some(&self.context.logins),
+            Source::Account(logins) => Some(logins),
+            _ => None,
+        }
+    }
+
+    /// Whether requests go out with the operator's login.
     pub fn has_login(&self) -> bool {
         self.is_login() && self.context.login.is_active()
     }
@@ -132,7 +148,10 @@ impl Bearer {
                 Token::Present(_) if self.has_gained_login(had_login) => {
                     return Err(login_appeared());
                 }
-                Token::Present(token) => drop(headers.insert(AUTHORIZATION, token.clone())),
+                Token::Present(token) => {
+                    let header = self.context.user_key().map_or(AUTHORIZATION, |key| key.header.clone());
+                    headers.insert(header, token.clone());
+                }
                 Token::Absent(_) => {}
                 Token::Failed(error) => return Err(error.clone()),
             }
@@ -145,6 +164,7 @@ impl Bearer {
             if !unauthorized && missing.is_none() {
                 if response.status.is_success()
                     && held.value().is_none()
+                    && self.is_login()
                     && !self.challenged.load(Ordering::Relaxed)
                 {
                     self.unneeded.store(true, Ordering::Relaxed);
@@ -156,7 +176,7 @@ impl Bearer {
             let rejected = unauthorized && *self.paused_until.lock() <= Instant::now();
             if is_repeat && rejected {
                 *self.paused_until.lock() = Instant::now() + PAUSE;
-            } else if !is_repeat && (rejected || self.is_login()) {
+            } else if !is_repeat && (rejected || self.logins().is_some()) {
                 let sent = held;
                 let cause = if rejected { Cause::Rejected } else { Cause::Refused };
                 held = self.renew(Some(sent.clone()), cause).await?;
@@ -204,6 +224,13 @@ impl Bearer {
         }
     }
 
+    /// Has the next request read the store again.
+    pub(super) fn forget(&self) {
+        if let Some(token) = self.held.swap(None).and_then(|held| held.value().cloned()) {
+            *self.former.lock() = Some(token);
+        }
+    }
+
     pub(super) fn forget_absence(&self) {
         self.held.rcu(|held| held.clone().filter(|held| !matches!(held.token, Token::Absent(_))));
     }
@@ -238,7 +265,9 @@ impl Bearer {
 
     fn hold(&self, held: Arc<Held>) {
         if self.is_login() {
-            self.context.login.set_active(!matches!(held.token, Token::Absent(_)));
+            let is_active = !matches!(held.token, Token::Absent(_));
+            is_active.then(|| self.context.demand.note());
+            self.context.login.set_active(is_active);
         }
         let before = self.held.swap(Some(held.clone()));
         if let Some(token) =
@@ -249,9 +278,12 @@ impl Bearer {
     }
 
     async fn obtain(&self, rejected: Option<HeaderValue>) -> Held {
-        let rejected = rejected.as_ref().and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+        // A key cannot be renewed, so it stays in use until its owner replaces it.
+        let rejected = rejected.as_ref().filter(|_| self.context.user_key().is_none());
+        let rejected = rejected.and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
         let (outcome, limit) = match &self.source {
-            Source::Login => (stored::tokens(&self.context, rejected).await, RECHECK),
+            Source::Login => (stored::tokens(&self.context, &self.context.logins, rejected).await, RECHECK),
+            Source::Account(logins) => (stored::tokens(&self.context, logins, rejected).await, LONGEST_HOLD),
             Source::ClientCredentials => {
                 (grant::as_client(&self.context, None).await.map(Stored::Usable), LONGEST_HOLD)
             }
@@ -265,7 +297,17 @@ impl Bearer {
                 Duration::ZERO => (self.present(&tokens), RECHECK),
                 fresh_for => (self.present(&tokens), fresh_for.min(limit)),
             },
-            Ok(Stored::Absent(why)) => (Token::Absent(why), RECHECK),
+            Ok(Stored::Unreadable(error)) if self.is_account() && error.kind() != io::ErrorKind::InvalidData => {
+                (self.failed(&format!("the stored login cannot be read ({error})").into()), RECHECK)
+            }
+            // Nothing is sent without a key, so no 401 would make the next request look for one.
+            Ok(_) if self.context.user_key().is_some() => {
+                (Token::Failed(self.login_error(unauthorized("needs your own API key"))), Duration::ZERO)
+            }
+            Ok(Stored::Absent(why)) => (Token::Absent(why.into()), limit),
+            Ok(Stored::Unreadable(error)) => {
+                (Token::Absent(format!("{}, and the stored one cannot be read ({error})", stored::NO_LOGIN)), limit)
+            }
             Err(failure) => (self.failed(&failure), RECHECK),
         };
         Held { token, until: Instant::now() + hold }
@@ -273,40 +315,49 @@ impl Bearer {
 
     fn present(&self, tokens: &Tokens) -> Token {
         let unfit = || self.failed(&"the token does not fit in a header".to_owned().into());
-        net::sensitive(format!("Bearer {}", tokens.access)).map_or_else(unfit, Token::Present)
+        let key = self.context.user_key().map(|key| key.value(&tokens.access));
+        net::sensitive(key.unwrap_or_else(|| format!("Bearer {}", tokens.access))).map_or_else(unfit, Token::Present)
     }
 
     fn failed(&self, failure: &Failure) -> Token {
-        let whose = if matches!(self.source, Source::Exchange(_)) { " for this caller" } else { "" };
+        let whose = if matches!(self.source, Source::Exchange(_) | Source::Account(_)) { " for this caller" } else { "" };
         let detail = format!("has no token{whose}, because {failure}");
-        Token::Failed(match (failure, &self.source) {
-            (Failure::Refused(_), Source::Login) => unauthorized(self.context.login_advice(&detail)),
-            (Failure::Refused(_), _) => unauthorized(detail),
-            (Failure::Unfit(_), _) => Error::unavailable(detail).lasting(),
-            (Failure::Unavailable(_), _) => Error::unavailable(detail),
+        Token::Failed(match failure {
+            Failure::Refused(_) => self.login_error(unauthorized(detail)),
+            Failure::Unfit(_) => Error::unavailable(detail).lasting(),
+            Failure::Unavailable(_) => Error::unavailable(detail),
         })
     }
 
+    /// Marks an error that a new login would mend, for whoever would have to make that login.
+    fn login_error(&self, error: Error) -> Error {
+        match self.source {
+            Source::Login => Error { detail: self.context.login_advice(&error.detail), ..error },
+            Source::Account(_) => Error { wants_account: true, ..error },
+            _ => error,
+        }
+    }
+
     async fn refusal(&self, held: &Held, missing: Option<Vec<String>>) -> Error {
-        let is_login = self.is_login();
         let Some(scopes) = missing else {
-            let advise = |why: &str| {
-                unauthorized(self.context.login_advice(&format!("{why} (HTTP 401 Unauthorized)")))
-            };
+            if self.is_login() && self.context.demand.is_open_question() {
+                self.context.demand.note_if(Box::pin(discovery::is_offered(&self.context))).await;
+            }
+            let advise = |why: &str| self.login_error(unauthorized(format!("{why} (HTTP 401 Unauthorized)")));
             return match &held.token {
                 Token::Failed(error) => error.clone(),
                 Token::Absent(why) => advise(why),
-                Token::Present(_) if is_login => advise("refused the stored login"),
+                Token::Present(_) if self.context.user_key().is_some() => advise("refused your API key"),
+                Token::Present(_) if self.logins().is_some() => advise("refused the stored login"),
                 Token::Present(_) => Error::status(StatusCode::UNAUTHORIZED),
             };
         };
         let problem = format!("needs more scope ({:.200})", scopes.join(" "));
-        if is_login && let Err(error) = stored::want_scopes(&self.context, &scopes).await {
+        if let Some(logins) = self.logins() && let Err(error) = stored::want_scopes(&self.context, logins, &scopes).await {
             tracing::warn!(upstream = &*self.context.upstream, %error, "cannot note the missing scopes");
         }
-        let detail =
-            if is_login { self.context.login_advice(&problem) } else { problem + ": add it to oauth.scopes" };
-        Error::new(ErrorKind::Status(StatusCode::FORBIDDEN), detail).lasting()
+        let advice = if self.logins().is_some() { "" } else { ": add it to oauth.scopes" };
+        self.login_error(Error::new(ErrorKind::Status(StatusCode::FORBIDDEN), problem + advice).lasting())
     }
 }
 

@@ -1,4 +1,4 @@
-//! An upstream's clients: the gateway's own, and one for each caller where headers or claims are passed on or tokens are exchanged.
+//! An upstream's clients: the gateway's own, and one for each caller where credentials depend on the caller.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -14,12 +14,14 @@ use serde_json::Value;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
+use super::account::Account;
 use super::bearer::{Bearer, Source};
 use super::client::Client;
 use super::context::Context;
+use super::demand::Demand;
 use crate::config::{Credentials, HttpEndpoint, OAuthGrant};
 use crate::net::{self, Error};
-use crate::store::Logins;
+use crate::store::{Accounts, Logins};
 
 /// Two tokens of one person that differ in anything but these may grant different things, so they share no exchanged token.
 const PER_TOKEN_CLAIMS: [&str; 10] =
@@ -63,9 +65,15 @@ pub struct Clients {
     /// Whether callers' requests carry the stored login, when there is one.
     pub(super) callers_get_login: bool,
     tasks: TaskTracker,
-    personal: DashMap<IdentityDigest, (Instant, Arc<Client>), foldhash::fast::RandomState>,
+    personal: DashMap<IdentityDigest, Derived, foldhash::fast::RandomState>,
     /// Each caller's last identity, for work that has no request at hand.
     latest: DashMap<Arc<str>, IdentityDigest, foldhash::fast::RandomState>,
+}
+
+struct Derived {
+    used: Instant,
+    caller: Arc<str>,
+    client: Arc<Client>,
 }
 
 impl Clients {
@@ -73,11 +81,12 @@ impl Clients {
         name: &str,
         endpoint: &HttpEndpoint,
         logins: &Logins,
+        has_people: bool,
         tasks: &TaskTracker,
     ) -> Result<Self, String> {
-        let context = Arc::new(Context::new(name, endpoint, logins.clone())?);
+        let context = Arc::new(Context::new(name, endpoint, logins.clone(), has_people)?);
         let source = match context.oauth.list_with {
-            _ if endpoint.headers.contains_key(AUTHORIZATION) => None,
+            _ if endpoint.headers.contains_key(AUTHORIZATION) || context.user_key().is_some() => None,
             OAuthGrant::Login => Some(Source::Login),
             _ => Some(Source::ClientCredentials),
         };
@@ -106,13 +115,16 @@ impl Clients {
             self.forget_unused(Duration::ZERO);
         }
         let caller = self.caller(principal);
-        let derive = || Ok::<_, Error>((Instant::now(), Arc::new(self.derive(principal, passed)?)));
+        let used = Instant::now();
+        let derive = || {
+            Ok::<_, Error>(Derived { used, caller: caller.clone(), client: self.derive(principal, passed)?.into() })
+        };
         let mut entry = self.personal.entry(digest).or_try_insert_with(derive)?;
-        entry.0 = Instant::now();
-        if let (Some(bearer), Some(token)) = (&entry.1.bearer, principal.token) {
+        entry.used = used;
+        if let (Some(bearer), Some(token)) = (&entry.client.bearer, principal.token) {
             bearer.offer_subject(token, principal.expires);
         }
-        let client = entry.1.clone();
+        let client = entry.client.clone();
         drop(entry);
         self.latest.insert(caller.clone(), digest);
         Ok(CallerClient { client, caller, digest })
@@ -135,6 +147,38 @@ impl Clients {
         self.latest.get(caller).map(|digest| *digest)
     }
 
+    pub fn takes_accounts(&self) -> bool {
+        self.context.demand.is_known()
+    }
+
+    /// The operator has the stored login, and people with no credential cannot be told apart.
+    pub fn takes_account_of(&self, principal: Principal<'_>) -> bool {
+        self.takes_accounts() && !principal.is_operator && !principal.is_anonymous
+    }
+
+    pub fn demand(&self) -> &Demand {
+        &self.context.demand
+    }
+
+    /// The URL that logins are made for.
+    pub fn url(&self) -> String {
+        self.context.canonical_url()
+    }
+
+    pub fn account<'a>(&self, store: &'a Accounts, caller: &'a str) -> Account<'a> {
+        Account::new(self.context.clone(), store, caller)
+    }
+
+    /// What still holds one of the caller's clients loses its token too.
+    pub fn forget_account(&self, caller: &str) {
+        let own = self.personal.iter().filter(|derived| *derived.caller == *caller);
+        own.for_each(|derived| derived.forget_token());
+    }
+
+    pub fn doubt_accounts(&self) {
+        self.personal.iter().for_each(|derived| derived.forget_token());
+    }
+
     /// Closes idle connections, and forgets the tokens of callers who have gone.
     pub fn sweep(&self) {
         self.own.http.sweep();
@@ -144,7 +188,7 @@ impl Clients {
 
     /// A client that a session holds stays, so that it goes on getting its caller's newer tokens.
     fn forget_unused(&self, idle: Duration) {
-        self.personal.retain(|_, (used, client)| Arc::strong_count(client) > 1 || used.elapsed() < idle);
+        self.personal.retain(|_, it| Arc::strong_count(&it.client) > 1 || it.used.elapsed() < idle);
         self.latest.retain(|_, digest| self.personal.contains_key(digest));
     }
 
@@ -195,7 +239,9 @@ impl Clients {
         let settings = &self.context.endpoint.credentials;
         // What a caller leaves out is not made up from the gateway's own credentials.
         let mut headers = self.own.http.headers();
-        settings.passed().for_each(|name| drop(headers.remove(name)));
+        let has_account = self.takes_account_of(principal);
+        let key = self.context.user_key().filter(|_| !principal.is_operator).map(|key| &key.header);
+        settings.passed().chain(key).for_each(|name| drop(headers.remove(name)));
         for (name, value) in passed {
             // A copy, so as not to hold the buffer of the caller's connection.
             let copy = HeaderValue::from_bytes(value.as_bytes())
@@ -211,6 +257,9 @@ impl Clients {
                 )
             })?;
             let source = Source::Exchange(Mutex::new((principal.expires, token.clone())));
+            Some(Bearer::new(self.context.clone(), source, self.tasks.clone()))
+        } else if has_account {
+            let source = Source::Account(self.context.logins.of(principal.id));
             Some(Bearer::new(self.context.clone(), source, self.tasks.clone()))
         } else {
             inherited_bearer(&self.own, settings).cloned()
@@ -249,6 +298,10 @@ impl Clients {
             hasher.update(part);
         };
         add(principal.id.as_bytes());
+        // A client that was derived before the upstream asked for accounts has the gateway's own token.
+        if self.takes_account_of(principal) {
+            add(b"account");
+        }
         for (name, value) in passed {
             add(name.as_ref());
             add(value.as_bytes());
@@ -269,6 +322,12 @@ impl Clients {
         let mut bytes = [0; 32];
         bytes.copy_from_slice(hasher.finish().as_ref());
         IdentityDigest(bytes)
+    }
+}
+
+impl Derived {
+    fn forget_token(&self) {
+        self.client.bearer.iter().filter(|bearer| bearer.is_account()).for_each(|bearer| bearer.forget());
     }
 }
 

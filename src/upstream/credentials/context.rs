@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tokio::sync::OnceCell;
 use url::{Origin, Url};
 
-use crate::config::{HttpEndpoint, OAuth};
+use super::demand::Demand;
+use crate::config::{HttpEndpoint, OAuth, UserKey};
 use crate::net::Client;
 use crate::oauth::{Fetcher, SigningKey, token};
 use crate::store::{Logins, Zone};
@@ -17,8 +18,10 @@ pub struct Context {
     pub oauth: OAuth,
     /// With its id.
     pub key: Option<(Arc<SigningKey>, Option<String>)>,
+    /// The operator's.
     pub logins: Logins,
     pub login: LoginUse,
+    pub demand: Demand,
     /// The configured server's token endpoint, once it is known.
     pub token_endpoint: OnceCell<token::Endpoint>,
     /// Those of the upstream and of its configured authorization server.
@@ -36,7 +39,8 @@ pub struct LoginUse {
 }
 
 impl Context {
-    pub fn new(name: &str, endpoint: &HttpEndpoint, logins: Logins) -> Result<Self, String> {
+    /// `has_people` is whether the gateway tells callers apart, so that each can have an account.
+    pub fn new(name: &str, endpoint: &HttpEndpoint, logins: Logins, has_people: bool) -> Result<Self, String> {
         let oauth = endpoint.credentials.oauth.clone().unwrap_or_default();
         let key = oauth.private_key.as_ref().map(SigningKey::parse).transpose()?;
         let issuer = oauth.issuer.as_deref().and_then(|issuer| Url::parse(issuer).ok());
@@ -49,8 +53,13 @@ impl Context {
             oauth,
             logins,
             login: Default::default(),
+            demand: Demand::new(endpoint, has_people),
             token_endpoint: Default::default(),
         })
+    }
+
+    pub fn user_key(&self) -> Option<&UserKey> {
+        self.endpoint.credentials.user_key.as_ref()
     }
 
     /// A client with the configured headers and no token.

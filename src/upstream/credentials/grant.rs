@@ -69,6 +69,27 @@ pub async fn refresh(context: &Context, login: &mut Login, token: &str) -> Resul
 
 /// Gives a login new tokens, and notes where the server took its secret.
 pub async fn for_login(context: &Context, login: &mut Login, form: &[(&str, &str)]) -> Result<(), Failure> {
+    let endpoint = endpoint_of(context, login).await?;
+    let resource = if context.oauth.resource.as_deref() == Some("") { "" } else { &login.resource };
+    let form = [form, &[("resource", resource)]].concat();
+    login.tokens = endpoint.request(context.fetcher(login.zone), &form).await?;
+    login.secret_in_body = endpoint.accepted.get() == Some(&Proof::SecretInBody);
+    Ok(())
+}
+
+/// Ends a login's tokens at their provider. Not every provider ends an access token with its refresh token.
+pub async fn revoke(context: &Context, login: &Login) -> Result<(), Failure> {
+    let url = login.revocation_url.as_ref().ok_or("its provider offers no way to revoke it".to_owned())?;
+    let (endpoint, fetcher) = (endpoint_of(context, login).await?, context.fetcher(login.zone));
+    let (url, mut tokens) = (fetcher.vet(url)?, login.tokens.refresh.iter().chain([&login.tokens.access]));
+    endpoint.revoke(fetcher, &url, tokens.next().map_or("", String::as_str)).await?;
+    if let Some(access) = tokens.next() {
+        drop(endpoint.revoke(fetcher, &url, access).await);
+    }
+    Ok(())
+}
+
+async fn endpoint_of(context: &Context, login: &Login) -> Result<Endpoint, Failure> {
     let (oauth, is_configured) = (&context.oauth, is_at_configured_server(context, login).await?);
     let url: Url =
         login.token_url.parse().map_err(|_| "the stored token endpoint is not a URL".to_owned())?;
@@ -77,7 +98,7 @@ pub async fn for_login(context: &Context, login: &mut Login, form: &[(&str, &str
     // A login is stored under the configured name, but the server takes assertions for the one that it publishes.
     let published =
         if key.is_some() { configured(context).await.ok().filter(|it| it.url == url) } else { None };
-    let endpoint = Endpoint {
+    Ok(Endpoint {
         issuer: published
             .map_or_else(|| authority::audience(oauth, &login.issuer, &url), |it| it.issuer.clone()),
         client_id: login.client_id.clone(),
@@ -87,12 +108,7 @@ pub async fn for_login(context: &Context, login: &mut Login, form: &[(&str, &str
         is_entra: is_entra(&url),
         accepted: Default::default(),
         url,
-    };
-    let resource = if oauth.resource.as_deref() == Some("") { "" } else { &login.resource };
-    let form = [form, &[("resource", resource)]].concat();
-    login.tokens = endpoint.request(context.fetcher(login.zone), &form).await?;
-    login.secret_in_body = endpoint.accepted.get() == Some(&Proof::SecretInBody);
-    Ok(())
+    })
 }
 
 /// Configured credentials go only to the configured server, and a login may be older than the config.

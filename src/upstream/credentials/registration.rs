@@ -1,37 +1,69 @@
 //! Gets the client id for a login: from the config, or by dynamic registration (RFC 7591).
 
-use serde::Deserialize;
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 use url::Url;
 
 use super::context::Context;
-use super::discovery::Found;
+use super::login::{Plan, Registration};
+use crate::oauth::token::{Endpoint, Failure};
 use crate::oauth::{Server, lists};
+use crate::store::Accounts;
 use crate::wire::headers;
 
-#[derive(Deserialize)]
-pub struct Registration {
-    pub client_id: String,
-    pub client_secret: Option<String>,
-    pub token_endpoint_auth_method: Option<String>,
+/// The client that all callers' sign-ins at this upstream share. The first of them registers it.
+pub async fn shared(
+    context: &Context,
+    store: &Accounts,
+    plan: &Plan,
+    redirect: &str,
+    is_in_doubt: bool,
+) -> Result<Registration, String> {
+    if let Some(client) = configured(context, &plan.found.server) {
+        return Ok(client);
+    }
+    let subject = (&context.upstream, plan.token_url.as_str(), redirect, BTreeSet::from_iter(&plan.scopes));
+    let (record, unstored) = (store.record("registration-1", subject), |error| format!("its client cannot be stored: {error}"));
+    let _turn = record.lock().await.map_err(unstored)?;
+    match record.get().await.map_err(unstored)? {
+        Some(client) if !(is_in_doubt && is_forgotten(context, plan, &client, redirect).await) => Ok(client),
+        _ => {
+            let (client, _) = register(context, plan, &[redirect.to_owned()]).await?;
+            record.set(&client, None).await.map_err(unstored)?;
+            Ok(client)
+        }
+    }
+}
+
+/// A token endpoint looks at the client before the code, so a code that does not exist shows whether it knows the client.
+async fn is_forgotten(context: &Context, plan: &Plan, client: &Registration, redirect: &str) -> bool {
+    let endpoint = Endpoint {
+        url: plan.token_url.clone(),
+        issuer: String::new(),
+        client_id: client.client_id.clone(),
+        secret: client.secret().map(Into::into),
+        secret_in_body: plan.found.server.wants_secret_in_body(),
+        key: None,
+        is_entra: false,
+        accepted: Default::default(),
+    };
+    let unknown = "0".repeat(43);
+    let form = [("grant_type", "authorization_code"), ("code", &unknown), ("code_verifier", &unknown), ("redirect_uri", redirect)];
+    let outcome = endpoint.request(context.fetcher(plan.found.zone), &form).await;
+    matches!(outcome, Err(Failure::Refused(refusal)) if refusal.is_of_unknown_client())
 }
 
 /// The client, and the first of `redirects` that the server takes. Some know this machine only as `localhost`.
 ///
-/// Each login registers afresh, so a registration that the server has dropped never blocks one.
+/// It registers afresh, so a registration that the server has dropped never blocks the operator's login.
 pub async fn register<'a>(
     context: &Context,
-    found: &Found,
+    Plan { found, scopes, .. }: &Plan,
     redirects: &'a [String],
-    scopes: &[String],
 ) -> Result<(Registration, &'a str), String> {
-    let (oauth, server, fetcher) = (&context.oauth, &found.server, context.fetcher(found.zone));
-    let document = oauth
-        .client_metadata_url
-        .as_ref()
-        .filter(|_| server.client_id_metadata_document_supported == Some(true));
-    if let Some(client_id) = oauth.client_id.clone().or(document.map(Url::to_string)) {
-        let client = Registration { client_id, client_secret: None, token_endpoint_auth_method: None };
+    let (server, fetcher) = (&found.server, context.fetcher(found.zone));
+    if let Some(client) = configured(context, server) {
         return Ok((client, redirects.first().map_or("", String::as_str)));
     }
     let advice = advice(context, server);
@@ -56,6 +88,12 @@ pub async fn register<'a>(
     Err(format!("{who} refused to register toolcrib ({:.300}). {advice}", why.unwrap_or_default()))
 }
 
+fn configured(Context { oauth, .. }: &Context, server: &Server) -> Option<Registration> {
+    let document = oauth.client_metadata_url.as_ref().filter(|_| server.client_id_metadata_document_supported == Some(true));
+    let client_id = oauth.client_id.clone().or(document.map(Url::to_string))?;
+    Some(Registration { client_id, client_secret: None, token_endpoint_auth_method: None })
+}
+
 fn request(server: &Server, redirect: &str, scopes: &[String]) -> Value {
     let methods = &server.token_endpoint_auth_methods_supported;
     let method = ["none", "client_secret_basic", "client_secret_post"]
@@ -63,7 +101,7 @@ fn request(server: &Server, redirect: &str, scopes: &[String]) -> Value {
         .find(|method| lists(methods, method));
     let mut request = json!({
         "client_name": "toolcrib",
-        "application_type": "native",
+        "application_type": if redirect.starts_with("https:") { "web" } else { "native" },
         "redirect_uris": [redirect],
         "grant_types": ["authorization_code", "refresh_token"],
         "response_types": ["code"],

@@ -2,18 +2,27 @@
 
 use std::io;
 
+use super::client::Client;
 use super::clients::{Clients, Principal};
 use super::stored;
 use crate::net::Error;
 use crate::store::short_digest;
 
 impl Clients {
-    /// Refuses a caller whose request would go out with a login that is not theirs to use.
+    /// Refuses a caller whose request would go out with a login that is not theirs to use. `client` is the one
+    /// that would send it, once that is known.
     ///
     /// Such a caller also marks the login as reserved, even while there is none. From then on, work that is under way
     /// does not pick up a new login, and the stored one is watched although no call reads it.
-    pub fn admit(&self, principal: Principal<'_>) -> Result<(), Error> {
-        if !self.callers_get_login || self.may_use_login(principal) {
+    pub fn admit(&self, principal: Principal<'_>, client: Option<&Client>) -> Result<(), Error> {
+        let has_account = |client: &Client| client.bearer.as_ref().is_some_and(|bearer| bearer.is_account());
+        if self.may_use_login(principal) || client.map_or_else(|| self.takes_account_of(principal), has_account) {
+            return Ok(());
+        }
+        if self.context.user_key().is_some() {
+            return Err(Error::denied("takes each caller's own API key, so it serves only callers who sign in to the gateway"));
+        }
+        if !self.callers_get_login {
             return Ok(());
         }
         let login = &self.context.login;
@@ -29,7 +38,9 @@ impl Clients {
 
     /// Whether the upstream's resources were listed by an account that this caller may not use.
     pub fn hides_resources_from(&self, principal: Principal<'_>) -> bool {
-        self.context.login.was_active() && self.callers_get_login && !self.may_use_login(principal)
+        let by_login = self.context.login.was_active() && self.callers_get_login;
+        let by_key = || self.context.user_key().is_some_and(|key| self.context.endpoint.headers.contains_key(&key.header));
+        (by_login || by_key()) && !self.may_use_login(principal)
     }
 
     /// Whether callers' requests go out with a login that the config shares.
@@ -42,7 +53,7 @@ impl Clients {
         if !self.own.bearer.as_ref().is_some_and(|bearer| bearer.is_login()) {
             return Ok(String::new());
         }
-        let login = stored::current(&self.context).await?;
+        let login = stored::current(&self.context, &self.context.logins).await?;
         Ok(login.map(|login| short_digest(login.tokens.access)).unwrap_or_default())
     }
 

@@ -96,7 +96,7 @@ impl Fixture {
         };
         let _folder = tempfile::tempdir().unwrap();
         let logins = Logins::in_folder(_folder.path(), Arc::new(Sealer::ephemeral().unwrap()));
-        let clients = Clients::new("up", &endpoint, &logins, &TaskTracker::new()).unwrap();
+        let clients = Clients::new("up", &endpoint, &logins, false, &TaskTracker::new()).unwrap();
         Self { server, origin, clients, logins, _folder, _stops_the_clock }
     }
 
@@ -104,6 +104,7 @@ impl Fixture {
     async fn log_in(&self, age: u64) {
         let issued = token::now() - age * 1000;
         let login = Login {
+            revocation_url: None,
             issuer: self.origin.clone(),
             url: self.origin.clone(),
             resource: String::new(),

@@ -22,7 +22,7 @@ pub async fn send(session: &Session, call: &Call<'_>) -> Result<Message, Error> 
         Box::pin(session.want_logs(level)).await;
     }
     // The handshake may have been the first to find a login, or one may have been stored since.
-    link.context.admit(call.principal)?;
+    link.context.admit(call.principal, link.transport.client())?;
     let usual_logs = || (accepts.default_logs && modern && session.has_logging).then_some(LogLevel::INFO);
     let span = call.span(link.context.nodes[link.node].url.as_ref(), Some(session.profile.revision.as_str()));
     let request = Request {

@@ -33,7 +33,7 @@ fn notice(link: &Link, method: Method, mut message: Message, origin: Option<u64>
             link.resource_changes.fetch_add(u64::from(method == Method::ResourcesChanged), Ordering::Relaxed);
             link.is_compared.fetch_and(method == Method::ResourcesChanged, Ordering::Relaxed);
             link.context.stale.notify_one();
-            if method == Method::ResourcesChanged {
+            if method == Method::ResourcesChanged || link.context.is_personal() {
                 link.offer(Signal::Notice(message));
             }
             return;

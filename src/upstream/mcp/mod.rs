@@ -14,6 +14,7 @@ mod link;
 mod lists;
 mod liveness;
 mod offer;
+mod own_lists;
 mod own_resources;
 mod question_tasks;
 mod questions;

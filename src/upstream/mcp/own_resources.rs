@@ -17,7 +17,7 @@ const WAIT: Duration = Duration::from_secs(2);
 /// Asks the server again, unless nothing has happened in the session that could have changed its resources.
 pub async fn read(session: Arc<Session>) -> Arc<[Json]> {
     let link = &session.link;
-    let has_state = !link.transport.is_stateless() || link.context.is_personal;
+    let has_state = !link.transport.is_stateless() || link.context.is_personal();
     let may_differ = link.resource_changes.load(Relaxed) > 0
         || (has_state && link.calls.have_begun() && session.profile.has("resources"));
     let is_stuck = || session.resources.reading_since.lock().is_some_and(|since| since.elapsed() >= WAIT);

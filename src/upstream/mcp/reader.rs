@@ -13,7 +13,7 @@ use super::lists::{self, Pages};
 use super::request::Request;
 use super::session::Session;
 use crate::upstream::{Error, ErrorKind, Lists, Origin};
-use crate::wire::{Method, meta};
+use crate::wire::{Method, Profile, meta};
 
 /// Each list's method, and the key of its items.
 pub const LISTS: [(Method, &str); 5] = [
@@ -50,6 +50,14 @@ struct Inbox {
     owed: [bool; LISTS.len()],
     /// Whether the upstream's last listing had tools.
     had_tools: bool,
+}
+
+pub fn is_offered(profile: &Profile, list: (Method, &str)) -> bool {
+    match list {
+        (Method::ListSkills, _) => profile.extension(meta::SKILLS_EXTENSION).is_set(),
+        (Method::ListTemplates, _) => profile.has("resources"),
+        (_, key) => profile.has(key),
+    }
 }
 
 impl Reader {
@@ -153,12 +161,7 @@ impl Reader {
     }
 
     fn is_offered(&self, list: usize) -> bool {
-        let profile = &self.session.profile;
-        match LISTS[list] {
-            (Method::ListSkills, _) => profile.extension(meta::SKILLS_EXTENSION).is_set(),
-            (Method::ListTemplates, _) => profile.has("resources"),
-            (_, key) => profile.has(key),
-        }
+        is_offered(&self.session.profile, LISTS[list])
     }
 
     fn has_other_news(&self, inbox: &Inbox) -> bool {

@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
-use super::calls;
+use super::{calls, own_lists};
 use super::comparison::Comparison;
 use super::handshake::may_be_refusal;
 use super::reader::{LISTS, Reader};
@@ -15,7 +15,7 @@ use super::session::Session;
 use super::sessions::Pool;
 use crate::generator::boxed;
 use crate::upstream::{
-    Backend, Call, Context, Error, ErrorKind, Failover, Lists, Opening, Origin, Pending, Reading, Reply,
+    Backend, Call, Context, Error, ErrorKind, Failover, Lists, Opening, Origin, Pending, Principal, Reading, Reply, Requester,
     Sessions, Subscription, Topic,
 };
 use crate::wire::{Message, Profile};
@@ -145,6 +145,16 @@ impl Backend for Server {
                     .read_lists(failover, reading)
                     .await
                     .or_else(|error| self.lists_without_copy().ok_or(error)),
+            }
+        })
+    }
+
+    fn list_for<'a>(&'a self, failover: &'a mut Failover<'_>, caller: &'a Principal<'a>) -> Pending<'a, Option<Lists>> {
+        Box::pin(async move {
+            let session = self.pool.session(failover, *caller, &Requester::default()).await?;
+            match own_lists::read(&session).await {
+                Ok(lists) => Ok(Some(lists)),
+                Err(error) => Err(self.pool.renew_if_forgotten(&session, error).await),
             }
         })
     }

@@ -96,7 +96,7 @@ impl<'a> Negotiation<'a> {
             found = self.walk(OfferQueue::new(bounds, None)).await.ok_or_else(|| self.failure())?;
         }
         let agreement = self.confirm(found, bounds).await.ok_or_else(|| self.failure())?;
-        if is_catalog || !self.context.is_personal {
+        if is_catalog || !self.context.is_personal() {
             history.keep(&agreement);
         }
         Ok(agreement)

@@ -18,11 +18,11 @@ impl Pool {
         caller: Principal<'_>,
         client: &Requester,
     ) -> Result<Arc<Session>, Error> {
-        self.context.admit(caller)?;
-        let (key, own_client) = match self.context.personal_clients() {
+        self.context.admit(caller, None)?;
+        let (key, own_client) = match self.context.clients_for(caller) {
             Some(clients) => {
                 let CallerClient { client: own, caller, digest } = clients.for_caller(caller)?;
-                (self.own_key(&caller, client).map(|(owner, ..)| (owner, Some(digest), None)), Some(own))
+                (Some((self.owner(caller, client), Some(digest), None)), Some(own))
             }
             None => (self.own_key(caller.id, client), None),
         };
@@ -32,7 +32,7 @@ impl Pool {
             None => {
                 let session = self.choose(failover, key, own_client).await;
                 // The handshake may have been the first to find a login.
-                self.context.admit(caller).and(session)?
+                self.context.admit(caller, None).and(session)?
             }
         };
         failover.sends_to(session.link.node, Retry::IfUnsent);

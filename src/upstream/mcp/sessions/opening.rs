@@ -175,8 +175,9 @@ impl Pool {
         if is_main {
             self.is_resting.store(false, Ordering::Relaxed);
         }
-        // A child's copies are all one program, and the catalog's may never run.
-        if is_main || (self.context.is_child() && self.main.current().is_none()) {
+        // A child's copies are all one program, and the catalog's may never run. Nor may it have an account for a URL.
+        let is_first = || self.context.is_personal() && self.detected.lock().is_none();
+        if is_main || (self.context.is_child() && self.main.current().is_none()) || is_first() {
             self.learn(&session);
         }
         Ok(session)

@@ -61,7 +61,7 @@ impl Pool {
     pub fn new(context: Arc<Context>) -> Self {
         let config = &context.config;
         let main_owner = match (config.isolation, context.environment.sole_caller.clone()) {
-            _ if context.is_personal => Owner::Catalog,
+            _ if context.is_personal() => Owner::Catalog,
             (Isolation::Shared, _) => Owner::Everyone,
             // A server asks for roots as its session starts, when the catalog would have none to give.
             (Isolation::Caller, Some(caller))
@@ -167,13 +167,16 @@ impl Pool {
             Owner::Everyone => true,
             Owner::Caller { workspace, .. } => *workspace == client.workspace,
         };
-        if !self.context.is_personal && (self.serves_all.load(Ordering::Relaxed) || is_main()) {
+        let identity = self.context.last_identity(caller);
+        if identity.is_none() && (self.serves_all.load(Ordering::Relaxed) || is_main()) {
             return None;
         }
+        Some((self.owner(caller.clone(), client), identity.flatten(), None))
+    }
+
+    pub(super) fn owner(&self, caller: Arc<str>, client: &Requester) -> Owner {
         let session = client.session.filter(|_| self.context.config.isolation == Isolation::Session);
-        let digest = self.context.personal_clients().and_then(|clients| clients.latest(caller));
-        let owner = Owner::Caller { caller: caller.clone(), session, workspace: client.workspace.clone() };
-        Some((owner, digest, None))
+        Owner::Caller { caller, session, workspace: client.workspace.clone() }
     }
 
     fn end_sessions(&self, is_ended: impl Fn(&Owner) -> bool) {
