@@ -142,6 +142,11 @@ impl Grant {
         self.allow.iter().find(|rule| rule.grants(item)).map_or(Decision::NotAllowed, Decision::Allowed)
     }
 
+    /// Goes by the first rule that fits, whatever is denied.
+    pub fn allows_by(&self, fits: impl Fn(&Pattern) -> bool) -> Decision<'_> {
+        self.allow.iter().find(|rule| fits(&rule.pattern)).map_or(Decision::NotAllowed, Decision::Allowed)
+    }
+
     /// What the roles allow, before any `deny`.
     pub fn allowed_patterns(&self) -> impl Iterator<Item = &Pattern> {
         self.allow.iter().map(|rule| &rule.pattern)

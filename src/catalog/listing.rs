@@ -39,6 +39,17 @@ pub struct Listing {
     pub fresh_for: Option<Duration>,
     /// When it was made. A catalog that has this listing or a later one has all its news.
     pub made: Instant,
+    pub listed_by: ListedBy,
+}
+
+/// Whose credentials a listing was read with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ListedBy {
+    Gateway,
+    /// It is only for callers whose own account lists the same.
+    Caller,
+    /// It is made up, and has just the tool that connects an account.
+    Nobody,
 }
 
 impl Listing {
@@ -74,7 +85,7 @@ impl Listing {
         Ok(listing)
     }
 
-    fn empty(profile: Arc<Profile>) -> Self {
+    pub(super) fn empty(profile: Arc<Profile>) -> Self {
         let methods = [Method::ListPrompts, Method::ListResources, Method::ListTemplates, Method::ListSkills];
         let (tools, prompts, resources, templates, skills, withheld, exclusions, problems) =
             Default::default();
@@ -92,6 +103,7 @@ impl Listing {
             problems_by_list: methods.map(|method| vec![format!("{} has no answer yet", method.as_str())]),
             fresh_for: None,
             made: Instant::now(),
+            listed_by: ListedBy::Gateway,
         }
     }
 

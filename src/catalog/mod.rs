@@ -11,6 +11,7 @@ mod restriction;
 mod saved;
 mod schema;
 mod source;
+mod stand_in;
 mod status;
 mod tool;
 mod upkeep;
@@ -21,7 +22,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-pub use listing::Listing;
+pub use listing::{ListedBy, Listing};
 pub use names::{BUILT_IN, Name, has_prefix, shown as shown_name};
 pub use offer::{Offer, Run};
 pub use renaming::{Renaming, is_legal_argument};
@@ -31,12 +32,13 @@ pub use schema::{
     target as schema_target,
 };
 pub use source::Source;
+pub use stand_in::connect_name;
 pub use status::{Stage, Status, Vouched};
 pub use tool::{Presentation, Tool};
 pub use upkeep::Upkeep;
 pub use uris::{Uris, folders};
 
-use crate::upstream::{Profile, Upstream};
+use crate::upstream::{Principal, Profile, Upstream};
 use crate::wire::Rope;
 use crate::wire::json::Json;
 use names::Candidate;
@@ -89,6 +91,12 @@ impl Server {
     /// Whether its tools have been read. Its other lists may have come before them.
     pub fn knows_tools(&self) -> bool {
         self.listing.as_ref().is_some_and(|listing| listing.knows_tools)
+    }
+
+    /// Whether its resources were listed by an account that this caller may not use.
+    pub fn hides_resources_from(&self, caller: Principal<'_>) -> bool {
+        let is_own = self.listing.as_ref().is_some_and(|listing| listing.listed_by == ListedBy::Caller);
+        !is_own && self.upstream.hides_resources_from(caller)
     }
 
     pub fn profile(&self) -> Option<&Profile> {

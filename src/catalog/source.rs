@@ -21,6 +21,7 @@ use crate::upstream::{Backoff, Error, ErrorKind, Lists, Opening, Origin, Reading
 const SHORTEST_FRESHNESS: Duration = Duration::from_secs(30);
 /// The longest pause between readings that notices ask for and that find nothing new.
 const LONGEST_FLOOR: Duration = Duration::from_secs(5);
+const LOGIN_POLL: Duration = Duration::from_secs(2);
 
 pub struct Source {
     pub upstream: Arc<Upstream>,
@@ -87,7 +88,12 @@ impl Source {
 
     /// Runs until it is dropped. `changed` is raised on a new listing and on the first failure.
     pub async fn follow(self: Arc<Self>, changed: Arc<Notify>, upkeep: Upkeep) {
-        tokio::join!(self.keep_listing(&changed, upkeep), self.upstream.keep_breakers());
+        let accounts = async {
+            self.upstream.until_it_takes_accounts().await;
+            changed.notify_one();
+        };
+        self.upstream.recall_accounts().await;
+        tokio::join!(self.keep_listing(&changed, upkeep), self.upstream.keep_breakers(), accounts);
     }
 
     /// Notes that a request waits for its listing.
@@ -211,6 +217,10 @@ impl Source {
                 Outcome::Failed(ErrorKind::Paused(seconds)) => {
                     Duration::from_secs(seconds).min(LONGEST_FLOOR)
                 }
+                Outcome::Failed(_) if self.status.lock().is_for_accounts_only => {
+                    drop(timeout(self.upstream.config().refresh, self.until_worth_a_try()).await);
+                    continue;
+                }
                 Outcome::Failed(_) => retries.fail(),
                 Outcome::Same | Outcome::Changed => {
                     retries.reset();
@@ -219,6 +229,14 @@ impl Source {
             };
             drop(timeout(wait, self.upstream.recovered().notified()).await);
         }
+    }
+
+    /// An upstream that wants an account gets no stream of requests without one. Returns once the operator has signed in.
+    async fn until_worth_a_try(&self) {
+        let before = self.upstream.login_digest().await.ok();
+        while timeout(LOGIN_POLL, self.upstream.recovered().notified()).await.is_err()
+            && self.upstream.login_digest().await.ok() == before
+        {}
     }
 
     /// Returns when the next reading is due.
@@ -308,6 +326,7 @@ impl Source {
             );
         }
         status.error.take_if(|_| has_fresh_tools);
+        status.is_for_accounts_only &= !has_fresh_tools;
         status.is_inherited = false;
         status.is_unchecked &= !has_fresh_tools;
         if is_new {
@@ -340,8 +359,13 @@ impl Source {
             changed.notify_one();
         }
         status.last_error = Some((Instant::now(), error.detail.clone()));
+        status.is_for_accounts_only = error.is_about_credentials() && self.upstream.takes_accounts();
         if status.error.replace(error.detail.clone()).as_ref() != Some(&error.detail) {
-            tracing::warn!(upstream = &**self.upstream.name(), reason = error.detail, "upstream is down");
+            let (upstream, reason) = (&**self.upstream.name(), &error.detail);
+            match status.is_for_accounts_only {
+                true => tracing::info!(upstream, reason, "upstream lists its tools only to callers' own accounts"),
+                false => tracing::warn!(upstream, reason, "upstream is down"),
+            }
         }
     }
 }

@@ -13,6 +13,8 @@ pub struct Status {
     pub listing: Option<Arc<Listing>>,
     /// Why the last attempt failed, if it did.
     pub error: Option<String>,
+    /// Whether that is only because the gateway has no account there, while each caller can have their own.
+    pub is_for_accounts_only: bool,
     /// The last failure, which outlasts a recovery.
     pub last_error: Option<(Instant, String)>,
     /// Whether the listing is that of the upstream which this one replaced.

@@ -75,6 +75,9 @@ async fn upstreams(snapshot: &Snapshot, found: &mut Findings) {
     table(snapshot.policy.sources.iter().zip(&snapshot.directory.catalog.servers).map(|(source, server)| {
         let (name, mut status) = (source.upstream.name().to_string(), source.status());
         status.error = status.error.or(unreachable.next().flatten());
+        if status.is_for_accounts_only {
+            return [name, "up".into(), String::new(), "listed by each caller's own account".into()];
+        }
         let Some(listing) = server.listing.as_ref().filter(|_| status.is_up()) else {
             let why = status.error.as_deref().unwrap_or("has not answered in time");
             found.faults.push(format!("upstream {name} {why}"));

@@ -118,6 +118,17 @@ pub struct Server {
     pub threads: Option<usize>,
 }
 
+impl Server {
+    /// What stands before `/mcp` in the gateway's URL, for a client that knows it as `host`.
+    pub fn base_url(&self, host: &str) -> String {
+        match &self.public_url {
+            Some(url) => url.as_str().trim_end_matches('/').trim_end_matches("/mcp").to_owned(),
+            None if self.tls.is_some() => format!("https://{host}"),
+            None => format!("http://{host}"),
+        }
+    }
+}
+
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Admin {

@@ -14,7 +14,6 @@ use super::keep_alive::KeepAlive;
 use super::listener::Remote;
 use super::throttle::Throttle;
 use crate::access::LastKey;
-use crate::config;
 use crate::gateway::Gateway;
 
 /// What all connections of the main listener share.
@@ -54,21 +53,13 @@ impl<B> Request<B> {
         let named = || self.head.headers.get(HOST)?.to_str().ok()?.parse().ok();
         let host = self.head.uri.authority().cloned().or_else(named);
         let host = host.map_or_else(|| self.connection.server.address.to_string(), |host| host.to_string());
-        base_url(&self.gateway().current().policy.config.server, &host)
+        self.gateway().current().policy.config.server.base_url(&host)
     }
 
     /// The client's address, as far as trusted proxies vouch for it.
     pub fn client_address(&self) -> IpAddr {
         let trusted = &self.gateway().current().policy.config.server.trusted_proxies;
         forwarded_for(self.connection.remote.address, &self.head.headers, trusted)
-    }
-}
-
-pub fn base_url(settings: &config::Server, host: &str) -> String {
-    match &settings.public_url {
-        Some(url) => url.as_str().trim_end_matches('/').trim_end_matches("/mcp").to_owned(),
-        None if settings.tls.is_some() => format!("https://{host}"),
-        None => format!("http://{host}"),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use http::header::{ACCEPT, CONTENT_TYPE, ORIGIN};
+use http::header::{ACCEPT, CONTENT_TYPE, HOST, ORIGIN};
 use http::{HeaderMap, Method, Response, StatusCode};
 
 use super::body::{self, Body, Refusal, refusal};
@@ -25,6 +25,10 @@ pub fn admit<B>(request: &mut Request<B>, caller: Arc<Caller>) -> Result<Incomin
     {
         let why = "Content-Type must be application/json.";
         return Err(refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, code::INVALID_REQUEST, why).into());
+    }
+    // HTTP/2 has no such header, and the link at which a caller connects an account is made from it.
+    if let Some(host) = head.uri.authority().and_then(|host| host.as_str().parse().ok()) {
+        head.headers.insert(HOST, host);
     }
     project::settle(head).map_err(body::bad_request)?;
     let declared = Declaration::from_http(paths::group(head.uri.path()), head.uri.query(), &head.headers);

@@ -56,7 +56,7 @@ fn definitions(gateway: &Gateway, incoming: &Incoming, query: &str) -> Result<Ro
             )));
         }
     };
-    let directory = &gateway.current().directory;
+    let directory = &gateway.current_for(&incoming.caller).directory;
     let view = directory.view(&incoming.caller.grant, &incoming.declared)?;
     let text = view.list(directory, list);
     if text.is_empty() {
@@ -72,7 +72,7 @@ fn definitions(gateway: &Gateway, incoming: &Incoming, query: &str) -> Result<Ro
 }
 
 fn openapi(gateway: &Gateway, incoming: &Incoming, base: &str) -> Result<Rope, RpcError> {
-    let snapshot = gateway.current();
+    let snapshot = gateway.current_for(&incoming.caller);
     let view = snapshot.directory.view(&incoming.caller.grant, &incoming.declared)?;
     // Only these first members depend on more than the view.
     let mut out = Rope::new();

@@ -86,7 +86,7 @@ impl Listeners {
 
     /// The MCP endpoint, as clients reach it.
     pub fn url(&self, config: &Config) -> String {
-        connection::base_url(&config.server, &self.address.to_string()) + "/mcp"
+        config.server.base_url(&self.address.to_string()) + "/mcp"
     }
 
     /// Serves until `stop`, and then until running calls have finished.

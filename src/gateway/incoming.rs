@@ -52,17 +52,22 @@ impl Incoming {
         token.filter(|token| !token.is_empty())
     }
 
-    /// The caller, as an upstream's credentials need it.
     pub(super) fn principal(&self) -> Principal<'_> {
-        Principal {
-            is_anonymous: *self.caller.id == *ANONYMOUS,
-            is_operator: self.caller.is_operator(),
-            id: &self.caller.id,
-            headers: self.headers.as_ref(),
-            credential_header: self.caller.credential_header.as_ref(),
-            claims: self.caller.claims.as_deref(),
-            token: self.caller.token.as_ref(),
-            expires: self.caller.expires,
-        }
+        principal(&self.caller, self.headers.as_ref())
+    }
+}
+
+/// A caller, as an upstream's credentials need it.
+#[inline]
+pub(super) fn principal<'a>(caller: &'a Caller, headers: Option<&'a HeaderMap>) -> Principal<'a> {
+    Principal {
+        is_anonymous: *caller.id == *ANONYMOUS,
+        is_operator: caller.is_operator(),
+        id: &caller.id,
+        headers,
+        credential_header: caller.credential_header.as_ref(),
+        claims: caller.claims.as_deref(),
+        token: caller.token.as_ref(),
+        expires: caller.expires,
     }
 }

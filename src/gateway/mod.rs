@@ -26,6 +26,6 @@ mod subscriptions;
 pub use answer::{Answer, Detached};
 pub use incoming::{Incoming, Via};
 pub use parts::Gateway;
-pub use request::Reply;
+pub use request::{CONNECTIONS, Reply};
 pub use startup::Startup;
-pub use state::{Need, Policy, Snapshot};
+pub use state::{Need, Policy, Reader, Snapshot};

@@ -16,6 +16,8 @@ pub struct Cache {
     pub(super) segments: Memo<Arc<Segment>>,
     pub(super) remote_skills: Memo<Option<Arc<Skill>>>,
     pub(super) rankings: Rankings,
+    /// What a directory's cached views may take, if that is less than usual.
+    pub(super) view_bytes: Option<u64>,
 }
 
 /// What follows from one upstream's names and tools alone.
@@ -28,6 +30,10 @@ pub(super) struct Analysis {
 }
 
 impl Cache {
+    pub fn with_views_of(bytes: u64) -> Self {
+        Self { view_bytes: Some(bytes), ..Self::default() }
+    }
+
     pub(super) fn analysis(&mut self, catalog: &Catalog, server: usize) -> Arc<Analysis> {
         let (facts, tools) = (server_facts(catalog, server), &catalog.tools[catalog.tools_of(server)]);
         let digests: Vec<u64> = tools.iter().map(|tool| tool.digest).collect();

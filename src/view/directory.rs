@@ -75,11 +75,12 @@ impl Directory {
 
         let catalog_bytes: usize = catalog.tools.iter().map(|tool| tool.offer.size).sum();
         // Each shard has its own lock, and must have room for the largest view.
-        let shards = (CACHE_BYTES / (16 * catalog_bytes as u64).max(1)).clamp(1, 16);
+        let room = cache.view_bytes.unwrap_or(CACHE_BYTES);
+        let shards = (room / (16 * catalog_bytes as u64).max(1)).clamp(1, 16);
         let (shards, mut options) = (1 << shards.ilog2(), OptionsBuilder::new());
         let options =
-            options.estimated_items_capacity(1024).weight_capacity(CACHE_BYTES).shards(shards).build();
-        let weight = ViewWeight { most: CACHE_BYTES / shards as u64 / 2 };
+            options.estimated_items_capacity(1024).weight_capacity(room).shards(shards).build();
+        let weight = ViewWeight { most: room / shards as u64 / 2 };
         let mut directory = Self {
             index,
             skill_index: Index::default(),

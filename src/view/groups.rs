@@ -6,6 +6,7 @@ use std::sync::Arc;
 use wildmatch::WildMatch;
 
 use super::cache::Analysis;
+use super::prospect::could_match;
 use crate::catalog::{Catalog, Name, Presentation};
 use crate::config;
 
@@ -107,7 +108,13 @@ pub(super) fn search_text(tool: usize, groups: &[&Group], written: bool) -> Stri
 }
 
 fn from_config(catalog: &Catalog, name: &str, group: &config::Group) -> Group {
-    let tools = matching(&group.tools, catalog.tools.iter().map(|tool| &tool.name));
+    let mut tools = matching(&group.tools, catalog.tools.iter().map(|tool| &tool.name));
+    tools.extend(catalog.stand_ins().filter(|tool| {
+        let prefix = &catalog.servers[catalog.tools[*tool].name.server].upstream.config().prefix;
+        group.tools.iter().any(|pattern| could_match(pattern, prefix))
+    }));
+    tools.sort_unstable();
+    tools.dedup();
     let presentation = tools.iter().filter_map(|&tool| {
         let name = &catalog.tools[tool].name;
         let find =

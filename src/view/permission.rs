@@ -2,9 +2,10 @@
 
 use smallvec::SmallVec;
 
+use super::prospect::could_match;
 use super::restrictions::Reach;
 use super::{Directory, Group};
-use crate::access::{Conditions, Decision, Grant, Item, ItemKind, Rule};
+use crate::access::{Conditions, Decision, Grant, Item, ItemKind, Pattern, Rule};
 use crate::catalog::{Name, folders};
 use crate::config::full_name;
 
@@ -22,7 +23,16 @@ struct Subject<'a> {
 
 impl Directory {
     pub fn decide_tool<'g>(&self, grant: &'g Grant, tool: usize) -> Decision<'g> {
-        self.with_tool(tool, |tool| grant.decide(tool))
+        match self.with_tool(tool, |tool| grant.decide(tool)) {
+            // Whoever may use any of an upstream's tools must be able to connect an account there.
+            Decision::NotAllowed if self.catalog.is_stand_in(tool) => {
+                let prefix = &self.catalog.servers[self.catalog.tools[tool].name.server].upstream.config().prefix;
+                grant.allows_by(|pattern| {
+                    matches!(pattern, Pattern::Named(ItemKind::Tool, names) if could_match(&names.to_string(), prefix))
+                })
+            }
+            decision => decision,
+        }
     }
 
     /// What the roles demand of a tool's arguments, if anything.

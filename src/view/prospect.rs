@@ -12,6 +12,12 @@ pub struct Prospect<'a> {
     pub upstream: &'a str,
 }
 
+/// Whether a pattern could match some name with this prefix.
+pub(super) fn could_match(pattern: &str, prefix: &str) -> bool {
+    let leads_into_it = |(start, _)| full_name(prefix, "").starts_with::<&str>(start);
+    has_prefix(pattern, prefix) || pattern.split_once(['*', '?']).is_some_and(leads_into_it)
+}
+
 impl Prospect<'_> {
     pub fn is_in_view(&self, grant: &Grant, declared: &Declaration) -> bool {
         // A skill may resolve to any upstream's tools, and a search reaches past what is declared.
@@ -64,10 +70,8 @@ impl Prospect<'_> {
     }
 
     fn may_match(&self, pattern: &str) -> bool {
-        match pattern.split_once(['*', '?']) {
-            Some((start, _)) => self.may_own(start) || full_name(self.prefix(), "").starts_with(start),
-            None => self.may_own(pattern),
-        }
+        let start = pattern.split(['*', '?']).next().unwrap_or(pattern);
+        self.may_own(start) || could_match(pattern, self.prefix())
     }
 
     fn prefix(&self) -> &str {

@@ -10,7 +10,7 @@ use wildmatch::WildMatch;
 use super::apps::Apps;
 use super::guidance::absent_causes;
 use super::permission::spellings;
-use super::skills::{Resolver, Skill};
+use super::skills::{Resolution, Resolver, Skill};
 use super::{Declaration, Directory, Group, List};
 use crate::access::{Decision, Grant, Item, ItemKind, Pattern};
 use crate::catalog::{BUILT_IN, Presentation, Resource};
@@ -117,17 +117,21 @@ impl View {
             if declared.search && declared.names_nothing() { FixedBitSet::new() } else { reach.clone() };
         if !declared.names_nothing() {
             let mut scope = Scope::of(&groups);
-            let known = skills.iter().flat_map(|skill| &directory.skills[*skill].resolution.tools);
-            scope.tools.extend(known.map(|(tool, _)| *tool));
+            let mut add = |Resolution { tools, unresolved }: &Resolution| {
+                scope.tools.extend(tools.iter().map(|(tool, _)| *tool));
+                // What the skill misses may be among the tools that only a connected account lists.
+                if tools.is_empty() || !unresolved.is_empty() {
+                    scope.tools.extend(catalog.stand_ins());
+                }
+            };
+            skills.iter().for_each(|skill| add(&directory.skills[*skill].resolution));
             for frontmatter in &declared.inline_skills {
                 let skill = serde_json::from_str(frontmatter)
                     .map_err(|error| error.to_string())
                     .and_then(|value| Skill::inline(&value));
                 let skill =
                     skill.map_err(|why| RpcError::invalid_params(format!("In `toolcrib/skills`, {why}.")))?;
-                scope
-                    .tools
-                    .extend(directory.resolve_inline(&skill, self).tools.into_iter().map(|(tool, _)| tool));
+                add(&directory.resolve_inline(&skill, self));
             }
             tools.intersect_with(&scope.tools);
             scopes.push(scope);

@@ -23,7 +23,7 @@ const DIFF_EFFORT: Duration = Duration::from_millis(200);
 pub struct Pins {
     stamp: Stamp,
     /// Absent while there has never been a file.
-    lock: Option<Result<Lock, String>>,
+    lock: Option<Arc<Result<Lock, String>>>,
     /// Whether the last read failed. The cause, such as a lack of descriptors, can pass with no change to the file.
     is_unread: bool,
     /// How each upstream's last listing differs from this lock. Comparing means rewriting every definition.
@@ -65,6 +65,11 @@ impl Pins {
         self.lock.is_some()
     }
 
+    /// The same pins, for listings that are not the shared catalog's.
+    pub fn in_force(&self) -> Self {
+        Self { lock: self.lock.clone(), ..Self::default() }
+    }
+
     /// Reads the file if it has changed.
     pub fn refresh(&mut self, path: &Path) {
         if self.lock.is_some() && !self.is_stale(path) {
@@ -80,15 +85,15 @@ impl Pins {
                 Some(Err("toolcrib.lock has gone; restore it, or restart to run without pins".to_owned()))
             }
             lock => lock,
-        };
-        if let Some(Err(fault)) = &self.lock {
+        }.map(Arc::new);
+        if let Some(Err(fault)) = self.lock.as_deref() {
             tracing::error!(fault, "every tool is withheld");
         }
     }
 
     /// Moves each tool that is not approved among its server's withheld ones.
     pub fn hold(&mut self, servers: &mut [Server]) -> Review {
-        let Some(lock) = &self.lock else { return Review::default() };
+        let Some(lock) = self.lock.as_deref() else { return Review::default() };
         let mut review = Review { fault: lock.as_ref().err().cloned(), held: Vec::new() };
         let mut known = std::mem::take(&mut self.compared);
         for Server { upstream, listing, .. } in servers {

@@ -50,6 +50,7 @@ fn upstream((source, server): (&Arc<Source>, &Server)) -> Value {
     let state = match status.is_up() {
         true if source.upstream.is_child() && source.upstream.session_count() == 0 => "idle",
         true => "up",
+        false if status.is_for_accounts_only => "up",
         false if status.error.is_some() => "down",
         false => "starting",
     };

@@ -28,6 +28,9 @@ pub(super) async fn relist(
 ) -> Result<Arc<Tool>, RpcError> {
     let (core, handle) = (request.core, &target.handle);
     let relisted = async {
+        if handle.upstream().takes_account_of(request.principal()) {
+            return core.people.read_again(&core.snapshot(), request.reader(), handle.upstream_name()).await.ok().map(drop);
+        }
         let source = core.snapshot().policy.source(handle.upstream_name())?.clone();
         let (mut swapped, made) = (core.swapped.subscribe(), source.relist().await?.made);
         let has_it = |snapshot: &Snapshot| {
@@ -52,7 +55,7 @@ pub(super) async fn relist(
 }
 
 async fn still_allowed(request: &Request, target: &Target) -> Option<Arc<Tool>> {
-    let (caller, snapshot) = request.core.reauthorize(&request.caller).await.ok()?;
+    let (caller, snapshot) = request.core.reauthorize_own(&request.caller).await.ok()?;
     let (directory, handle) = (&snapshot.directory, &target.handle);
     let server = directory.catalog.server(handle.upstream_name())?;
     let view = directory.view(&caller.grant, &request.declared).ok()?;

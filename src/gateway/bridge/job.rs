@@ -5,6 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::StatusCode;
 use tokio::time::Instant;
 
 use super::questions::is_modern;
@@ -13,7 +14,7 @@ use super::{changed_tool, lost_state, polling, roots};
 use crate::access::Permits;
 use crate::gateway::request::{Request, Target};
 use crate::generator::Generator;
-use crate::upstream::{self, Backoff, Continuity, ErrorKind, Round, Signal};
+use crate::upstream::{self, Backoff, Continuity, ErrorKind, Round, Signal, Upstream};
 use crate::wire::json::Val;
 use crate::wire::{Message, code};
 
@@ -35,8 +36,12 @@ pub(super) fn start(
             Work::new(request, &target, &signals, roots::requester(request, upstream, &signals).await?);
         let _in_flight = request.core.metrics.start_call();
         let mut stall = None;
-        for _ in 0..MAX_ROUNDS {
-            let upstream::Reply { message, node, session } = upstream.call(&work.call(&round)).await?;
+        for attempt in 0..MAX_ROUNDS {
+            let upstream::Reply { message, node, session } = match upstream.call(&work.call(&round)).await {
+                Ok(reply) => reply,
+                Err(error) if attempt == 0 && has_asked_for_account(request, upstream, &error) => continue,
+                Err(error) => return Err(error.into()),
+            };
             // Only MCP has rounds and tasks.
             let Some(session) = session else { return Ok(message.into_result()?) };
             round.node = node;
@@ -62,6 +67,13 @@ pub(super) fn start(
         }
         Err(upstream::Error::invalid(format!("it asked for more than {MAX_ROUNDS} rounds of input")).into())
     })
+}
+
+/// Whether a call went out with the gateway's own client, and has shown that the upstream wants the caller's account.
+fn has_asked_for_account(request: &Request, upstream: &Upstream, error: &upstream::Error) -> bool {
+    matches!(error.kind, ErrorKind::Denied | ErrorKind::Status(StatusCode::UNAUTHORIZED))
+        && !error.wants_account
+        && upstream.takes_account_of(request.principal())
 }
 
 /// Gets the client's answers for the next round. `stall` is since when the rounds have had no question.

@@ -24,7 +24,7 @@ use std::sync::Arc;
 pub use notices::{Recipient, encode_notice};
 pub use older::fit_output;
 pub use results::{translate_error, write_result};
-pub use rounds::{Resumed, Rounds, holder};
+pub use rounds::{OWN_QUESTION, Resumed, Rounds, holder};
 pub use tasks::{TaskIds, find_task, find_watchable_task, unsealed_answer};
 
 use super::request::{CallError, Out, Output, Request, Target};

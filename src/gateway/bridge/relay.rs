@@ -61,12 +61,15 @@ pub(super) async fn run(
         Err(Failure::Rpc(error)) => Err(CallError::relayed(handle, error)),
         Err(Failure::Upstream(error)) => {
             report(request, handle, &error);
-            Err(CallError::upstream(handle, &error))
+            Err(request.upstream_error(handle, &error))
         }
     }
 }
 
 fn report(request: &Request, handle: &Handle, error: &upstream::Error) {
+    if error.wants_account {
+        return;
+    }
     if matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Status(_)) {
         handle.upstream().stale().notify_one();
     }

@@ -19,9 +19,11 @@ use crate::gateway::request::{Output, Request, Target};
 use crate::gateway::state::Handle;
 use crate::store::{Purpose, unix_time};
 use crate::upstream::{NodeId, Question, Round};
-use crate::wire::json::{Val, quote, read_mended};
+use crate::wire::json::{Member, Val, quote, read_mended};
 use crate::wire::{Message, Rope, RpcError};
 
+/// Starts the key of a question that the gateway asks for itself. No upstream gets the answer.
+pub const OWN_QUESTION: &str = "toolcrib-connect.";
 const FREE_RETRIES: usize = 16;
 /// How long a modern upstream's state is taken back. The upstream may allow less.
 const STATE_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -112,8 +114,9 @@ impl Rounds {
         {
             return Err(RpcError::invalid_params("`params.inputResponses` must be an object of results."));
         }
-        let mut round =
-            Round { responses: responses.is_set().then(|| responses.bytes()), ..Round::default() };
+        let is_own = |member: Member<'_>| member.key().as_str().is_some_and(|key| key.starts_with(OWN_QUESTION));
+        let is_for_upstream = responses.is_set() && !responses.members().any(is_own);
+        let mut round = Round { responses: is_for_upstream.then(|| responses.bytes()), ..Round::default() };
         if !sealed.is_set() {
             return Ok(Resumed::Round { round, is_prepaid: false });
         }

@@ -130,7 +130,7 @@ impl Waiting<'_> {
         if core.generation() == self.allowed_by {
             return Ok(());
         }
-        let (caller, snapshot) = core.reauthorize(&self.request.caller).await?;
+        let (caller, snapshot) = core.reauthorize_own(&self.request.caller).await?;
         self.allowed_by = snapshot.policy.generation;
         if is_still_granted(self.request, self.target, &snapshot.directory, &caller.grant) {
             return Ok(());
@@ -150,11 +150,9 @@ fn limits_of<'a>(snapshot: &'a Snapshot, request: &Request, handle: &Handle) -> 
         _ => return CallLimits::default(),
     };
     let upstream = handle.upstream_name();
-    let overlay = || request.core.overlay(&request.caller);
     let is_caught_by = &|rule: &Rule| {
-        handle.tool.is_some()
-            && (snapshot.directory.catches_tool(rule, upstream, tool)
-                || overlay().is_some_and(|overlay| overlay.directory.catches_tool(rule, upstream, tool)))
+        let own = || snapshot.overlays.as_ref().map(|_| request.core.current_for(&request.caller));
+        handle.tool.is_some() && own().as_deref().map_or(snapshot, Arc::as_ref).directory.catches_tool(rule, upstream, tool)
     };
     let item = Item { is_caught_by, ..Item::unnamed(kind, Some(upstream)) };
     snapshot.policy.limits.for_call(&CallInfo {

@@ -6,6 +6,7 @@ mod arguments;
 mod limits;
 mod path;
 mod pins;
+mod stand_in;
 #[cfg(test)]
 mod tests;
 

@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 use tower::Service;
 
 use super::limits::Limiter;
-use super::{arguments, pins};
+use super::{arguments, pins, stand_in};
 use crate::access::Permits;
 use crate::gateway::bridge::{self, Bridge, Resumed};
 use crate::gateway::builtin::BuiltIns;
@@ -76,6 +76,11 @@ impl CallPath {
             }
         };
         note(request, &target);
+
+        // Connect: the upstream lists its tools only to an account, and the caller may have none yet.
+        if target.handle.is_stand_in {
+            return Box::pin(stand_in::call(self, request, &target.handle, out)).await;
+        }
 
         // Forward: another replica may hold the session or the parked call. It then runs all the stages itself.
         if request.core.cluster.get().is_some()

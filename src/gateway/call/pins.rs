@@ -15,9 +15,15 @@ pub(super) async fn verify(request: &Request, target: &Target) -> Result<(), Cal
     let (handle, name) = (&target.handle, target.handle.upstream_name());
     let late = || upstream::Error::unavailable("has not listed its tools, which are pinned, in time");
     let checked = timeout(handle.upstream().config().timeout, until_checked(request, name)).await;
-    checked.unwrap_or_else(|_| Err(late())).map_err(|error| CallError::upstream(handle, &error))?;
+    checked.unwrap_or_else(|_| Err(late())).map_err(|error| {
+        // The caller's own account can confirm what the gateway, which has none, cannot.
+        match error.is_about_credentials() && handle.upstream().takes_account_of(request.principal()) {
+            true => request.needs_account(name, "needs a login"),
+            false => CallError::upstream(handle, &error),
+        }
+    })?;
 
-    let (caller, snapshot) = request.core.reauthorize(&request.caller).await?;
+    let (caller, snapshot) = request.core.reauthorize_own(&request.caller).await?;
     if resolve::is_still_granted(request, target, &snapshot.directory, &caller.grant) {
         return Ok(());
     }

@@ -112,26 +112,6 @@ async fn a_drain_lets_short_calls_end_and_cuts_off_the_rest_on_time() {
     assert_eq!((long.await.unwrap(), started.elapsed()), ("Aborted gateway true".to_owned(), 10 * SECOND));
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_tool_of_an_overlay_exists_for_its_caller_alone_and_under_the_same_rules() {
-    let rig = Rig::start("[limits.once]\ndaily = 1\ntools = [\"files__own\"]").await;
-    let policy = rig.core.current().policy.clone();
-    let overlay = async |caller: &str| {
-        let directory = directory(&policy, &["own"], &rig.received).await;
-        rig.core.overlays.set(caller.into(), directory, policy.generation, &rig.core.metrics);
-    };
-    overlay("key:bob").await;
-    // Bob's role does not allow it, and it is not Ann's.
-    for caller in ["ann", "bob"] {
-        assert_eq!(rig.call(caller, "files__own", json!({})).await.unwrap(), "UnknownTool client false");
-    }
-    overlay("key:ann").await;
-    assert_eq!(rig.call("ann", "files__own", json!({})).await.unwrap(), "ok");
-    assert_eq!(rig.call("ann", "files__own", json!({})).await.unwrap(), "RateLimited client false");
-    rig.reload(settings(rig.folder.path(), "writer", ""));
-    assert_eq!(rig.call("ann", "files__own", json!({})).await.unwrap(), "UnknownTool client false");
-}
-
 fn settings(folder: &std::path::Path, role_of_ann: &str, more: &str) -> Config {
     let text = format!(
         r#"
@@ -184,6 +164,7 @@ impl Rig {
             pins: Arc::default(),
             is_outdated: false,
             awaited: Arc::default(),
+            overlays: None,
         };
         let core = Core::new(snapshot, metrics, &environment, &store).unwrap();
         core.set_ready(true);

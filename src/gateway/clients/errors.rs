@@ -3,9 +3,10 @@
 use http::StatusCode;
 use serde_json::json;
 
+use super::connecting;
 use crate::gateway::bridge::translate_error;
 use crate::gateway::request::{CallError, ErrorKind, Output, Reply, Request, Side};
-use crate::wire::Method;
+use crate::wire::{Method, RpcError, code};
 
 /// `status_of` gives the HTTP status that the era has for a JSON-RPC code.
 pub fn encode(request: &Request, mut error: CallError, status_of: fn(i64) -> StatusCode) -> Reply {
@@ -20,12 +21,16 @@ pub fn encode(request: &Request, mut error: CallError, status_of: fn(i64) -> Sta
             Side::Upstream(handle) => handle.method == Method::CallTool,
             side => matches!(side, Side::Replica),
         };
-    if error.is_for_model() && request.method == Method::CallTool && !starts_task {
+    let is_elicitation = connecting::elicitation(request, &error).is_some();
+    if error.is_for_model() && request.method == Method::CallTool && !starts_task && !is_elicitation {
         let content = json!([{ "type": "text", "text": error.rpc.message }]).to_string();
         let reply = request
             .adapter
             .encode(request, Output::own([("content", content.into()), ("isError", "true".into())]));
         return Reply { outcome, reason: error.reason, retry_after: error.retry_after, ..reply };
+    }
+    if error.kind == ErrorKind::NeedsAccount && !is_elicitation {
+        error.rpc = RpcError::new(code::FORBIDDEN, error.rpc.message);
     }
     translate_error(request, &mut error);
     let status = match error.kind {

@@ -89,6 +89,10 @@ impl Adapter for Function {
         let (status, own_code) = match error.kind {
             BadArguments => (StatusCode::BAD_REQUEST, Some(code::INVALID_PARAMS)),
             Forbidden => (StatusCode::FORBIDDEN, Some(code::FORBIDDEN)),
+            NeedsAccount => {
+                error.rpc.code = code::FORBIDDEN;
+                (StatusCode::FORBIDDEN, None)
+            }
             RateLimited => (StatusCode::TOO_MANY_REQUESTS, Some(code::RATE_LIMITED)),
             Unavailable => (StatusCode::SERVICE_UNAVAILABLE, Some(code::INTERNAL)),
             TimedOut => (StatusCode::GATEWAY_TIMEOUT, Some(code::INTERNAL)),

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::StatusCode;
 
 use super::era::unknown_level;
-use super::{errors, hello, methods};
+use super::{connecting, errors, hello, methods};
 use crate::gateway::bridge;
 use crate::gateway::forwarding::{Destination, Forwarding, forward};
 use crate::gateway::parts::Gateway;
@@ -72,6 +72,7 @@ impl Adapter for Legacy {
     }
 
     fn encode_error(&self, request: &Request, error: CallError) -> Reply {
+        connecting::announce_completion(request, &error);
         errors::encode(request, error, |_| StatusCode::OK)
     }
 

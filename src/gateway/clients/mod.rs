@@ -2,6 +2,7 @@
 //! what comes back. It holds no rule about calls.
 
 mod a2a;
+mod connecting;
 mod era;
 mod errors;
 mod function;

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 use http::StatusCode;
 
-use super::{errors, hello, methods};
+use super::{connecting, errors, hello, methods};
 use crate::catalog::Tool;
 use crate::gateway::bridge::{self, find_watchable_task};
 use crate::gateway::forwarding::{Destination, Forwarding, forward};
@@ -32,6 +32,10 @@ pub fn run<'a>(gateway: &'static Gateway, request: &'a Arc<Request>, out: &'a Ou
         method if !method.exists_in(true) => methods::fail(methods::not_found(request)),
         Method::Discover => Box::pin(discover(request)),
         Method::Listen => Box::pin(listen(gateway, request, out)),
+        _ if request.part(Message::input_responses).is_set() => Box::pin(async move {
+            connecting::await_answered(request).await?;
+            methods::run(gateway, request, out).await
+        }),
         _ => methods::run(gateway, request, out),
     }
 }
@@ -57,6 +61,9 @@ impl Adapter for Modern {
     }
 
     fn encode_error(&self, request: &Request, error: CallError) -> Reply {
+        if let Some(question) = connecting::ask(request, &error) {
+            return Reply { reason: error.reason, ..self.encode(request, question) };
+        }
         errors::encode(request, error, |code| match code {
             code::METHOD_NOT_FOUND => StatusCode::NOT_FOUND,
             code::HEADER_MISMATCH | code::MISSING_CAPABILITY | code::UNSUPPORTED_VERSION => {

@@ -13,7 +13,8 @@ use super::rebuild::Builder;
 use crate::catalog::Source;
 use crate::gateway::parts::Gateway;
 use crate::threads::yielding;
-use crate::upstream::{Backoff, Unsolicited};
+use crate::upstream::{Backoff, Signal, Unsolicited};
+use crate::wire::Method;
 
 const SKILLS_POLL: Duration = Duration::from_secs(1);
 const LONGEST_POLL: Duration = Duration::from_secs(60);
@@ -31,7 +32,12 @@ pub(super) fn start(gateway: &'static Gateway, builder: Builder, mut strays: mps
     gateway.calls.limiter.shared.iter().for_each(|limits| gateway.spawn(limits.clone().keep_up()));
     gateway.spawn(async move {
         while let Some(stray) = strays.recv().await {
-            gateway.audience.offer(stray);
+            match &stray.signal {
+                Signal::Notice(notice) if matches!(notice.method(), Method::ToolsChanged | Method::PromptsChanged) => {
+                    gateway.people.doubt(&stray.caller, &stray.upstream)
+                }
+                _ => gateway.audience.offer(stray),
+            }
         }
     });
 }
@@ -98,6 +104,7 @@ async fn sweep(gateway: &'static Gateway) {
         gateway.sessions.sweep();
         gateway.audience.sweep();
         gateway.watches.sweep();
+        gateway.people.sweep();
         // A caller stays at its home for as long as a session of its own may, and a sole caller's never end.
         if let Some(cluster) = gateway.cluster.get().filter(|_| !policy.identities.is_open()) {
             let upstreams = policy.config.upstreams.values();

@@ -1,5 +1,6 @@
 //! The gateway's own life: its start, its background work, changes of config, its gauges and its end.
 
+mod accounts;
 mod background;
 mod bans;
 mod first_listings;

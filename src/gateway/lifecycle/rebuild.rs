@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::catalog::pins::{Pins, Review};
-use crate::catalog::{Catalog, Server, Source, Status};
+use crate::catalog::{Catalog, Listing, Server, Source, Status};
 use crate::config::Config;
-use crate::gateway::state::{Handle, Policy, Snapshot};
+use crate::gateway::state::{Handle, Ingredients, Overlays, Policy, Snapshot};
 use crate::telemetry::{Metrics, ToolCounters};
 use crate::view::skills::{self, Library};
 use crate::view::{Cache, Directory};
@@ -20,7 +20,7 @@ const MOST_TRUST: Duration = Duration::from_secs(120);
 /// What one snapshot hands on to the next.
 #[derive(Default)]
 pub(super) struct Builder {
-    library: Library,
+    library: Arc<Library>,
     /// The fingerprint of the skill files, if all of them could be read.
     loaded: Option<u64>,
     /// Until when a rebuild takes the skill files to be the loaded ones.
@@ -67,7 +67,7 @@ impl Builder {
         for problem in library.problems.iter().filter(|problem| !known.contains(problem)) {
             tracing::warn!(problem, "skill file has a fault");
         }
-        self.library = library;
+        self.library = library.into();
     }
 
     /// Reads files and may take a second.
@@ -81,7 +81,15 @@ impl Builder {
             Server { upstream: source.upstream.clone(), listing, pinned }
         });
         let mut servers: Vec<Server> = servers.collect();
+        let with_accounts = servers.iter().enumerate().filter(|(_, server)| server.upstream.takes_accounts());
+        let with_accounts: Vec<_> = with_accounts.map(|(at, server)| (at, server.listing.clone())).collect();
         let pins = self.hold_unpinned(&mut servers);
+        for (at, _) in &with_accounts {
+            let server = &mut servers[*at];
+            if !server.knows_tools() && policy.sources[*at].status().is_settled() {
+                (server.listing, server.pinned) = (Some(Listing::stand_in(&server.upstream).into()), None);
+            }
+        }
         self.refresh_skills(&policy);
         let library = &self.library;
         let directory = Directory::build(servers, library, &policy.config, &mut self.cache);
@@ -100,6 +108,10 @@ impl Builder {
             skill_problems,
             pins: pins.into(),
             handles,
+            overlays: (!with_accounts.is_empty()).then(|| {
+                let (library, pins) = (self.library.clone(), self.pins.in_force());
+                Overlays::new(Ingredients { servers: with_accounts, library, pins }.into())
+            }),
         }
     }
 

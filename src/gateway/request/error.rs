@@ -43,6 +43,8 @@ pub enum ErrorKind {
     // A model can act on the rest, so an MCP client gets them as a tool's own errors.
     BadArguments,
     Forbidden,
+    /// The caller must first connect an account of their own. The error's data has the link.
+    NeedsAccount,
     RateLimited,
     /// Something that the call needs is known to be down.
     Unavailable,
@@ -125,13 +127,13 @@ impl CallError {
 
     pub fn is_for_model(&self) -> bool {
         use ErrorKind::*;
-        matches!(self.kind, BadArguments | Forbidden | RateLimited | Unavailable | TimedOut | Failed)
+        matches!(self.kind, BadArguments | Forbidden | NeedsAccount | RateLimited | Unavailable | TimedOut | Failed)
     }
 
     pub fn outcome(&self) -> Outcome {
         use ErrorKind::*;
         match self.kind {
-            Invalid | UnknownTool | Unauthorized | Busy | BadArguments | Forbidden => Outcome::Refused,
+            Invalid | UnknownTool | Unauthorized | Busy | BadArguments | Forbidden | NeedsAccount => Outcome::Refused,
             Unavailable if matches!(self.side, Side::Gateway) => Outcome::Refused,
             RateLimited => Outcome::RateLimited,
             Banned if !self.may_have_run => Outcome::Refused,

@@ -4,12 +4,14 @@
 //! [`Output`] or a [`CallError`], which the [`Adapter`] encodes as a [`Reply`].
 
 mod admitted;
+mod connect_link;
 mod error;
 mod output;
 mod reply;
 mod tool_call;
 
 pub use admitted::{Adapter, Body, Notes, Questions, Request};
+pub use connect_link::CONNECTIONS;
 pub use error::{CallError, ErrorKind, Side};
 pub use output::{Caching, Given, Output, Target};
 pub use reply::{Out, Reply};

@@ -3,6 +3,7 @@
 mod missing;
 mod scope;
 mod tool;
+mod unconnected;
 
 pub use missing::{Missing, unlisted};
 pub use scope::{await_ready, scope};

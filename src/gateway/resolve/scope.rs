@@ -1,16 +1,18 @@
 //! Gets a request's view, after whatever must be waited for first.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::Guard;
 use tokio::sync::Mutex;
 use tokio::time::sleep;
 
 use crate::access::Caller;
 use crate::catalog::{Stage, Status};
 use crate::gateway::request::{CallError, Request};
-use crate::gateway::state::{Need, Policy, Scope};
-use crate::wire::{Method, RpcError};
+use crate::gateway::state::{Need, Policy, Scope, Snapshot};
+use crate::wire::Method;
 
 const CATALOG_WAIT: Duration = Duration::from_secs(60);
 /// Clients give a handshake as little as 10 s, and drop every server behind the gateway if it takes longer.
@@ -22,16 +24,33 @@ static RESOLVING: Mutex<()> = Mutex::const_new(());
 
 pub async fn scope(request: &Arc<Request>) -> Result<Scope, CallError> {
     await_ready(request).await?;
-    if !request.declared.inline_skills.is_empty() {
-        Box::pin(resolve_inline_skills(request.clone())).await?;
+    if request.declared.inline_skills.is_empty()
+        && let Some(snapshot) = request.core.prepared_for(&request.caller, true)
+        && !snapshot.is_outdated
+    {
+        return Ok(Scope::new(snapshot, &request.caller, &request.declared)?);
     }
-    let scope = request.scope()?;
-    if !scope.snapshot.is_outdated {
-        return Ok(scope);
+    Box::pin(prepare(request)).await
+}
+
+async fn prepare(request: &Arc<Request>) -> Result<Scope, CallError> {
+    let (core, name) = (request.core, named(request));
+    let prepared = wait(request, async {
+        let snapshot = core.prepare_for(request.reader(), &request.declared, name.as_deref()).await;
+        resolve_inline_skills(request.clone(), snapshot).await
+    });
+    let mut snapshot = prepared.await?;
+    if snapshot.is_outdated {
+        drop(snapshot);
+        await_catalog(request).await?;
+        snapshot = wait(request, core.prepare_for(request.reader(), &request.declared, name.as_deref())).await?;
     }
-    drop(scope);
-    Box::pin(await_catalog(request)).await?;
-    Ok(request.scope()?)
+    Ok(Scope::new(Guard::from_inner(snapshot), &request.caller, &request.declared)?)
+}
+
+/// The tool or prompt that the request is for.
+fn named(request: &Request) -> Option<Cow<'_, str>> {
+    request.name().filter(|_| matches!(request.method, Method::CallTool | Method::GetPrompt))
 }
 
 pub async fn await_ready(request: &Request) -> Result<(), CallError> {
@@ -39,7 +58,7 @@ pub async fn await_ready(request: &Request) -> Result<(), CallError> {
 }
 
 async fn await_upstreams(request: &Request) -> Result<(), CallError> {
-    let name = request.name().filter(|_| matches!(request.method, Method::CallTool | Method::GetPrompt));
+    let name = named(request);
     let need = Need { caller: &request.caller, declared: &request.declared, name: name.as_deref() };
     let ready = async {
         tokio::select! { () = request.core.ready_for(need) => {}, () = handshake_due(request) => {} }
@@ -66,17 +85,19 @@ async fn handshake_due(request: &Request) {
 }
 
 /// Builds a view that has inline skills, which may be long, apart from the threads that serve calls.
-async fn resolve_inline_skills(request: Arc<Request>) -> Result<(), RpcError> {
-    if request.core.current().directory.has_view(&request.caller.grant, &request.declared) {
-        return Ok(());
+async fn resolve_inline_skills(request: Arc<Request>, snapshot: Arc<Snapshot>) -> Arc<Snapshot> {
+    let (directory, declared) = (snapshot.directory.clone(), &request.declared);
+    if declared.inline_skills.is_empty() || directory.has_view(&request.caller.grant, declared) {
+        return snapshot;
     }
     // The work keeps its turn even if its request is cancelled.
     let turn = RESOLVING.lock().await;
     let resolve = move || {
         let _turn = turn;
-        request.scope().map(drop)
+        drop(directory.view(&request.caller.grant, &request.declared));
     };
-    tokio::task::spawn_blocking(resolve).await.unwrap_or(Ok(()))
+    drop(tokio::task::spawn_blocking(resolve).await);
+    snapshot
 }
 
 /// New rights were written for the new groups and upstreams, and with the old ones could grant more than either config
@@ -95,15 +116,15 @@ async fn await_catalog(request: &Request) -> Result<(), CallError> {
 }
 
 /// The caller's rights were read before the wait, and must still be the same after it.
-async fn wait(request: &Request, until: impl Future<Output = ()>) -> Result<(), CallError> {
+async fn wait<T>(request: &Request, until: impl Future<Output = T>) -> Result<T, CallError> {
     let before = request.core.current().policy.clone();
-    until.await;
+    let awaited = until.await;
     if request.core.generation() == before.generation {
-        return Ok(());
+        return Ok(awaited);
     }
     let (caller, now) = request.core.reauthorize(&request.caller).await?;
     match has_same_rights((&request.caller, &before), (&caller, &now.policy)) {
-        true => Ok(()),
+        true => Ok(awaited),
         false => Err(CallError::busy("Your rights changed while this request waited")),
     }
 }

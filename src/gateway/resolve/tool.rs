@@ -1,13 +1,14 @@
-//! Finds the handle of a tool: in the shared catalog, or else in its caller's overlay.
+//! Finds the handle of a tool in its caller's view.
 
 use std::sync::Arc;
 
 use super::missing::Missing;
+use super::unconnected;
 use crate::access::Grant;
 use crate::catalog::Name;
 use crate::gateway::request::{CallError, ErrorKind, Request, Target};
-use crate::gateway::state::{Handle, Scope};
-use crate::view::{Declaration, Directory, Lookup, View};
+use crate::gateway::state::Scope;
+use crate::view::{Declaration, Directory, Lookup};
 use crate::wire::Method;
 
 /// The tool that a client calls by a name in its list.
@@ -29,26 +30,20 @@ pub fn listed_tool(request: &Request, scope: &Scope, name: &str) -> Result<Targe
 }
 
 pub fn tool(request: &Request, scope: &Scope, name: &str, lookup: Lookup) -> Option<Target> {
-    let grant = &request.caller.grant;
-    let find = |directory: &Directory, view: &View, handles: &[Arc<Handle>]| {
-        let tool = match lookup {
-            Lookup::Listed => view.find_callable(directory, name, || request.adapter.may_show_pages()),
-            Lookup::BuiltIn => view.find_tool(directory, &view.reach, name),
-        }?;
-        let mut target = Target::new(handles[tool].clone());
-        target.conditions = directory.conditions(grant, tool).map(Arc::new);
-        Some(target)
+    let (directory, view) = (scope.directory(), &scope.view);
+    let tool = match lookup {
+        Lookup::Listed => view.find_callable(directory, name, || request.adapter.may_show_pages()),
+        Lookup::BuiltIn => view.find_tool(directory, &view.reach, name),
     };
-    find(scope.directory(), &scope.view, &scope.snapshot.handles).or_else(|| {
-        let overlay = request.core.overlay(&request.caller)?;
-        find(&overlay.directory, &*overlay.directory.view(grant, &request.declared).ok()?, &overlay.handles)
-    })
+    let Some(tool) = tool else { return unconnected::stand_in(request, scope, name, lookup) };
+    let mut target = Target::new(scope.snapshot.handles[tool].clone());
+    target.conditions = directory.conditions(&request.caller.grant, tool).map(Arc::new);
+    Some(target)
 }
 
-/// Whether `grant` allows a call that was resolved under an earlier config. `shared` is the catalog as it is now.
-pub fn is_still_granted(request: &Request, target: &Target, shared: &Directory, grant: &Arc<Grant>) -> bool {
+/// Whether `grant` allows a call that was resolved under an earlier config. `directory` is the caller's catalog as it is now.
+pub fn is_still_granted(request: &Request, target: &Target, directory: &Directory, grant: &Arc<Grant>) -> bool {
     let handle = &target.handle;
-    let is_granted_in = |directory: &Directory| {
         let catalog = &directory.catalog;
         let server = catalog.server(handle.upstream_name());
         let (Some(server), Ok(view)) = (server, directory.view(grant, &Declaration::default())) else {
@@ -71,7 +66,4 @@ pub fn is_still_granted(request: &Request, target: &Target, shared: &Directory, 
             // No limit makes the others wait.
             _ => true,
         }
-    };
-    is_granted_in(shared)
-        || request.core.overlay(&request.caller).is_some_and(|overlay| is_granted_in(&overlay.directory))
 }

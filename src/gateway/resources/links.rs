@@ -117,7 +117,7 @@ impl Links {
         if !reply.json().may_hold_uri() {
             return reply;
         }
-        let snapshot = request.core.current();
+        let snapshot = request.core.current_for(&request.caller);
         let catalog = &snapshot.directory.catalog;
         let Some(server) = catalog.server(handle.upstream_name()) else { return reply };
         let (result, asked) = (reply.result(), request.params().get("uri").as_str());

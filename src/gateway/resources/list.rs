@@ -16,7 +16,7 @@ pub(super) async fn in_sessions(links: &Links, request: &Request, scope: &Scope)
     let readings = scope.view.servers(directory).iter().filter_map(|&server| {
         let upstream = &catalog.servers[server].upstream;
         let session = upstream.serving_session(&request.caller.id, &request.requester(upstream))?;
-        let is_shown = !upstream.hides_resources_from(request.principal());
+        let is_shown = !catalog.servers[server].hides_resources_from(request.principal());
         is_shown.then(|| session.own_resources().map(move |resources| (server, resources)))
     });
     let mut entries = Vec::new();
@@ -46,7 +46,7 @@ pub async fn own_list(links: &Links, request: &Request, scope: &Scope) -> Option
     let extra = in_sessions(links, request, scope).await;
     // What a stored login lists belongs to that account.
     let is_hidden =
-        |server: &usize| catalog.servers[*server].upstream.hides_resources_from(request.principal());
+        |server: &usize| catalog.servers[*server].hides_resources_from(request.principal());
     let hidden: Vec<usize> = scope.view.servers(directory).iter().copied().filter(is_hidden).collect();
     if extra.is_empty() && hidden.is_empty() {
         return None;

@@ -1,6 +1,6 @@
 //! What one replica remembers of a client's session: its calls, its open questions and its subscriptions.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -43,6 +43,8 @@ pub struct State {
     calls: foldhash::HashMap<u64, (Bytes, oneshot::Sender<()>)>,
     pub questions: HashMap<String, oneshot::Sender<Answer>>,
     pub subscriptions: HashMap<String, AbortOnDropHandle<()>>,
+    /// Each waits for an account to be connected, to tell the client.
+    pub awaited_accounts: VecDeque<AbortOnDropHandle<()>>,
     /// The lists as the client last heard of them.
     pub digests: Option<[u64; 3]>,
 }
@@ -117,7 +119,7 @@ impl Session {
 
 impl State {
     pub(super) fn new() -> Self {
-        let (calls, questions, subscriptions) = Default::default();
+        let (calls, questions, subscriptions, awaited_accounts) = Default::default();
         Self {
             last_used: Instant::now(),
             log_level: None,
@@ -125,6 +127,7 @@ impl State {
             calls,
             questions,
             subscriptions,
+            awaited_accounts,
             digests: None,
         }
     }

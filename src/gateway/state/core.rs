@@ -12,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 use super::early::{Early, Need};
 use super::exporter::Exporter;
 use super::load::{Admission, Load, busy};
-use super::overlay::{Overlay, Overlays};
-use super::snapshot::{Policy, Scope, Snapshot};
+use super::people::People;
+use super::snapshot::{Policy, Snapshot};
 use super::workspaces::Workspaces;
 use crate::access::{AuthFailure, Caller};
 use crate::budget::{Budget, Hold};
@@ -41,7 +41,7 @@ pub struct Core {
     publishing: Mutex<()>,
     ready: AtomicBool,
     pub early: Early,
-    pub overlays: Overlays,
+    pub people: People,
     pub workspaces: Workspaces,
     pub load: Load,
     pub budget: &'static Budget,
@@ -80,7 +80,7 @@ impl Core {
             publishing: Mutex::default(),
             ready: AtomicBool::new(false),
             early: Early::default(),
-            overlays: Overlays::default(),
+            people: People::default(),
             workspaces: Workspaces::default(),
             load: Load::default(),
             budget: environment.budget,
@@ -102,15 +102,6 @@ impl Core {
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
         self.snapshot.load_full()
-    }
-
-    pub fn scope(&self, caller: &Caller, declared: &Declaration) -> Result<Scope, RpcError> {
-        let snapshot = self.current();
-        Ok(Scope { view: snapshot.directory.view(&caller.grant, declared)?, snapshot })
-    }
-
-    pub fn overlay(&self, caller: &Caller) -> Option<Arc<Overlay>> {
-        self.overlays.get(&caller.id, self.generation())
     }
 
     /// Swaps in the latest policy, with a catalog that was just `built` or else with the present one.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::catalog::{Server, Tool};
+use crate::catalog::{Server, Tool, connect_name};
 use crate::telemetry::ToolCounters;
 use crate::upstream::{NodeId, Upstream};
 use crate::view::Directory;
@@ -25,6 +25,8 @@ pub struct Handle {
     pub rewrites_arguments: bool,
     /// The upstream's node that holds the task.
     pub needs: Option<NodeId>,
+    /// Whether it leads to no tool, but to the caller's account at the upstream. `subject` is then the name that was called.
+    pub is_stand_in: bool,
 }
 
 impl Handle {
@@ -39,7 +41,12 @@ impl Handle {
             stores_results: directory.by_reference,
             rewrites_arguments: false,
             needs: None,
+            is_stand_in: false,
         }
+    }
+
+    pub fn stand_in(directory: &Directory, server: usize, name: Arc<str>) -> Self {
+        Self { is_stand_in: true, ..Self::new(directory, server, Method::CallTool, name) }
     }
 
     /// One handle for each tool of `directory`, in its order.
@@ -48,17 +55,21 @@ impl Handle {
         counters: impl IntoIterator<Item = Arc<ToolCounters>>,
     ) -> Arc<[Arc<Self>]> {
         let tools = directory.catalog.tools.iter().zip(&directory.budget_groups).zip(counters);
-        let handles = tools.map(|((tool, groups), counters)| Self {
-            server: directory.catalog.servers[tool.name.server].clone(),
+        let handles = tools.map(|((tool, groups), counters)| {
+            let server = directory.catalog.servers[tool.name.server].clone();
+            let is_stand_in = server.has_stand_in();
+            Self {
+            subject: if is_stand_in { connect_name(&server.upstream).into() } else { tool.name.own.clone() },
+            server,
             method: Method::CallTool,
-            subject: tool.name.own.clone(),
             tool: Some(tool.clone()),
             counters: Some(counters),
             groups: groups.clone(),
             stores_results: directory.by_reference,
             rewrites_arguments: directory.by_reference || tool.offer.renaming.is_some(),
             needs: None,
-        });
+            is_stand_in,
+        }});
         handles.map(Arc::new).collect()
     }
 

@@ -6,6 +6,8 @@ mod exporter;
 mod handle;
 mod load;
 mod overlay;
+mod own_catalog;
+mod people;
 mod snapshot;
 mod workspaces;
 
@@ -13,5 +15,7 @@ pub use self::core::Core;
 pub use early::Need;
 pub use handle::Handle;
 pub use load::Admission;
+pub use overlay::{Ingredients, Overlays};
+pub use people::{Person, Reader};
 pub use snapshot::{Policy, Scope, Snapshot};
 pub use workspaces::ClientId;

@@ -1,45 +1,57 @@
-//! Tools that exist for one caller alone, such as those that an upstream lists only to that caller's account.
+//! The catalogs of callers whose accounts list something other than the shared catalog has.
 //!
-//! An overlay is a small catalog of its own, so roles and declarations apply to it as they do to the shared one.
+//! An overlay is a whole snapshot, with some upstreams' listings replaced. So lists, groups, skills, search, roles and
+//! pins work on it as they do on the shared one. Callers whose accounts list the same have the same overlay.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
+use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-use super::handle::Handle;
-use crate::telemetry::Metrics;
-use crate::view::Directory;
+use crate::catalog::Listing;
+use crate::catalog::pins::Pins;
+use crate::view::skills::Library;
 
-/// The overlays of callers beyond this many are dropped, least used first.
-const MAX_CALLERS: usize = 1000;
+/// The tools of all overlays together. Beyond this, the least used are dropped and built again when they are needed.
+const MAX_TOOLS: u64 = 200_000;
+/// What an overlay takes apart from its tools, counted in tools.
+const OVERHEAD: u64 = 100;
 
-pub struct Overlays(Cache<Arc<str>, Arc<Overlay>>);
-
-pub struct Overlay {
-    /// That of the config whose groups and upstreams it was built with. It does not outlast that config.
-    generation: u64,
-    pub directory: Directory,
-    pub handles: Arc<[Arc<Handle>]>,
+/// What overlays are built from, besides their shared snapshot.
+pub struct Ingredients {
+    /// Each upstream that takes accounts, by its place in the catalog, with its listing before the pins had their say.
+    pub servers: Vec<(usize, Option<Arc<Listing>>)>,
+    pub library: Arc<Library>,
+    pub pins: Pins,
 }
 
-impl Default for Overlays {
-    fn default() -> Self {
-        Self(Cache::new(MAX_CALLERS))
+/// They belong to one shared snapshot, and go with it.
+pub struct Overlays<S> {
+    /// Never reused.
+    pub serial: u64,
+    pub ingredients: Arc<Ingredients>,
+    /// Each with its number of tools.
+    pub built: Cache<OverlayKey, (Arc<S>, usize), ByTools>,
+}
+
+/// A digest of the listings that replace the shared ones.
+pub type OverlayKey = [u8; 32];
+
+#[derive(Clone)]
+pub struct ByTools;
+
+impl<S> Overlays<S> {
+    pub fn new(ingredients: Arc<Ingredients>) -> Arc<Self> {
+        static SERIALS: AtomicU64 = AtomicU64::new(0);
+        // So few expected items give one shard, in which the largest overlay fits.
+        let built = Cache::with_weighter(32, MAX_TOOLS, ByTools);
+        Arc::new(Self { serial: SERIALS.fetch_add(1, Ordering::Relaxed), ingredients, built })
     }
 }
 
-impl Overlays {
-    pub(super) fn get(&self, caller: &str, generation: u64) -> Option<Arc<Overlay>> {
-        self.0.get(caller).filter(|overlay| overlay.generation == generation)
-    }
-
-    pub fn set(&self, caller: Arc<str>, directory: Directory, generation: u64, metrics: &Metrics) {
-        let catalog = &directory.catalog;
-        let counters = catalog
-            .tools
-            .iter()
-            .map(|tool| Arc::new(metrics.tool(&tool.name.shown, catalog.server_name(tool.name.server))));
-        let handles = Handle::of_tools(&directory, counters);
-        self.0.insert(caller, Arc::new(Overlay { generation, directory, handles }));
+impl<S> Weighter<OverlayKey, (Arc<S>, usize)> for ByTools {
+    fn weight(&self, _: &OverlayKey, (_, tools): &(Arc<S>, usize)) -> u64 {
+        (*tools as u64 + OVERHEAD).min(MAX_TOOLS / 4)
     }
 }

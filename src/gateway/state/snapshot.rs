@@ -5,12 +5,14 @@ use std::sync::Arc;
 use arc_swap::Guard;
 
 use super::handle::Handle;
-use crate::access::{ANONYMOUS, Identities, Limits, Roles};
+use super::overlay::Overlays;
+use crate::access::{ANONYMOUS, Caller, Identities, Limits, Roles};
 use crate::catalog::Source;
 use crate::catalog::pins::Review;
 use crate::config::{Config, Isolation};
 use crate::upstream::{Environment, Upstream};
-use crate::view::{Directory, View};
+use crate::view::{Declaration, Directory, View};
+use crate::wire::RpcError;
 
 #[derive(Clone)]
 pub struct Snapshot {
@@ -29,6 +31,8 @@ pub struct Snapshot {
     pub is_outdated: bool,
     /// The upstreams that had no listing and were still waited for. There are none once the gateway is ready.
     pub awaited: Arc<[Arc<Source>]>,
+    /// Present in the shared snapshot, if any upstream takes an account from each caller.
+    pub overlays: Option<Arc<Overlays<Self>>>,
 }
 
 /// A caller's view, with the snapshot that its indexes refer to. No call holds one while it waits for an upstream.
@@ -38,6 +42,11 @@ pub struct Scope {
 }
 
 impl Scope {
+    #[inline]
+    pub fn new(snapshot: Guard<Arc<Snapshot>>, caller: &Caller, declared: &Declaration) -> Result<Self, RpcError> {
+        Ok(Self { view: snapshot.directory.view(&caller.grant, declared)?, snapshot })
+    }
+
     pub fn directory(&self) -> &Directory {
         &self.snapshot.directory
     }
@@ -54,8 +63,15 @@ impl Snapshot {
             is_outdated: built_for.config.groups != latest.config.groups
                 || built_for.sources.iter().any(|source| !latest.has(source)),
             policy: Arc::new(Policy { sources: built_for.sources.clone(), ..Policy::clone(&latest) }),
+            overlays: self.overlays.map(|overlays| Overlays::new(overlays.ingredients.clone())),
             ..self
         }
+    }
+
+    /// The upstreams that take an account from each caller.
+    pub(super) fn account_upstreams(&self) -> impl Iterator<Item = &Arc<Upstream>> {
+        let servers = self.overlays.iter().flat_map(|overlays| &overlays.ingredients.servers);
+        servers.map(|(at, _)| &self.directory.catalog.servers[*at].upstream)
     }
 }
 

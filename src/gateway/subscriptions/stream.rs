@@ -11,7 +11,7 @@ use crate::access::Caller;
 use crate::gateway::bridge::{Recipient, TaskIds};
 use crate::gateway::request::Out;
 use crate::gateway::sessions::{Inbox, Session};
-use crate::gateway::state::{ClientId, Core, Scope};
+use crate::gateway::state::{ClientId, Core, Person, Reader, Scope};
 use crate::upstream::Question;
 use crate::view::Declaration;
 use crate::wire::json::Val;
@@ -45,6 +45,8 @@ pub struct Stream<'a> {
     digests: [u64; 3],
     swapped: tokio::sync::watch::Receiver<()>,
     strays: broadcast::Receiver<Arc<Stray>>,
+    /// Set once any upstream takes accounts, with the news of the caller's.
+    person: Option<(Arc<Person>, tokio::sync::watch::Receiver<()>)>,
 }
 
 impl<'a> Stream<'a> {
@@ -73,6 +75,7 @@ impl<'a> Stream<'a> {
             digests: [0; 3],
             swapped,
             strays,
+            person: None,
         }
     }
 
@@ -90,6 +93,10 @@ impl<'a> Stream<'a> {
                 biased;
                 () = closed(self.core, self.session) => return,
                 _ = self.swapped.changed() => {
+                    is_swapped = true;
+                    None
+                }
+                () = account_changed(&mut self.person) => {
                     is_swapped = true;
                     None
                 }
@@ -133,8 +140,14 @@ impl<'a> Stream<'a> {
 
     /// A swap wakes every stream, and each may need a view of its own. They are built one at a time, and not on
     /// the threads that serve calls.
-    async fn prepare_view(&self) {
+    pub async fn prepare_view(&mut self) {
         let (core, caller, declared) = (self.core, self.caller.clone(), self.declared.clone());
+        if core.current().overlays.is_some() {
+            let person = core.people.person(&caller.id);
+            self.person.get_or_insert_with(|| (person.clone(), person.changed.subscribe()));
+            person.until_due().await;
+            core.prepare_for(Reader { caller: &caller, headers: None }, &declared, None).await;
+        }
         let _turn = PREPARING.lock().await;
         let prepare = move || drop(core.scope(&caller, &declared).map(|scope| digests(&scope)));
         drop(tokio::task::spawn_blocking(prepare).await);
@@ -142,7 +155,9 @@ impl<'a> Stream<'a> {
 
     /// A notice for each list of this view that has changed.
     pub fn changes(&mut self) -> Vec<Rope> {
-        let now = self.core.scope(&self.caller, self.declared).map_or([0; 3], |scope| digests(&scope));
+        // What has put the caller's catalog out of date wakes this stream again.
+        let Some(snapshot) = self.core.prepared_for(&self.caller, false) else { return Vec::new() };
+        let now = Scope::new(snapshot, &self.caller, self.declared).map_or([0; 3], |scope| digests(&scope));
         // A session's streams share what it has heard, so that only one of them tells it.
         let before = match self.session {
             Some(session) => session.state.lock().digests.replace(now).unwrap_or(now),
@@ -218,6 +233,13 @@ pub async fn closed(core: &Core, session: Option<&Session>) {
     core.closing.cancelled().await;
     while session.is_some_and(Session::has_calls) {
         sleep(Duration::from_millis(20)).await;
+    }
+}
+
+async fn account_changed(person: &mut Option<(Arc<Person>, tokio::sync::watch::Receiver<()>)>) {
+    match person {
+        Some((_, changed)) => drop(changed.changed().await),
+        None => std::future::pending().await,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::{Duration, SystemTime};
 
 use arc_swap::ArcSwapOption;
@@ -41,6 +41,8 @@ pub struct Bearer {
     /// The upstream has answered with no token, and has never asked for one.
     unneeded: AtomicBool,
     challenged: AtomicBool,
+    /// How often the store has changed under it.
+    changes: AtomicU32,
 }
 
 pub(super) enum Source {
@@ -87,6 +89,7 @@ impl Bearer {
             paused_until: Mutex::new(Instant::now()),
             unneeded: AtomicBool::new(false),
             challenged: AtomicBool::new(false),
+            changes: AtomicU32::new(0),
         })
     }
 
@@ -226,6 +229,7 @@ impl Bearer {
 
     /// Has the next request read the store again.
     pub(super) fn forget(&self) {
+        self.changes.fetch_add(1, Ordering::SeqCst);
         if let Some(token) = self.held.swap(None).and_then(|held| held.value().cloned()) {
             *self.former.lock() = Some(token);
         }
@@ -255,8 +259,13 @@ impl Bearer {
         // A task of its own, since a cancelled call must not lose the only copy of a new refresh token.
         let bearer = self.clone();
         let renewal = self.tasks.spawn(async move {
+            let changes = bearer.changes.load(Ordering::SeqCst);
             let held = Arc::new(bearer.obtain(refused.filter(|_| cause == Cause::Rejected)).await);
             bearer.hold(held.clone());
+            // The account may have been disconnected since it was read.
+            if bearer.changes.load(Ordering::SeqCst) != changes {
+                bearer.forget();
+            }
             drop(turn);
             held
         });

@@ -46,6 +46,13 @@ pub struct Principal<'a> {
     pub expires: Option<SystemTime>,
 }
 
+impl Principal<'_> {
+    /// The operator has the stored login, and people with no credential cannot be told apart.
+    pub fn may_have_accounts(&self) -> bool {
+        !self.is_operator && !self.is_anonymous
+    }
+}
+
 /// A digest of a caller and all that is passed on for it. Requests share state upstream only if theirs are equal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct IdentityDigest([u8; 32]);
@@ -151,9 +158,8 @@ impl Clients {
         self.context.demand.is_known()
     }
 
-    /// The operator has the stored login, and people with no credential cannot be told apart.
     pub fn takes_account_of(&self, principal: Principal<'_>) -> bool {
-        self.takes_accounts() && !principal.is_operator && !principal.is_anonymous
+        self.takes_accounts() && principal.may_have_accounts()
     }
 
     pub fn demand(&self) -> &Demand {
