@@ -363,7 +363,9 @@ impl Source {
         if status.error.replace(error.detail.clone()).as_ref() != Some(&error.detail) {
             let (upstream, reason) = (&**self.upstream.name(), &error.detail);
             match status.is_for_accounts_only {
-                true => tracing::info!(upstream, reason, "upstream lists its tools only to callers' own accounts"),
+                true => {
+                    tracing::info!(upstream, reason, "upstream lists its tools only to callers' own accounts")
+                }
                 false => tracing::warn!(upstream, reason, "upstream is down"),
             }
         }

@@ -26,8 +26,11 @@ impl Listing {
             "annotations": { "readOnlyHint": true },
         });
         // The operator's filters are about the upstream's own tools.
-        let unfiltered =
-            config::Upstream { include_tools: Vec::new(), exclude_tools: Vec::new(), ..upstream.config().clone() };
+        let unfiltered = config::Upstream {
+            include_tools: Vec::new(),
+            exclude_tools: Vec::new(),
+            ..upstream.config().clone()
+        };
         let definition = Json::parse(definition.to_string().into()).unwrap_or_default();
         let mut listing = Self::empty(Arc::new(Profile::of_tools(Val::missing())));
         listing.tools = admission::tools(&[definition], Vec::new(), name, &unfiltered).served;

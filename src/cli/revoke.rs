@@ -11,6 +11,7 @@ use super::{Outcome, runtime};
 use crate::access::Bans;
 use crate::config::{Auth, Config, caller_id};
 use crate::store::{Change, Revocations, Store, state_dir, unix_time};
+use crate::upstream::credentials::{Disconnected, disconnect_all};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,9 +41,20 @@ pub fn run(args: Args) -> Outcome {
         announced.map_err(|error| {
             format!("cannot tell the gateways of the revocation; run this again: {error}")
         })?;
+        let logins = disconnect_all(&config, &store.accounts(), &caller).await.map_err(|error| {
+            format!("cannot delete all upstream logins of {caller}; run this again: {error}")
+        })?;
         // A token's `iat` has whole seconds, so one from the rest of this second would count as revoked.
         sleep(Duration::from_secs(1) - Duration::from_nanos(unix_time().subsec_nanos().into())).await;
         say!("Revoked {caller} in {place}.");
+        for (upstream, outcome) in logins {
+            match outcome {
+                Disconnected::Forgotten(why) => {
+                    say!("Deleted their login at {upstream}, but did not revoke it: {why}.")
+                }
+                _ => say!("Deleted their login at {upstream}, and revoked it."),
+            }
+        }
         say!("{}", effect(&caller, auth));
         Ok(ExitCode::SUCCESS)
     })

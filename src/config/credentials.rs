@@ -57,7 +57,10 @@ pub(super) fn read(
 ) -> Result<Credentials, Fault> {
     let credentials = Credentials {
         oauth: oauth.map(WrittenOAuth::read).transpose().map_err(|fault| fault.under(&["oauth"]))?,
-        user_key: user_key.map(WrittenUserKey::read).transpose().map_err(|fault| fault.under(&["user_key"]))?,
+        user_key: user_key
+            .map(WrittenUserKey::read)
+            .transpose()
+            .map_err(|fault| fault.under(&["user_key"]))?,
         ..passing::read(pass_headers, pass_claims)?
     };
     if credentials.exchanges_tokens() && credentials.passed().any(|name| name == AUTHORIZATION) {
@@ -74,7 +77,8 @@ pub(super) fn read(
 /// Without `[auth]` there is one caller, who could not sign in to paste a key.
 pub(super) fn check_user_keys(config: &Config) -> Result<(), Fault> {
     for (name, upstream) in config.upstreams.iter().filter(|_| config.auth.is_none()) {
-        let has_key = matches!(&upstream.endpoint, Endpoint::Http(http) if http.credentials.user_key.is_some());
+        let has_key =
+            matches!(&upstream.endpoint, Endpoint::Http(http) if http.credentials.user_key.is_some());
         let message = "needs [auth], which tells callers apart; for one person, put the key in `headers`";
         refuse_if(has_key, &["upstreams", name, "user_key"], message)?;
     }

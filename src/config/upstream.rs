@@ -96,7 +96,8 @@ pub(super) fn read(name: &str, mut table: Value, scope: Scope<'_>) -> Result<Ups
             Endpoint::Http(written.http(url.clone(), other_urls.to_vec(), scope)?)
         }
         (None, Some(Text(command))) => {
-            let of_http = ["headers", "ca_file", "pass_headers", "pass_claims", "oauth", "user_key", "breaker"];
+            let of_http =
+                ["headers", "ca_file", "pass_headers", "pass_claims", "oauth", "user_key", "breaker"];
             refuse(&table, &of_http, "a `url`")?;
             Endpoint::Stdio(written.stdio(command.trim(), scope)?)
         }
@@ -151,7 +152,13 @@ impl HttpEndpoint {
     /// With no setting but its URL.
     pub fn at(url: &str) -> Result<Self, String> {
         let (other_urls, headers, credentials, ca_file) = Default::default();
-        Ok(Self { url: Url::parse(url).map_err(|error| error.to_string())?, other_urls, headers, credentials, ca_file })
+        Ok(Self {
+            url: Url::parse(url).map_err(|error| error.to_string())?,
+            other_urls,
+            headers,
+            credentials,
+            ca_file,
+        })
     }
 }
 
@@ -162,8 +169,11 @@ impl Written {
         refuse_if(other_urls.iter_mut().any(|other| take_credentials(other) != basic), &["url"], message)?;
         let headers = headers(&mut url, &self.headers)?;
         let (oauth, user_key) = (self.oauth.as_ref(), self.user_key.as_ref());
-        let credentials = Box::new(credentials::read(&self.pass_headers, &self.pass_claims, oauth, user_key)?);
-        if (credentials.are_personal() || user_key.is_some()) && matches!(self.isolation, Some(Text(Isolation::Shared))) {
+        let credentials =
+            Box::new(credentials::read(&self.pass_headers, &self.pass_claims, oauth, user_key)?);
+        if (credentials.are_personal() || user_key.is_some())
+            && matches!(self.isolation, Some(Text(Isolation::Shared)))
+        {
             let message = "callers with credentials of their own cannot share a session; choose \"caller\"";
             return Err(Fault::at(&["isolation"], message));
         }

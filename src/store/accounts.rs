@@ -55,7 +55,10 @@ impl SealedRecord<'_> {
     }
 
     /// Removes it and returns it, if it `is_wanted`. Of several who take it, only one gets it.
-    pub async fn take_if<T: DeserializeOwned>(&self, is_wanted: impl Fn(&T) -> bool) -> io::Result<Option<T>> {
+    pub async fn take_if<T: DeserializeOwned>(
+        &self,
+        is_wanted: impl Fn(&T) -> bool,
+    ) -> io::Result<Option<T>> {
         let (kv, key) = (&self.accounts.kv, &self.key);
         let sealed = kv.get(key).await?;
         let Some(value) = self.open(sealed.clone()).filter(is_wanted) else { return Ok(None) };

@@ -78,8 +78,7 @@ impl Directory {
         let room = cache.view_bytes.unwrap_or(CACHE_BYTES);
         let shards = (room / (16 * catalog_bytes as u64).max(1)).clamp(1, 16);
         let (shards, mut options) = (1 << shards.ilog2(), OptionsBuilder::new());
-        let options =
-            options.estimated_items_capacity(1024).weight_capacity(room).shards(shards).build();
+        let options = options.estimated_items_capacity(1024).weight_capacity(room).shards(shards).build();
         let weight = ViewWeight { most: room / shards as u64 / 2 };
         let mut directory = Self {
             index,

@@ -26,7 +26,8 @@ impl Directory {
         match self.with_tool(tool, |tool| grant.decide(tool)) {
             // Whoever may use any of an upstream's tools must be able to connect an account there.
             Decision::NotAllowed if self.catalog.is_stand_in(tool) => {
-                let prefix = &self.catalog.servers[self.catalog.tools[tool].name.server].upstream.config().prefix;
+                let prefix =
+                    &self.catalog.servers[self.catalog.tools[tool].name.server].upstream.config().prefix;
                 grant.allows_by(|pattern| {
                     matches!(pattern, Pattern::Named(ItemKind::Tool, names) if could_match(&names.to_string(), prefix))
                 })

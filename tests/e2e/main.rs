@@ -8,6 +8,7 @@
 mod support;
 
 mod access;
+mod accounts;
 mod add;
 mod agents;
 mod arguments;

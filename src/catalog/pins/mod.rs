@@ -85,7 +85,8 @@ impl Pins {
                 Some(Err("toolcrib.lock has gone; restore it, or restart to run without pins".to_owned()))
             }
             lock => lock,
-        }.map(Arc::new);
+        }
+        .map(Arc::new);
         if let Some(Err(fault)) = self.lock.as_deref() {
             tracing::error!(fault, "every tool is withheld");
         }

@@ -44,7 +44,11 @@ impl WrittenUserKey {
         let message = r#"must hold {key} once, as in "Bearer {key}""#;
         refuse_if(format.matches(PLACEHOLDER).count() != 1, &["format"], message)?;
         let is_plain = format.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic());
-        refuse_if(!is_plain, &["format"], "holds a line break or a character outside plain ASCII; remove it")?;
+        refuse_if(
+            !is_plain,
+            &["format"],
+            "holds a line break or a character outside plain ASCII; remove it",
+        )?;
         Ok(UserKey { header, format })
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! A handler gets a [`PageRequest`], whose posted form has already passed the check against forgery.
 
+mod connections;
 mod cookies;
 mod layout;
 mod request;
@@ -28,6 +29,7 @@ fn route(request: &Request) -> Option<Handler> {
     Some(match request.head.uri.path() {
         sign_in::PATH => |request| sign_in::respond(request).boxed(),
         sign_in::SIGN_OUT => |request| sign_in::sign_out(request).boxed(),
+        path if connections::serves(path) => |request| connections::respond(request).boxed(),
         _ => return None,
     })
 }

@@ -21,7 +21,6 @@ const CSRF_FIELD: &str = "csrf";
 
 pub struct PageRequest {
     request: Request<()>,
-    #[allow(dead_code, reason = "no page reads its query yet")]
     pub query: Form,
     /// Empty unless the method is POST.
     pub form: Form,

@@ -29,7 +29,12 @@ pub(super) async fn relist(
     let (core, handle) = (request.core, &target.handle);
     let relisted = async {
         if handle.upstream().takes_account_of(request.principal()) {
-            return core.people.read_again(&core.snapshot(), request.reader(), handle.upstream_name()).await.ok().map(drop);
+            return core
+                .people
+                .read_again(&core.snapshot(), request.reader(), handle.upstream_name())
+                .await
+                .ok()
+                .map(drop);
         }
         let source = core.snapshot().policy.source(handle.upstream_name())?.clone();
         let (mut swapped, made) = (core.swapped.subscribe(), source.relist().await?.made);

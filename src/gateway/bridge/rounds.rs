@@ -114,7 +114,8 @@ impl Rounds {
         {
             return Err(RpcError::invalid_params("`params.inputResponses` must be an object of results."));
         }
-        let is_own = |member: Member<'_>| member.key().as_str().is_some_and(|key| key.starts_with(OWN_QUESTION));
+        let is_own =
+            |member: Member<'_>| member.key().as_str().is_some_and(|key| key.starts_with(OWN_QUESTION));
         let is_for_upstream = responses.is_set() && !responses.members().any(is_own);
         let mut round = Round { responses: is_for_upstream.then(|| responses.bytes()), ..Round::default() };
         if !sealed.is_set() {

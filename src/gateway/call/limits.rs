@@ -152,7 +152,8 @@ fn limits_of<'a>(snapshot: &'a Snapshot, request: &Request, handle: &Handle) -> 
     let upstream = handle.upstream_name();
     let is_caught_by = &|rule: &Rule| {
         let own = || snapshot.overlays.as_ref().map(|_| request.core.current_for(&request.caller));
-        handle.tool.is_some() && own().as_deref().map_or(snapshot, Arc::as_ref).directory.catches_tool(rule, upstream, tool)
+        handle.tool.is_some()
+            && own().as_deref().map_or(snapshot, Arc::as_ref).directory.catches_tool(rule, upstream, tool)
     };
     let item = Item { is_caught_by, ..Item::unnamed(kind, Some(upstream)) };
     snapshot.policy.limits.for_call(&CallInfo {

@@ -21,7 +21,9 @@ pub(super) async fn call(
     if !upstream.takes_account_of(request.principal()) {
         let error = match request.caller.is_operator() {
             true => upstream.why_unlisted(),
-            false => Error::denied("takes each caller's own account, so it serves only callers who sign in to the gateway"),
+            false => Error::denied(
+                "takes each caller's own account, so it serves only callers who sign in to the gateway",
+            ),
         };
         return Err(CallError::upstream(handle, &error));
     }

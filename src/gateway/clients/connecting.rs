@@ -27,7 +27,9 @@ pub fn elicitation<'a>(request: &Request, error: &'a CallError) -> Option<Val<'a
     let asked = error.rpc.data().get("elicitations").items().next();
     let may_ask = matches!(request.method, Method::CallTool | Method::GetPrompt | Method::ReadResource);
     asked.filter(|asked| {
-        error.kind == ErrorKind::NeedsAccount && may_ask && request.capabilities().check(Method::Elicit, *asked).is_ok()
+        error.kind == ErrorKind::NeedsAccount
+            && may_ask
+            && request.capabilities().check(Method::Elicit, *asked).is_ok()
     })
 }
 
@@ -35,10 +37,12 @@ pub fn elicitation<'a>(request: &Request, error: &'a CallError) -> Option<Val<'a
 pub fn ask(request: &Request, error: &CallError) -> Option<Output> {
     let (asked, upstream) = (elicitation(request, error)?, error.rpc.data().get("upstream").as_str()?);
     let requests = Rope::object(|requests| {
-        requests.any_key(&format!("{OWN_QUESTION}{}.{upstream}", unix_time().as_millis())).fields(|question| {
-            question.key("method").string(Method::Elicit.as_str());
-            question.key("params").fields(|params| params.copy(asked, &["elicitationId"]));
-        });
+        requests.any_key(&format!("{OWN_QUESTION}{}.{upstream}", unix_time().as_millis())).fields(
+            |question| {
+                question.key("method").string(Method::Elicit.as_str());
+                question.key("params").fields(|params| params.copy(asked, &["elicitationId"]));
+            },
+        );
     });
     Some(Output::InputRequired([("inputRequests", requests.into_pieces())].into_iter().collect()))
 }

@@ -33,7 +33,9 @@ pub(super) fn start(gateway: &'static Gateway, builder: Builder, mut strays: mps
     gateway.spawn(async move {
         while let Some(stray) = strays.recv().await {
             match &stray.signal {
-                Signal::Notice(notice) if matches!(notice.method(), Method::ToolsChanged | Method::PromptsChanged) => {
+                Signal::Notice(notice)
+                    if matches!(notice.method(), Method::ToolsChanged | Method::PromptsChanged) =>
+                {
                     gateway.people.doubt(&stray.caller, &stray.upstream)
                 }
                 _ => gateway.audience.offer(stray),

@@ -5,11 +5,12 @@
 use std::io;
 use std::time::Duration;
 
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep, timeout};
 
+use super::changes;
 use crate::gateway::parts::Gateway;
-use crate::store::{Change, FeedReader, Revocations};
+use crate::store::{Change, Revocations};
 
 /// How long the start waits for a store that is silent. Tokens are refused until it has answered.
 const FIRST_READ_WAIT: Duration = Duration::from_secs(2);
@@ -46,7 +47,12 @@ impl Gateway {
     async fn keep_revocations(&'static self, tried: oneshot::Sender<()>) {
         let mut swapped = self.swapped.subscribe();
         while !self.has_auth() && swapped.changed().await.is_ok() {}
-        let (mut feed, mut tried, mut was_failing) = (self.feed.reader(), Some(tried), false);
+        let revoked = Notify::new();
+        tokio::join!(changes::follow(self, &revoked), self.keep_reading(&revoked, tried));
+    }
+
+    async fn keep_reading(&'static self, revoked: &Notify, tried: oneshot::Sender<()>) {
+        let (mut tried, mut was_failing) = (Some(tried), false);
         loop {
             let outcome = self.read_revocations().await;
             tried.take();
@@ -57,7 +63,7 @@ impl Gateway {
             }
             was_failing = outcome.is_err();
             match outcome {
-                Ok(()) => drop(timeout(READ_EVERY, news(&mut feed)).await),
+                Ok(()) => drop(timeout(READ_EVERY, revoked.notified()).await),
                 Err(_) => sleep(RETRY_EVERY).await,
             }
         }
@@ -82,20 +88,5 @@ impl Gateway {
             tracing::warn!("the store had lost revocations, and they were written again");
         }
         Ok(())
-    }
-}
-
-/// Returns when the revocations may have changed.
-async fn news(feed: &mut FeedReader) {
-    loop {
-        let changes = feed.next().await;
-        for change in &changes {
-            if let Change::Revoked { caller } = change {
-                tracing::info!(caller, "caller revoked");
-            }
-        }
-        if changes.iter().any(|change| matches!(change, Change::Revoked { .. } | Change::Missed)) {
-            return;
-        }
     }
 }

@@ -19,7 +19,8 @@ impl Gateway {
                 .listing
                 .as_ref()
                 .map_or((0, 0), |listing| (listing.tools.len(), listing.withheld.len()));
-            let is_up = usize::from((status.is_up() || status.is_for_accounts_only) && server.listing.is_some());
+            let is_up =
+                usize::from((status.is_up() || status.is_for_accounts_only) && server.listing.is_some());
             let values = [is_up, source.upstream.outages().len(), tools, withheld, sessions];
             for (gauges, value) in by_upstream.iter().zip(values) {
                 gauges.with_label_values(&[source.upstream.name()]).set(value as i64);

@@ -1,8 +1,8 @@
 //! The gateway's own life: its start, its background work, changes of config, its gauges and its end.
 
-mod accounts;
 mod background;
 mod bans;
+mod changes;
 mod first_listings;
 mod gauges;
 mod key_use;

@@ -105,8 +105,13 @@ impl Gateway {
             for name in policy.config.upstreams.keys() {
                 drop(logins.read(name).await);
             }
-            if policy.config.auth.is_some() && let Err(error) = logins.reseal_all().await {
-                tracing::warn!(%error, "callers' logins were not encrypted with the new secret, so keep the old one listed");
+            if policy.config.auth.is_some() {
+                match logins.reseal_all().await {
+                    Ok(()) => tracing::info!("callers' logins are encrypted with cluster.secret"),
+                    Err(error) => {
+                        tracing::warn!(%error, "callers' logins may still need cluster.other_secrets")
+                    }
+                }
             }
         }
     }

@@ -40,7 +40,8 @@ impl Request {
         let server = &snapshot.policy.config.server;
         let host = self.headers.as_ref().and_then(|headers| headers.get(HOST)?.to_str().ok());
         let base = server.base_url(host.unwrap_or(&server.listen.to_string()));
-        let url = format!("{base}{CONNECTIONS}/{upstream}?for={}", self.core.link_tag(&self.caller.id, upstream));
+        let url =
+            format!("{base}{CONNECTIONS}/{upstream}?for={}", self.core.link_tag(&self.caller.id, upstream));
         let advice = format!(
             "Upstream \"{upstream}\" {cause}. The request did not run. Ask the user to connect their own account at \
              {url} and then repeat the request."

@@ -127,13 +127,18 @@ impl CallError {
 
     pub fn is_for_model(&self) -> bool {
         use ErrorKind::*;
-        matches!(self.kind, BadArguments | Forbidden | NeedsAccount | RateLimited | Unavailable | TimedOut | Failed)
+        matches!(
+            self.kind,
+            BadArguments | Forbidden | NeedsAccount | RateLimited | Unavailable | TimedOut | Failed
+        )
     }
 
     pub fn outcome(&self) -> Outcome {
         use ErrorKind::*;
         match self.kind {
-            Invalid | UnknownTool | Unauthorized | Busy | BadArguments | Forbidden | NeedsAccount => Outcome::Refused,
+            Invalid | UnknownTool | Unauthorized | Busy | BadArguments | Forbidden | NeedsAccount => {
+                Outcome::Refused
+            }
             Unavailable if matches!(self.side, Side::Gateway) => Outcome::Refused,
             RateLimited => Outcome::RateLimited,
             Banned if !self.may_have_run => Outcome::Refused,

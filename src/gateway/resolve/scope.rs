@@ -43,7 +43,8 @@ async fn prepare(request: &Arc<Request>) -> Result<Scope, CallError> {
     if snapshot.is_outdated {
         drop(snapshot);
         await_catalog(request).await?;
-        snapshot = wait(request, core.prepare_for(request.reader(), &request.declared, name.as_deref())).await?;
+        snapshot =
+            wait(request, core.prepare_for(request.reader(), &request.declared, name.as_deref())).await?;
     }
     Ok(Scope::new(Guard::from_inner(snapshot), &request.caller, &request.declared)?)
 }

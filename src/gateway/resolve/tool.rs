@@ -42,28 +42,29 @@ pub fn tool(request: &Request, scope: &Scope, name: &str, lookup: Lookup) -> Opt
 }
 
 /// Whether `grant` allows a call that was resolved under an earlier config. `directory` is the caller's catalog as it is now.
-pub fn is_still_granted(request: &Request, target: &Target, directory: &Directory, grant: &Arc<Grant>) -> bool {
+pub fn is_still_granted(
+    request: &Request,
+    target: &Target,
+    directory: &Directory,
+    grant: &Arc<Grant>,
+) -> bool {
     let handle = &target.handle;
-        let catalog = &directory.catalog;
-        let server = catalog.server(handle.upstream_name());
-        let (Some(server), Ok(view)) = (server, directory.view(grant, &Declaration::default())) else {
-            return false;
-        };
-        let is_subject = |name: &Name| name.server == server && name.own == handle.subject;
-        let takes_arguments = |tool| {
-            directory
-                .conditions(grant, tool)
-                .is_none_or(|rules| rules.check(target.arguments(request)).is_ok())
-        };
-        match handle.method {
-            Method::CallTool => view
-                .reach
-                .ones()
-                .find(|tool| is_subject(&catalog.tools[*tool].name))
-                .is_some_and(takes_arguments),
-            Method::GetPrompt => view.prompts.ones().any(|prompt| is_subject(&catalog.prompts[prompt].name)),
-            Method::ReadResource => directory.may_read(grant, server, &handle.subject),
-            // No limit makes the others wait.
-            _ => true,
+    let catalog = &directory.catalog;
+    let server = catalog.server(handle.upstream_name());
+    let (Some(server), Ok(view)) = (server, directory.view(grant, &Declaration::default())) else {
+        return false;
+    };
+    let is_subject = |name: &Name| name.server == server && name.own == handle.subject;
+    let takes_arguments = |tool| {
+        directory.conditions(grant, tool).is_none_or(|rules| rules.check(target.arguments(request)).is_ok())
+    };
+    match handle.method {
+        Method::CallTool => {
+            view.reach.ones().find(|tool| is_subject(&catalog.tools[*tool].name)).is_some_and(takes_arguments)
         }
+        Method::GetPrompt => view.prompts.ones().any(|prompt| is_subject(&catalog.prompts[prompt].name)),
+        Method::ReadResource => directory.may_read(grant, server, &handle.subject),
+        // No limit makes the others wait.
+        _ => true,
+    }
 }

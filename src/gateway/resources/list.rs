@@ -45,8 +45,7 @@ pub async fn own_list(links: &Links, request: &Request, scope: &Scope) -> Option
     let (directory, catalog) = (scope.directory(), &scope.directory().catalog);
     let extra = in_sessions(links, request, scope).await;
     // What a stored login lists belongs to that account.
-    let is_hidden =
-        |server: &usize| catalog.servers[*server].hides_resources_from(request.principal());
+    let is_hidden = |server: &usize| catalog.servers[*server].hides_resources_from(request.principal());
     let hidden: Vec<usize> = scope.view.servers(directory).iter().copied().filter(is_hidden).collect();
     if extra.is_empty() && hidden.is_empty() {
         return None;

@@ -59,17 +59,22 @@ impl Handle {
             let server = directory.catalog.servers[tool.name.server].clone();
             let is_stand_in = server.has_stand_in();
             Self {
-            subject: if is_stand_in { connect_name(&server.upstream).into() } else { tool.name.own.clone() },
-            server,
-            method: Method::CallTool,
-            tool: Some(tool.clone()),
-            counters: Some(counters),
-            groups: groups.clone(),
-            stores_results: directory.by_reference,
-            rewrites_arguments: directory.by_reference || tool.offer.renaming.is_some(),
-            needs: None,
-            is_stand_in,
-        }});
+                subject: if is_stand_in {
+                    connect_name(&server.upstream).into()
+                } else {
+                    tool.name.own.clone()
+                },
+                server,
+                method: Method::CallTool,
+                tool: Some(tool.clone()),
+                counters: Some(counters),
+                groups: groups.clone(),
+                stores_results: directory.by_reference,
+                rewrites_arguments: directory.by_reference || tool.offer.renaming.is_some(),
+                needs: None,
+                is_stand_in,
+            }
+        });
         handles.map(Arc::new).collect()
     }
 

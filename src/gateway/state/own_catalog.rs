@@ -49,7 +49,8 @@ impl Core {
             return shared;
         }
         let config = &shared.policy.config;
-        let name = name.filter(|name| config.upstreams.values().any(|upstream| has_prefix(name, &upstream.prefix)));
+        let name =
+            name.filter(|name| config.upstreams.values().any(|upstream| has_prefix(name, &upstream.prefix)));
         let matters = |upstream: &str| {
             let prospect = Prospect { config, upstream };
             prospect.is_in_view(&caller.grant, declared) && name.is_none_or(|name| prospect.may_own(name))
@@ -59,7 +60,10 @@ impl Core {
     }
 
     /// As [`reauthorize`](Self::reauthorize), with the caller's own snapshot.
-    pub async fn reauthorize_own(&'static self, caller: &Arc<Caller>) -> Result<(Arc<Caller>, Arc<Snapshot>), AuthFailure> {
+    pub async fn reauthorize_own(
+        &'static self,
+        caller: &Arc<Caller>,
+    ) -> Result<(Arc<Caller>, Arc<Snapshot>), AuthFailure> {
         let (caller, shared) = self.reauthorize(caller).await?;
         let own = self.people.catalog(shared, &caller.id, &self.metrics).await;
         Ok((caller, own))

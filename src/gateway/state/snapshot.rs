@@ -43,7 +43,11 @@ pub struct Scope {
 
 impl Scope {
     #[inline]
-    pub fn new(snapshot: Guard<Arc<Snapshot>>, caller: &Caller, declared: &Declaration) -> Result<Self, RpcError> {
+    pub fn new(
+        snapshot: Guard<Arc<Snapshot>>,
+        caller: &Caller,
+        declared: &Declaration,
+    ) -> Result<Self, RpcError> {
         Ok(Self { view: snapshot.directory.view(&caller.grant, declared)?, snapshot })
     }
 
@@ -101,7 +105,8 @@ impl Policy {
             let old = before.and_then(|before| before.source(name));
             let kept = old.filter(|old| {
                 old.upstream.config().connection == settings.connection
-                    && !(separates_callers && (settings.isolation == Isolation::Caller || !old.upstream.is_child()))
+                    && !(separates_callers
+                        && (settings.isolation == Isolation::Caller || !old.upstream.is_child()))
             });
             let upstream = match kept {
                 Some(old) if old.upstream.config().fingerprint == settings.fingerprint => {

@@ -122,7 +122,9 @@ impl Logins {
             })?;
         // It must still open when the old secret has gone. Any real change has a later version than this one.
         if let (Backend::Redis(records), true) = (&self.backend, is_stale) {
-            drop(records.merge(&self.name(upstream), version + 1, Some(self.record(upstream, &logins)?)).await);
+            drop(
+                records.merge(&self.name(upstream), version + 1, Some(self.record(upstream, &logins)?)).await,
+            );
         }
         Ok(logins)
     }
@@ -140,7 +142,8 @@ impl Logins {
     }
 
     fn open(&self, upstream: &str, sealed: &str) -> Option<(Vec<Login>, bool)> {
-        let opened = self.sealer.decrypt(USAGE, &self.label(upstream), &BASE64_STANDARD.decode(sealed).ok()?)?;
+        let opened =
+            self.sealer.decrypt(USAGE, &self.label(upstream), &BASE64_STANDARD.decode(sealed).ok()?)?;
         Some((serde_json::from_slice(&opened.content).ok()?, opened.is_stale))
     }
 

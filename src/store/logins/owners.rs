@@ -25,7 +25,10 @@ impl Logins {
     /// Reads every caller's logins, which encrypts them again if their secret is no longer the first.
     pub async fn reseal_all(&self) -> io::Result<()> {
         for (upstream, logins) in self.owned().await? {
-            drop(logins.read(&upstream).await);
+            match logins.read(&upstream).await {
+                Err(error) if error.kind() != io::ErrorKind::InvalidData => return Err(error),
+                _ => {}
+            }
         }
         Ok(())
     }

@@ -159,7 +159,8 @@ pub async fn disconnect_all(
             _ => HttpEndpoint::at("https://removed.invalid")
                 .and_then(|endpoint| Context::new(&name, &endpoint, store.logins.clone(), false)),
         };
-        let outcome = Account::new(context.map_err(io::Error::other)?.into(), store, caller).disconnect().await?;
+        let outcome =
+            Account::new(context.map_err(io::Error::other)?.into(), store, caller).disconnect().await?;
         outcomes.extend((outcome != Disconnected::NothingStored).then_some((name, outcome)));
     }
     Ok(outcomes)

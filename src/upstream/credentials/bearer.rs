@@ -14,8 +14,8 @@ use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use super::context::Context;
-use super::{discovery, grant};
 use super::stored::{self, Stored};
+use super::{discovery, grant};
 use crate::net::{self, Client, Error, ErrorKind, Response, Target};
 use crate::oauth::Challenge;
 use crate::oauth::token::{self, Failure};
@@ -306,7 +306,9 @@ impl Bearer {
                 Duration::ZERO => (self.present(&tokens), RECHECK),
                 fresh_for => (self.present(&tokens), fresh_for.min(limit)),
             },
-            Ok(Stored::Unreadable(error)) if self.is_account() && error.kind() != io::ErrorKind::InvalidData => {
+            Ok(Stored::Unreadable(error))
+                if self.is_account() && error.kind() != io::ErrorKind::InvalidData =>
+            {
                 (self.failed(&format!("the stored login cannot be read ({error})").into()), RECHECK)
             }
             // Nothing is sent without a key, so no 401 would make the next request look for one.
@@ -314,9 +316,10 @@ impl Bearer {
                 (Token::Failed(self.login_error(unauthorized("needs your own API key"))), Duration::ZERO)
             }
             Ok(Stored::Absent(why)) => (Token::Absent(why.into()), limit),
-            Ok(Stored::Unreadable(error)) => {
-                (Token::Absent(format!("{}, and the stored one cannot be read ({error})", stored::NO_LOGIN)), limit)
-            }
+            Ok(Stored::Unreadable(error)) => (
+                Token::Absent(format!("{}, and the stored one cannot be read ({error})", stored::NO_LOGIN)),
+                limit,
+            ),
             Err(failure) => (self.failed(&failure), RECHECK),
         };
         Held { token, until: Instant::now() + hold }
@@ -325,11 +328,16 @@ impl Bearer {
     fn present(&self, tokens: &Tokens) -> Token {
         let unfit = || self.failed(&"the token does not fit in a header".to_owned().into());
         let key = self.context.user_key().map(|key| key.value(&tokens.access));
-        net::sensitive(key.unwrap_or_else(|| format!("Bearer {}", tokens.access))).map_or_else(unfit, Token::Present)
+        net::sensitive(key.unwrap_or_else(|| format!("Bearer {}", tokens.access)))
+            .map_or_else(unfit, Token::Present)
     }
 
     fn failed(&self, failure: &Failure) -> Token {
-        let whose = if matches!(self.source, Source::Exchange(_) | Source::Account(_)) { " for this caller" } else { "" };
+        let whose = if matches!(self.source, Source::Exchange(_) | Source::Account(_)) {
+            " for this caller"
+        } else {
+            ""
+        };
         let detail = format!("has no token{whose}, because {failure}");
         Token::Failed(match failure {
             Failure::Refused(_) => self.login_error(unauthorized(detail)),
@@ -362,7 +370,9 @@ impl Bearer {
             };
         };
         let problem = format!("needs more scope ({:.200})", scopes.join(" "));
-        if let Some(logins) = self.logins() && let Err(error) = stored::want_scopes(&self.context, logins, &scopes).await {
+        if let Some(logins) = self.logins()
+            && let Err(error) = stored::want_scopes(&self.context, logins, &scopes).await
+        {
             tracing::warn!(upstream = &*self.context.upstream, %error, "cannot note the missing scopes");
         }
         let advice = if self.logins().is_some() { "" } else { ": add it to oauth.scopes" };

@@ -124,7 +124,11 @@ impl Clients {
         let caller = self.caller(principal);
         let used = Instant::now();
         let derive = || {
-            Ok::<_, Error>(Derived { used, caller: caller.clone(), client: self.derive(principal, passed)?.into() })
+            Ok::<_, Error>(Derived {
+                used,
+                caller: caller.clone(),
+                client: self.derive(principal, passed)?.into(),
+            })
         };
         let mut entry = self.personal.entry(digest).or_try_insert_with(derive)?;
         entry.used = used;

@@ -40,7 +40,12 @@ pub struct LoginUse {
 
 impl Context {
     /// `has_people` is whether the gateway tells callers apart, so that each can have an account.
-    pub fn new(name: &str, endpoint: &HttpEndpoint, logins: Logins, has_people: bool) -> Result<Self, String> {
+    pub fn new(
+        name: &str,
+        endpoint: &HttpEndpoint,
+        logins: Logins,
+        has_people: bool,
+    ) -> Result<Self, String> {
         let oauth = endpoint.credentials.oauth.clone().unwrap_or_default();
         let key = oauth.private_key.as_ref().map(SigningKey::parse).transpose()?;
         let issuer = oauth.issuer.as_deref().and_then(|issuer| Url::parse(issuer).ok());

@@ -60,7 +60,12 @@ impl Plan {
     }
 
     /// Also gives the address at which the person signs in.
-    pub fn attempt(self, context: &Context, client: Registration, redirect: &str) -> Result<(Attempt, Url), String> {
+    pub fn attempt(
+        self,
+        context: &Context,
+        client: Registration,
+        redirect: &str,
+    ) -> Result<(Attempt, Url), String> {
         let Self { found: Found { server, resource, zone, .. }, scopes, token_url, page } = self;
         let method = client.token_endpoint_auth_method.as_deref();
         let login = Login {
@@ -68,7 +73,10 @@ impl Plan {
             url: context.canonical_url(),
             resource: grant::resource(&context.oauth, &token_url, &scopes, &resource).to_owned(),
             // It is sent the client's secret, which the token endpoint's origin has already.
-            revocation_url: server.revocation_endpoint.clone().filter(|url| issuer::same_origin(url, token_url.as_str())),
+            revocation_url: server
+                .revocation_endpoint
+                .clone()
+                .filter(|url| issuer::same_origin(url, token_url.as_str())),
             token_url: token_url.into(),
             zone,
             client_secret: client.secret().map(Into::into),

@@ -37,7 +37,9 @@ impl SignIn {
             );
         }
         if context.user_key().is_some() {
-            return Err("it has `user_key`, so no login is used. To list its tools, put a key in `headers`".into());
+            return Err(
+                "it has `user_key`, so no login is used. To list its tools, put a key in `headers`".into()
+            );
         }
         let plan = Plan::make(&context, &context.logins, more_scopes).await?;
         let (client, redirect) = registration::register(&context, &plan, redirects).await?;

@@ -24,7 +24,8 @@ pub async fn shared(
         return Ok(client);
     }
     let subject = (&context.upstream, plan.token_url.as_str(), redirect, BTreeSet::from_iter(&plan.scopes));
-    let (record, unstored) = (store.record("registration-1", subject), |error| format!("its client cannot be stored: {error}"));
+    let (record, unstored) =
+        (store.record("registration-1", subject), |error| format!("its client cannot be stored: {error}"));
     let _turn = record.lock().await.map_err(unstored)?;
     match record.get().await.map_err(unstored)? {
         Some(client) if !(is_in_doubt && is_forgotten(context, plan, &client, redirect).await) => Ok(client),
@@ -49,7 +50,12 @@ async fn is_forgotten(context: &Context, plan: &Plan, client: &Registration, red
         accepted: Default::default(),
     };
     let unknown = "0".repeat(43);
-    let form = [("grant_type", "authorization_code"), ("code", &unknown), ("code_verifier", &unknown), ("redirect_uri", redirect)];
+    let form = [
+        ("grant_type", "authorization_code"),
+        ("code", &unknown),
+        ("code_verifier", &unknown),
+        ("redirect_uri", redirect),
+    ];
     let outcome = endpoint.request(context.fetcher(plan.found.zone), &form).await;
     matches!(outcome, Err(Failure::Refused(refusal)) if refusal.is_of_unknown_client())
 }
@@ -89,7 +95,10 @@ pub async fn register<'a>(
 }
 
 fn configured(Context { oauth, .. }: &Context, server: &Server) -> Option<Registration> {
-    let document = oauth.client_metadata_url.as_ref().filter(|_| server.client_id_metadata_document_supported == Some(true));
+    let document = oauth
+        .client_metadata_url
+        .as_ref()
+        .filter(|_| server.client_id_metadata_document_supported == Some(true));
     let client_id = oauth.client_id.clone().or(document.map(Url::to_string))?;
     Some(Registration { client_id, client_secret: None, token_endpoint_auth_method: None })
 }

@@ -16,11 +16,15 @@ impl Clients {
     /// does not pick up a new login, and the stored one is watched although no call reads it.
     pub fn admit(&self, principal: Principal<'_>, client: Option<&Client>) -> Result<(), Error> {
         let has_account = |client: &Client| client.bearer.as_ref().is_some_and(|bearer| bearer.is_account());
-        if self.may_use_login(principal) || client.map_or_else(|| self.takes_account_of(principal), has_account) {
+        if self.may_use_login(principal)
+            || client.map_or_else(|| self.takes_account_of(principal), has_account)
+        {
             return Ok(());
         }
         if self.context.user_key().is_some() {
-            return Err(Error::denied("takes each caller's own API key, so it serves only callers who sign in to the gateway"));
+            return Err(Error::denied(
+                "takes each caller's own API key, so it serves only callers who sign in to the gateway",
+            ));
         }
         if !self.callers_get_login {
             return Ok(());
@@ -39,7 +43,9 @@ impl Clients {
     /// Whether the upstream's resources were listed by an account that this caller may not use.
     pub fn hides_resources_from(&self, principal: Principal<'_>) -> bool {
         let by_login = self.context.login.was_active() && self.callers_get_login;
-        let by_key = || self.context.user_key().is_some_and(|key| self.context.endpoint.headers.contains_key(&key.header));
+        let by_key = || {
+            self.context.user_key().is_some_and(|key| self.context.endpoint.headers.contains_key(&key.header))
+        };
         (by_login || by_key()) && !self.may_use_login(principal)
     }
 

@@ -53,6 +53,9 @@ pub async fn tokens(context: &Context, logins: &Logins, rejected: Option<&str>) 
             }
             Err(failure) if failure.is_about(Topic::Grant) => {
                 login.tokens.refresh = None;
+                if rejected == Some(&login.tokens.access) {
+                    login.tokens.expires = Some(login.tokens.issued);
+                }
                 lock.amend(login.clone()).await.map_err(unwritable)?;
             }
             Err(_) if is_alive(&login.tokens) => {}
@@ -75,7 +78,9 @@ pub async fn want_scopes(context: &Context, logins: &Logins, scopes: &[String]) 
 pub async fn current(context: &Context, logins: &Logins) -> io::Result<Option<Login>> {
     let (url, issuer) = (context.canonical_url(), context.oauth.issuer.as_deref());
     let fits = |login: &Login| {
-        login.url == url && (login.issuer == KEY_ISSUER) == context.user_key().is_some() && issuer.is_none_or(|issuer| same_but_for_slash(issuer, &login.issuer))
+        login.url == url
+            && (login.issuer == KEY_ISSUER) == context.user_key().is_some()
+            && issuer.is_none_or(|issuer| same_but_for_slash(issuer, &login.issuer))
     };
     Ok(logins.read(&context.upstream).await?.into_iter().find(fits))
 }

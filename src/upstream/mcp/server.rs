@@ -7,16 +7,16 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
-use super::{calls, own_lists};
 use super::comparison::Comparison;
 use super::handshake::may_be_refusal;
 use super::reader::{LISTS, Reader};
 use super::session::Session;
 use super::sessions::Pool;
+use super::{calls, own_lists};
 use crate::generator::boxed;
 use crate::upstream::{
-    Backend, Call, Context, Error, ErrorKind, Failover, Lists, Opening, Origin, Pending, Principal, Reading, Reply, Requester,
-    Sessions, Subscription, Topic,
+    Backend, Call, Context, Error, ErrorKind, Failover, Lists, Opening, Origin, Pending, Principal, Reading,
+    Reply, Requester, Sessions, Subscription, Topic,
 };
 use crate::wire::{Message, Profile};
 
@@ -149,7 +149,11 @@ impl Backend for Server {
         })
     }
 
-    fn list_for<'a>(&'a self, failover: &'a mut Failover<'_>, caller: &'a Principal<'a>) -> Pending<'a, Option<Lists>> {
+    fn list_for<'a>(
+        &'a self,
+        failover: &'a mut Failover<'_>,
+        caller: &'a Principal<'a>,
+    ) -> Pending<'a, Option<Lists>> {
         Box::pin(async move {
             let session = self.pool.session(failover, *caller, &Requester::default()).await?;
             match own_lists::read(&session).await {

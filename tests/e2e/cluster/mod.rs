@@ -1,5 +1,6 @@
 //! Replicas on a real Redis, with no sticky routing. `.ci/run cluster` runs these, since they need `redis-server`.
 
+mod accounts;
 mod balancer;
 mod bans;
 mod calls;

@@ -5,7 +5,7 @@ use crate::agents::mock::{Agent, Kind};
 use crate::tasks;
 
 /// The keys of `[cluster]` at each of the documented steps.
-fn steps() -> [String; 3] {
+pub fn steps() -> [String; 3] {
     [
         format!("other_secrets = [{NEW_SECRET:?}]"),
         format!("secret = {NEW_SECRET:?}\nother_secrets = [{SECRET:?}]"),

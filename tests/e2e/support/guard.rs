@@ -28,7 +28,8 @@ pub struct Guard {
 pub struct Ledger {
     /// Each valid access token, with its scope.
     pub tokens: HashMap<String, String>,
-    pub refresh_tokens: HashMap<String, String>,
+    /// Each with whom it is for, and its scope.
+    pub refresh_tokens: HashMap<String, (String, String)>,
     /// Each request for a token.
     pub grants: Vec<Form>,
     /// In seconds.
@@ -45,6 +46,14 @@ pub struct Ledger {
     pub headers: String,
     /// By path, in place of what is usually there.
     pub documents: HashMap<String, Value>,
+    /// Who signs in next, if that is not `user`.
+    pub person: Option<String>,
+    /// What the door itself lists to some people.
+    pub own_tools: HashMap<String, Vec<Value>>,
+    pub registrations: usize,
+    /// Each token that it was asked to revoke.
+    pub revoked: Vec<String>,
+    pub ignores_revocation: bool,
     authorization: Form,
 }
 
@@ -112,7 +121,7 @@ impl Ledger {
         let credential = head.headers.get("authorization").map_or("", |value| value.to_str().unwrap());
         let document = match head.uri.path() {
             path if self.documents.contains_key(path) => self.documents[path].clone(),
-            "/mcp" | "/messages" => return self.door(credential),
+            "/mcp" | "/messages" => return self.door(credential).or_else(|| self.own_list(credential, body)),
             "/.well-known/oauth-protected-resource/mcp" => {
                 json!({"resource": format!("{url}/mcp"), "authorization_servers": [url], "scopes_supported": ["read"]})
             }
@@ -121,9 +130,19 @@ impl Ledger {
                 "authorization_endpoint": format!("{url}/authorize"),
                 "token_endpoint": format!("{url}/token"),
                 "registration_endpoint": format!("{url}/register"),
+                "revocation_endpoint": format!("{url}/revoke"),
                 "code_challenge_methods_supported": ["S256"],
             }),
-            "/register" => json!({"client_id": "gateway", "client_secret": "hush hush"}),
+            "/register" => {
+                self.registrations += 1;
+                json!({"client_id": "gateway", "client_secret": "hush hush"})
+            }
+            "/revoke" => {
+                let token = form_urlencoded::parse(body).find(|(name, _)| name == "token")?.1.into_owned();
+                self.tokens.retain(|known, _| self.ignores_revocation || *known != token);
+                self.revoked.push(token);
+                json!({})
+            }
             "/authorize" => {
                 self.authorization =
                     form_urlencoded::parse(head.uri.query()?.as_bytes()).into_owned().collect();
@@ -159,18 +178,24 @@ impl Ledger {
         Some(page(status, ("www-authenticate", &challenge), Value::Null))
     }
 
+    fn own_list(&self, credential: &str, body: &[u8]) -> Option<Response> {
+        let tools = self.own_tools.get(credential.strip_prefix("Bearer ")?.split('-').next()?)?;
+        let request = serde_json::from_slice::<Value>(body).ok().filter(|it| it["method"] == "tools/list")?;
+        let reply = json!({"jsonrpc": "2.0", "id": request["id"], "result": {"tools": tools}});
+        Some(page(200, ("content-type", "application/json"), reply))
+    }
+
     /// An access token starts with the name of whom it is for.
     fn grant(&mut self, form: Form) -> Value {
         self.grants.push(form.clone());
         let granted = match form["grant_type"].as_str() {
             "authorization_code" => {
                 let proof = BASE64_URL_SAFE_NO_PAD.encode(digest(&SHA256, form["code_verifier"].as_bytes()));
+                let person = self.person.clone().unwrap_or("user".into());
                 (proof == self.authorization["code_challenge"])
-                    .then(|| ("user".into(), self.authorization["scope"].clone()))
+                    .then(|| (person, self.authorization["scope"].clone()))
             }
-            "refresh_token" => {
-                self.refresh_tokens.remove(&form["refresh_token"]).map(|scope| ("user".into(), scope))
-            }
+            "refresh_token" => self.refresh_tokens.remove(&form["refresh_token"]),
             "client_credentials" => Some(("gateway".to_owned(), String::new())),
             _ => {
                 let claims = BASE64_URL_SAFE_NO_PAD.decode(form["subject_token"].split('.').nth(1).unwrap());
@@ -185,7 +210,7 @@ impl Ledger {
         let (access, refresh) =
             (format!("{name}-access-{}", self.grants.len()), format!("refresh-{}", self.grants.len()));
         self.tokens.insert(access.clone(), scope.clone());
-        self.refresh_tokens.insert(refresh.clone(), scope);
+        self.refresh_tokens.insert(refresh.clone(), (name, scope));
         json!({"access_token": access, "token_type": "bearer", "refresh_token": refresh, "expires_in": self.lifetime})
     }
 }

@@ -19,7 +19,7 @@ use std::time::Duration;
 
 pub use serde_json::{Value, json};
 
-pub use browser::Browser;
+pub use browser::{Browser, Page};
 pub use client::{Client, Era, Era::*};
 pub use exchange::{Answer, Exchange};
 pub use gateway::{Gateway, Setup, key_table, signal, two_callers};

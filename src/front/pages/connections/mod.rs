@@ -63,10 +63,18 @@ async fn one(request: &PageRequest, browser: &Browser, name: &str) -> Answered {
     let card = card(&upstream, browser, may_use || tag.is_some()).await?.ok_or_else(not_found)?;
     let account = upstream.account(caller).ok_or_else(not_found)?;
     let done = match request.form.get("action") {
-        None => return Ok(views::one(request, browser, &card, request.query.get("done").and_then(|it| it.parse().ok()))),
+        None => {
+            return Ok(views::one(
+                request,
+                browser,
+                &card,
+                request.query.get("done").and_then(|it| it.parse().ok()),
+            ));
+        }
         Some("disconnect") => disconnect(&account, name, caller).await?,
         Some(_) if !card.may_use => return Err(not_found().into()),
-        Some(_) if card.takes_key => match account.set_key(request.form.get("key").unwrap_or_default()).await {
+        Some(_) if card.takes_key => match account.set_key(request.form.get("key").unwrap_or_default()).await
+        {
             Ok(()) => Done::Connected,
             Err(why) => return Ok(views::failed(request, StatusCode::BAD_REQUEST, name, &why)),
         },
@@ -125,7 +133,8 @@ fn upstreams(request: &PageRequest, browser: &Browser) -> Vec<(Arc<Upstream>, bo
     let directory = &request.gateway().current().directory;
     let view = directory.view(&browser.caller.grant, &Declaration::default());
     let may_use = |server| view.as_ref().is_ok_and(|view| view.servers(directory).contains(&server));
-    let servers = directory.catalog.servers.iter().enumerate().filter(|(_, server)| server.upstream.takes_accounts());
+    let servers =
+        directory.catalog.servers.iter().enumerate().filter(|(_, server)| server.upstream.takes_accounts());
     servers.map(|(at, server)| (server.upstream.clone(), may_use(at))).collect()
 }
 

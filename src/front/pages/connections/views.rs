@@ -61,7 +61,11 @@ pub fn one(request: &PageRequest, browser: &Browser, card: &Card, done: Option<D
         p { (all_connections(request)) }
         (browser.footer(request, request.own_path()))
     };
-    page(StatusCode::OK, &if is_connected { format!("{name} is connected") } else { format!("Connect {name}") }, content)
+    page(
+        StatusCode::OK,
+        &if is_connected { format!("{name} is connected") } else { format!("Connect {name}") },
+        content,
+    )
 }
 
 /// Its forms post to `path`.
@@ -139,8 +143,10 @@ pub fn not_begun(request: &PageRequest, browser: &Browser) -> Response<Body> {
 }
 
 pub fn for_the_operator() -> Response<Body> {
-    let what = "This gateway has no [auth] table, so it serves one person and keeps no account for each caller.";
-    let next = html! { p { "To sign in to an upstream, run " code { "toolcrib login NAME" } " in a terminal." } };
+    let what =
+        "This gateway has no [auth] table, so it serves one person and keeps no account for each caller.";
+    let next =
+        html! { p { "To sign in to an upstream, run " code { "toolcrib login NAME" } " in a terminal." } };
     failure(StatusCode::NOT_FOUND, "There are no connections here", what, next)
 }
 

@@ -40,17 +40,21 @@ impl Builder {
         let mut servers = shared.directory.catalog.servers.clone();
         for (at, own) in own {
             // This process has read the listing itself, so no call need wait for the upstream to confirm it.
-            let mut server = [Server { listing: Some(own.listing.clone()), pinned: None, ..servers[*at].clone() }];
+            let mut server =
+                [Server { listing: Some(own.listing.clone()), pinned: None, ..servers[*at].clone() }];
             ingredients.pins.in_force().hold(&mut server);
             [servers[*at]] = server;
         }
-        let directory = Directory::build(servers, &ingredients.library, &shared.built_for.config, &mut self.cache);
+        let directory =
+            Directory::build(servers, &ingredients.library, &shared.built_for.config, &mut self.cache);
         let catalog = &directory.catalog;
         let counters = catalog.tools.iter().map(|tool| {
             let known = shared.directory.catalog.tool(&tool.name.shown).map(|at| &shared.handles[at]);
             let upstream = catalog.server_name(tool.name.server);
             let known = known.filter(|handle| handle.upstream_name() == upstream);
-            known.and_then(|handle| handle.counters.clone()).unwrap_or_else(|| self.counters(upstream, &tool.name.shown, metrics))
+            known
+                .and_then(|handle| handle.counters.clone())
+                .unwrap_or_else(|| self.counters(upstream, &tool.name.shown, metrics))
         });
         let handles = Handle::of_tools(&directory, counters);
         Snapshot { directory: directory.into(), handles, overlays: None, ..shared.clone() }
@@ -61,6 +65,9 @@ impl Builder {
         if self.counters.len() >= MAX_COUNTED && !self.counters.contains_key(&key) {
             key.1 = "other".to_owned();
         }
-        self.counters.entry(key).or_insert_with_key(|(upstream, tool)| metrics.tool(tool, upstream).into()).clone()
+        self.counters
+            .entry(key)
+            .or_insert_with_key(|(upstream, tool)| metrics.tool(tool, upstream).into())
+            .clone()
     }
 }

@@ -52,7 +52,9 @@ impl People {
             let (person, now) = (self.known.get(caller)?, Instant::now());
             let mut state = person.state.lock();
             state.used = now;
-            state.choice.filter(|choice| choice.serial == overlays.serial && (!is_fresh || now < choice.until))?
+            state
+                .choice
+                .filter(|choice| choice.serial == overlays.serial && (!is_fresh || now < choice.until))?
         };
         choice.overlay.map_or(Some(Found::Shared), |key| Some(Found::Overlay(overlays.built.get(&key)?.0)))
     }
@@ -91,27 +93,38 @@ impl People {
     }
 
     /// The caller's catalog, by what has been read so far.
-    pub async fn catalog(&'static self, shared: Arc<Snapshot>, caller: &Arc<str>, metrics: &'static Metrics) -> Arc<Snapshot> {
+    pub async fn catalog(
+        &'static self,
+        shared: Arc<Snapshot>,
+        caller: &Arc<str>,
+        metrics: &'static Metrics,
+    ) -> Arc<Snapshot> {
         let Some(overlays) = shared.overlays.clone() else { return shared };
         let (own, key) = {
             let (person, servers) = (self.person(caller), &overlays.ingredients.servers);
             let mut state = person.state.lock();
-            let own: Vec<(usize, Arc<OwnListing>)> = Vec::from_iter(servers.iter().filter_map(|(at, listed)| {
-                let server = &shared.directory.catalog.servers[*at];
-                let own = state.listing(&server.upstream).filter(|own| !adds_nothing(&own.listing, server, listed))?;
-                Some((*at, own.clone()))
-            }));
+            let own: Vec<(usize, Arc<OwnListing>)> =
+                Vec::from_iter(servers.iter().filter_map(|(at, listed)| {
+                    let server = &shared.directory.catalog.servers[*at];
+                    let own = state
+                        .listing(&server.upstream)
+                        .filter(|own| !adds_nothing(&own.listing, server, listed))?;
+                    Some((*at, own.clone()))
+                }));
             let mut hasher = Context::new(&SHA256);
             own.iter().for_each(|(_, own)| hasher.update(&own.digest));
             let overlay = (!own.is_empty()).then(|| listings::finish(hasher));
-            state.choice = Some(Choice { serial: overlays.serial, overlay, until: state.quiet_until(servers.len()) });
+            state.choice =
+                Some(Choice { serial: overlays.serial, overlay, until: state.quiet_until(servers.len()) });
             (own, overlay)
         };
         let Some(key) = key else { return shared };
         let build = async {
             let (_turn, shared) = (self.turn.lock().await, shared.clone());
             let ingredients = overlays.ingredients.clone();
-            let built = spawn_blocking(move || self.builder.lock().build(&shared, &ingredients, &own, metrics)).await?;
+            let built =
+                spawn_blocking(move || self.builder.lock().build(&shared, &ingredients, &own, metrics))
+                    .await?;
             let tools = built.handles.len();
             Ok::<_, tokio::task::JoinError>((Arc::new(built), tools))
         };
@@ -135,7 +148,9 @@ impl People {
 
     pub fn sweep(&self) {
         let mut limit = IDLE_TIME;
-        while (self.listings.sweep() > MAX_LISTED_BYTES || self.known.len() > MAX_PEOPLE) && limit.as_secs() > 0 {
+        while (self.listings.sweep() > MAX_LISTED_BYTES || self.known.len() > MAX_PEOPLE)
+            && limit.as_secs() > 0
+        {
             limit /= 2;
             self.forget_idle(limit);
         }
@@ -144,11 +159,14 @@ impl People {
 
     fn forget_idle(&self, limit: Duration) {
         let now = Instant::now();
-        self.known.retain(|_, person| Arc::strong_count(person) > 1 || now - person.state.lock().used < limit);
+        self.known
+            .retain(|_, person| Arc::strong_count(person) > 1 || now - person.state.lock().used < limit);
     }
 }
 
 /// Whether the shared catalog serves an account as well as its own listing would. Resources never go to another account.
 fn adds_nothing(own: &Listing, shared: &Server, listed: &Option<Arc<Listing>>) -> bool {
-    own.resources.is_empty() && !shared.awaits_check() && listed.as_ref().is_some_and(|listed| listed.same_as(own))
+    own.resources.is_empty()
+        && !shared.awaits_check()
+        && listed.as_ref().is_some_and(|listed| listed.same_as(own))
 }

@@ -109,7 +109,8 @@ impl Person {
         let mut changed = self.changed.subscribe();
         loop {
             let is_awaited = |slot: &&Slot| (wants_news || slot.outcome.is_none()) && matters(&slot.upstream);
-            let latest = self.state.lock().slots.iter().filter(is_awaited).filter_map(|slot| slot.reading).max();
+            let latest =
+                self.state.lock().slots.iter().filter(is_awaited).filter_map(|slot| slot.reading).max();
             let Some(began) = latest else { return };
             if timeout_at(began + PATIENCE, changed.changed()).await.is_err() {
                 return;
@@ -144,7 +145,8 @@ impl Person {
 
     /// Sits out the pause before an account that is in doubt may be read again.
     pub async fn until_due(&self) {
-        let due = self.state.lock().slots.iter().filter(|slot| slot.reading.is_none()).map(|slot| slot.due).min();
+        let due =
+            self.state.lock().slots.iter().filter(|slot| slot.reading.is_none()).map(|slot| slot.due).min();
         if let Some(due) = due.filter(|due| *due < Instant::now() + SHORTEST_PAUSE) {
             sleep_until(due).await;
         }
@@ -172,7 +174,11 @@ impl Person {
 
     fn change(&self, upstream: Option<&str>, change: impl FnMut(&mut Slot)) {
         let mut state = self.state.lock();
-        state.slots.iter_mut().filter(|slot| upstream.is_none_or(|name| *slot.upstream == *name)).for_each(change);
+        state
+            .slots
+            .iter_mut()
+            .filter(|slot| upstream.is_none_or(|name| *slot.upstream == *name))
+            .for_each(change);
         state.choice = None;
         drop(state);
         self.changed.send_replace(());
@@ -215,7 +221,11 @@ async fn read(
     listings: &Listings,
 ) -> Result<Option<Arc<OwnListing>>, Error> {
     let Some(account) = upstream.account(&caller.id) else { return Ok(None) };
-    let unread = |error| Error::unavailable(format!("has no token for this caller, because the store cannot be read ({error})"));
+    let unread = |error| {
+        Error::unavailable(format!(
+            "has no token for this caller, because the store cannot be read ({error})"
+        ))
+    };
     if account.standing().await.map_err(unread)? == Standing::Unconnected {
         return Ok(None);
     }

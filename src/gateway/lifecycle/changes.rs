@@ -1,0 +1,31 @@
+//! Follows the store's feed, in which any replica or command says which callers have changed.
+
+use tokio::sync::Notify;
+
+use crate::gateway::parts::Gateway;
+use crate::store::Change;
+
+/// Never returns. It raises `revoked` when the revocations may have changed.
+pub(super) async fn follow(gateway: &Gateway, revoked: &Notify) {
+    let mut feed = gateway.feed.reader();
+    loop {
+        for change in feed.next().await {
+            let policy = gateway.policy.load_full();
+            match change {
+                Change::Account { caller, upstream } => {
+                    policy.source(&upstream).inspect(|source| source.upstream.forget_account(&caller));
+                    gateway.people.forget_account(&caller, &upstream);
+                }
+                Change::Revoked { caller } => {
+                    tracing::info!(caller, "caller revoked");
+                    revoked.notify_one();
+                }
+                Change::Missed => {
+                    policy.upstreams().for_each(|upstream| upstream.doubt_accounts());
+                    gateway.people.forget_all_accounts();
+                    revoked.notify_one();
+                }
+            }
+        }
+    }
+}
