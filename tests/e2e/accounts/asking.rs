@@ -23,7 +23,7 @@ async fn a_modern_client_is_asked_and_its_retry_waits_for_the_account() {
         assert_has(client.request("tools/call", declined).await.failure(), "chose not to connect");
         let (answer, _) = tokio::join!(client.request("tools/call", retry), rig.connect("alice"));
         assert_eq!(answer.text(), "echo");
-        assert!(rig.mock.calls().iter().all(|call| !call.message.to_string().contains("toolcrib-connect")));
+        assert!(rig.mock.calls().iter().all(|call| !call.raw.contains("toolcrib-connect")));
     })
     .await;
 }

@@ -1,10 +1,11 @@
 //! The stored login is one person's account.
 
 use super::*;
+use crate::accounts::plain;
 use crate::functions::{at, post};
 use crate::logins::sign_in;
 
-const STEP: &str = "`oauth.shared = true` in [upstreams.up]";
+const LINK: &str = "/connections/up?for=";
 
 /// `top` goes before the upstream's table, and `more` in it.
 async fn signed_in(wire: Wire, top: &str, more: &str) -> (Mock, Guard, Gateway) {
@@ -19,13 +20,14 @@ async fn signed_in(wire: Wire, top: &str, more: &str) -> (Mock, Guard, Gateway) 
 async fn a_caller_sees_the_tools_of_a_login_and_cannot_act_with_it() {
     each_pair(&HTTP, async |wire, era| {
         let (mock, _guard, gateway) = signed_in(wire, &(two_callers() + AUDIT), "").await;
-        let (alice, handshakes) = (gateway.connect_as(era, "alice").await, mock.seen("initialize").len());
+        let (alice, handshakes) = (plain(&gateway, era, "alice").await, mock.seen("initialize").len());
         assert!(alice.tools().await.contains(&"up__echo".to_owned()));
-        assert_has(alice.run("up__echo").await.failure(), STEP);
-        let searching = gateway.client(era).key("bob").at("?search=true").connect().await;
-        assert_has(searching.call("call_tool", json!({"name": "up__echo"})).await.failure(), STEP);
-        assert_has(&alice.read("mock://up/readme").await.raw, STEP);
-        assert_has(&alice.request("prompts/get", json!({"name": "up__greet"})).await.raw, STEP);
+        assert_has(alice.run("up__echo").await.failure(), LINK);
+        let searching =
+            gateway.client(era).key("bob").at("?search=true").capabilities(json!({})).connect().await;
+        assert_has(searching.call("call_tool", json!({"name": "up__echo"})).await.failure(), LINK);
+        assert_has(&alice.read("mock://up/readme").await.raw, LINK);
+        assert_has(&alice.request("prompts/get", json!({"name": "up__greet"})).await.raw, LINK);
         assert_eq!(post(at(&gateway, "/v1/tools/up__echo").key("bob"), "{}").await.status, 403);
         assert_eq!(alice.list("resources").await, json!([]));
         assert!(mock.calls().is_empty() && mock.seen("resources/read").is_empty());
@@ -33,7 +35,7 @@ async fn a_caller_sees_the_tools_of_a_login_and_cannot_act_with_it() {
 
         let lines = audit_lines(gateway).await;
         assert_eq!(column(&json!(lines), "outcome"), ["refused"; 5]);
-        column(&json!(lines), "reason").iter().for_each(|reason| assert_has(reason, "oauth.shared"));
+        column(&json!(lines), "reason").iter().for_each(|reason| assert_has(reason, "needs a login"));
     })
     .await;
 }
@@ -55,17 +57,21 @@ async fn a_shared_login_serves_every_caller_and_is_named_in_the_audit_line() {
 async fn only_the_operators_own_commands_use_the_login() {
     let (_mock, _guard, gateway) = signed_in(ModernJson, &two_callers(), "").await;
     assert_eq!(gateway.setup.run(&["call", "up__echo"]).await.stdout, "echo\n");
-    assert_has(&gateway.setup.run(&["call", "up__echo", "--as", "bob"]).await.all, STEP);
+    assert_has(&gateway.setup.run(&["call", "up__echo", "--as", "bob"]).await.all, LINK);
 }
 
 #[tokio::test]
 async fn anonymous_callers_and_callers_with_passed_headers_do_not_get_the_login() {
     let keys = two_callers();
-    each(&[("auth.anonymous = true", ""), (&keys, "pass_headers = ['X-Tenant']")], async |(top, more)| {
-        let (_mock, _guard, gateway) = signed_in(ModernJson, top, more).await;
-        let client = gateway.client(Modern).key("alice").header("x-tenant", "north");
-        assert_has(client.run("up__echo").await.failure(), STEP);
-    })
+    let sharing = "`oauth.shared = true` in [upstreams.up]";
+    each(
+        &[("auth.anonymous = true", "", sharing), (&keys, "pass_headers = ['X-Tenant']", LINK)],
+        async |(top, more, step)| {
+            let (_mock, _guard, gateway) = signed_in(ModernJson, top, more).await;
+            let client = gateway.client(Modern).key("alice").header("x-tenant", "north");
+            assert_has(&client.run("up__echo").await.raw, step);
+        },
+    )
     .await;
 }
 
@@ -77,7 +83,7 @@ async fn adding_keys_takes_the_login_from_callers_of_an_upstream_that_is_kept() 
     assert_eq!(alice.run("up__echo").await.text(), "echo");
     gateway.setup.configure(&[&mock], &(two_callers() + &guard.config(more)));
     gateway.until_logged("config reloaded").await;
-    assert_has(alice.run("up__echo").await.failure(), STEP);
+    assert_has(&alice.run("up__echo").await.raw, LINK);
 }
 
 #[tokio::test]
@@ -94,14 +100,13 @@ async fn a_login_that_an_upstream_takes_without_demanding_it_reaches_no_call() {
         guard.ledger().is_ajar = false;
         sign_in(&gateway.setup, false).await;
         guard.ledger().is_ajar = true;
-        until("a refusal", async || {
-            let answer = alice.run("up__echo").await;
-            assert!(mock.calls().iter().all(|call| !call.headers.contains_key("authorization")));
-            answer.raw.contains(STEP)
+        until("the gateway to find the login", async || {
+            assert_eq!(alice.run("up__echo").await.text(), "echo");
+            alice.list("resources").await == json!([])
         })
         .await;
-        assert!(gateway.setup.run(&["login", "up", "--forget"]).await.success);
-        until("calls with no login", async || !alice.run("up__echo").await.failed()).await;
+        assert_eq!(alice.run("up__echo").await.text(), "echo");
+        assert!(mock.calls().iter().all(|call| !call.headers.contains_key("authorization")));
     })
     .await;
 }
@@ -114,9 +119,9 @@ async fn a_login_that_is_stored_while_a_caller_retries_reaches_no_call() {
     let gateway = Gateway::start(&[&mock], &(two_callers() + &guard.config(""))).await;
     guard.ledger().is_ajar = false;
     let alice = gateway.connect_as(Modern, "alice").await;
-    assert_has(alice.run("up__echo").await.failure(), "run `toolcrib login up`");
+    assert_has(&alice.run("up__echo").await.raw, LINK);
     sign_in(&gateway.setup, false).await;
-    assert_has(alice.run("up__echo").await.failure(), STEP);
+    assert_has(&alice.run("up__echo").await.raw, LINK);
     assert!(mock.calls().is_empty());
 }
 
