@@ -4,24 +4,27 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+use std::sync::LazyLock;
 
+use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
 use crate::support::*;
 
+static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| compile("cc", &[], "sandbox/server.c"));
+
 const SERVER: &str = r#"
-    upstreams.up.command = "python3"
-    upstreams.up.args = ["server.py"]
     upstreams.up.protocol = "2025-06-18"
     upstreams.up.env.OWN = "${caller_dir}"
 "#;
 
 fn config(extra: &str) -> String {
-    format!("{extra}\n{SERVER}{}", two_callers())
+    format!("{extra}\nupstreams.up.command = {:?}{SERVER}{}", *PROGRAM, two_callers())
 }
 
 fn setup(config: &str) -> Setup {
-    Setup::new(&[], config).file("server.py", include_str!("server.py")).file("data/notes", "notes")
+    Setup::new(&[], config).file("data/notes", "notes")
 }
 
 async fn serve(setup: &Setup) -> (Gateway, Client) {
@@ -32,20 +35,24 @@ async fn serve(setup: &Setup) -> (Gateway, Client) {
 }
 
 async fn evaluate(client: &Client, code: &str) -> String {
-    client.call("up__evaluate", json!({"code": code})).await.text().to_owned()
+    let answer = client.call("up__evaluate", json!({"code": code})).await;
+    assert_ne!(answer.result()["isError"], true, "{code} gave {}", answer.text());
+    answer.text().to_owned()
 }
 
 async fn assert_denied(client: &Client, code: &str) {
     let outcome = evaluate(client, code).await;
-    assert!(["EACCES", "EXDEV", "EPERM"].contains(&outcome.as_str()), "{code} gave {outcome}");
+    let denials = [Errno::ACCESS, Errno::XDEV, Errno::PERM].map(|it| format!("errno {}", it.raw_os_error()));
+    assert!(denials.contains(&outcome), "{code} gave {outcome}");
 }
 
 async fn assert_allowed(client: &Client, code: &str) {
-    assert_eq!(evaluate(client, &format!("[{code}, 'done'][-1]")).await, "done", "{code}");
+    let outcome = evaluate(client, code).await;
+    assert!(!outcome.starts_with("errno"), "{code} gave {outcome}");
 }
 
 async fn child_of(client: &Client) -> Pid {
-    Pid::from_raw(evaluate(client, "os.getpid()").await.parse().unwrap()).unwrap()
+    Pid::from_raw(evaluate(client, "pid").await.parse().unwrap()).unwrap()
 }
 
 async fn until_gone(child: Pid) {
@@ -64,35 +71,38 @@ async fn the_gateways_files_can_be_neither_read_nor_changed() {
     fs::hard_link(setup.path("vault/token"), setup.path("twin")).unwrap();
     let (gateway, alice) = serve(&setup).await;
     let bob = gateway.connect_as(Legacy, "bob").await;
-    assert_allowed(&bob, "write(os.environ['OWN'] + '/diary')").await;
-    let bobs = evaluate(&bob, "os.environ['OWN']").await;
+    let bobs = evaluate(&bob, "env|OWN").await;
     let diary = format!("{bobs}/diary");
+    assert_allowed(&bob, &format!("write|{diary}")).await;
+    let link = evaluate(&alice, "env|TMPDIR").await + "/link";
     fs::write(setup.path("state/later"), "token").unwrap();
 
     let named = ["config.toml", "more.json", "other.env", "link/token", "variables/B", "logs/audit"];
     let others = ["vault/token", "twin", "config.toml.bak", "logs/audit.1", "state/later", &diary];
     for file in named.into_iter().chain(others) {
         for code in [
-            "read(F)",
-            "write(F)",
-            "os.truncate(F, 0)",
-            "os.remove(F)",
-            "os.rename(F, 'data/moved')",
-            "os.rename('data/notes', F)",
-            "os.link(F, 'data/linked')",
-            "[os.symlink(os.path.abspath(F), link := tempfile.mktemp()), read(link)]",
+            "read|F",
+            "write|F",
+            "truncate|F",
+            "remove|F",
+            "rename|F|data/moved",
+            "rename|data/notes|F",
+            "link|F|data/linked",
         ] {
-            assert_denied(&alice, &code.replace('F', &format!("{file:?}"))).await;
+            assert_denied(&alice, &code.replace('F', file)).await;
         }
+        assert_allowed(&alice, &format!("symlink|{}|{link}", setup.path(file).display())).await;
+        assert_denied(&alice, &format!("read|{link}")).await;
+        assert_allowed(&alice, &format!("remove|{link}")).await;
     }
     for folder in ["state", "state/callers/up", "variables", &bobs] {
-        assert_denied(&alice, &format!("os.listdir({folder:?})")).await;
-        assert_denied(&alice, &format!("write('{folder}/new')")).await;
+        assert_denied(&alice, &format!("list|{folder}")).await;
+        assert_denied(&alice, &format!("write|{folder}/new")).await;
     }
-    for code in ["os.remove('link')", "os.rename('vault', 'data/vault')", "write('toolcrib.lock')"] {
+    for code in ["remove|link", "rename|vault|data/vault", "write|toolcrib.lock"] {
         assert_denied(&alice, code).await;
     }
-    assert_denied(&alice, &format!("os.listdir({:?})", evaluate(&bob, "tempfile.gettempdir()").await)).await;
+    assert_denied(&alice, &format!("list|{}", evaluate(&bob, "env|TMPDIR").await)).await;
 }
 
 #[tokio::test]
@@ -102,26 +112,36 @@ async fn the_gateway_and_other_children_are_closed_in_proc() {
     let bobs = child_of(&gateway.connect_as(Modern, "bob").await).await;
     for pid in [gateway.pid(), bobs].map(Pid::as_raw_nonzero) {
         for entry in ["environ", "mem", "cwd/data/notes", "root/etc/passwd", "fd/0"] {
-            assert_denied(&alice, &format!("open('/proc/{pid}/{entry}').close()")).await;
+            assert_denied(&alice, &format!("open|/proc/{pid}/{entry}")).await;
         }
     }
-    assert_allowed(&alice, "read('/proc/self/environ')").await;
+    assert_allowed(&alice, "read|/proc/self/environ").await;
 }
 
 #[tokio::test]
 async fn a_server_keeps_its_data_its_caches_and_a_temporary_folder() {
     let setup = setup(&config("")).file("beside", "text");
     let (mut gateway, alice) = serve(&setup).await;
+    let (own, home) = (evaluate(&alice, "env|OWN").await, evaluate(&alice, "env|HOME").await);
+    let temporary = evaluate(&alice, "env|TMPDIR").await;
     for code in [
-        "read('beside'), write('beside'), read('/etc/passwd'), write('/dev/null')",
-        "os.listdir('data'), os.mkdir('data/new'), os.rename('data/notes', 'data/new/notes')",
-        "write(own := os.environ['OWN'] + '/file'), os.listdir(os.environ['OWN']), os.remove(own)",
-        "[os.mkdir(os.path.expanduser(f'~/{name}/new')) for name in ['.npm', '.cache', '.local/share']]",
-        "write(os.environ['TMPDIR'] + '/file')",
+        "read|beside",
+        "write|beside",
+        "read|/etc/passwd",
+        "write|/dev/null",
+        "list|data",
+        "mkdir|data/new",
+        "rename|data/notes|data/new/notes",
+        &format!("write|{own}/file"),
+        &format!("list|{own}"),
+        &format!("remove|{own}/file"),
+        &format!("mkdir|{home}/.npm/new"),
+        &format!("mkdir|{home}/.cache/new"),
+        &format!("mkdir|{home}/.local/share/new"),
+        &format!("write|{temporary}/file"),
     ] {
         assert_allowed(&alice, code).await;
     }
-    let temporary = evaluate(&alice, "os.environ['TMPDIR']").await;
     gateway.terminate().await;
     assert!(!fs::exists(temporary).unwrap());
 }
@@ -132,10 +152,10 @@ async fn the_configs_folder_can_be_listed_when_the_state_is_elsewhere() {
     let folder = state.path().to_str().unwrap();
     let setup = setup(&config("")).env("TOOLCRIB__SERVER__STATE_DIR", folder).env("HOME", folder);
     let (_gateway, alice) = serve(&setup).await;
-    assert_has(&evaluate(&alice, "os.listdir('.')").await, "server.py");
-    assert_denied(&alice, "read('config.toml')").await;
+    assert_has(&evaluate(&alice, "list|.").await, "config.toml");
+    assert_denied(&alice, "read|config.toml").await;
     // The state folder cannot be its home.
-    assert_eq!(evaluate(&alice, "os.environ['HOME'] == os.environ['OWN']").await, "True");
+    assert_eq!(evaluate(&alice, "env|HOME").await, evaluate(&alice, "env|OWN").await);
 }
 
 #[tokio::test]
@@ -143,18 +163,21 @@ async fn what_the_settings_name_works_in_a_huge_folder() {
     let setup = setup(&config("upstreams.up.env.DATA = 'data/notes'"));
     (0..5000).for_each(|number| fs::write(setup.path(&format!("{number}")), "").unwrap());
     let (gateway, alice) = serve(&setup).await;
-    assert_eq!(evaluate(&alice, "read('data/notes')").await, "notes");
+    assert_eq!(evaluate(&alice, "read|data/notes").await, "notes");
     gateway.until_logged("only 1024 of this folder's entries").await;
 }
 
 #[tokio::test]
 async fn a_reload_stops_only_the_children_that_reach_a_protected_file() {
-    let shared = "upstreams.up = { command = 'python3', args = ['server.py'], protocol = '2025-06-18', isolation = 'shared' }\n";
+    let shared = &format!(
+        "upstreams.up = {{ command = {:?}, protocol = '2025-06-18', isolation = 'shared' }}\n",
+        *PROGRAM
+    );
     let setup = setup(shared);
     let gateway = setup.launch().await;
     gateway.until_up("up", true).await;
     let anyone = gateway.connect(Modern).await;
-    assert_allowed(&anyone, "read('config.toml')").await;
+    assert_allowed(&anyone, "read|config.toml").await;
     let unconfined = child_of(&anyone).await;
     let reload = async |times, extra: &str| {
         setup.configure(&[], &format!("{shared}{}{extra}", two_callers()));
@@ -166,24 +189,27 @@ async fn a_reload_stops_only_the_children_that_reach_a_protected_file() {
     let alice = gateway.connect_as(Modern, "alice").await;
     let first = child_of(&alice).await;
     reload(2, "roles.other.allow = []").await;
-    assert_denied(&alice, "read('config.toml')").await;
+    assert_denied(&alice, "read|config.toml").await;
     assert_eq!(child_of(&alice).await, first);
 
     fs::write(setup.path("staged"), "{").unwrap();
     reload(3, "groups.some.tools = ['${file:data/notes}']").await;
     until_gone(first).await;
-    assert_denied(&alice, "read('data/notes')").await;
+    assert_denied(&alice, "read|data/notes").await;
 
     // The child's right to this file goes with it when it becomes the config, valid or not.
     let second = child_of(&alice).await;
     fs::rename(setup.path("staged"), setup.path("config.toml")).unwrap();
     until_gone(second).await;
-    assert_denied(&alice, "read('config.toml')").await;
+    assert_denied(&alice, "read|config.toml").await;
 }
 
 #[tokio::test]
 async fn a_denial_points_to_the_setting_that_lifts_the_sandbox() {
-    let needy = "upstreams.needy = { command = 'sh', args = ['-c', 'cat config.toml >/dev/null && exec python3 server.py'], protocol = '2025-06-18'";
+    let needy = format!(
+        r#"upstreams.needy = {{ command = 'sh', args = ['-c', 'cat config.toml >/dev/null && exec "$0"', {:?}], protocol = '2025-06-18'"#,
+        *PROGRAM
+    );
     let setup = setup(&config(&format!("{needy} }}\nupstreams.absent.command = 'no-such-program'")));
     let report = setup.run(&["check"]).await;
     let fault =

@@ -89,3 +89,15 @@ fn routed_name(message: &Value) -> Option<&str> {
     let has_none = message["method"] == "skills/get" || message["method"] == "resources/directory/read";
     ["name", "uri", "taskId"].iter().find_map(|key| message["params"][key].as_str()).filter(|_| !has_none)
 }
+
+/// Builds a program from one file of `tests/e2e`, since `cargo test --test e2e` would not build an example.
+pub fn compile(compiler: &str, flags: &[&str], source: &str) -> std::path::PathBuf {
+    let source = std::path::Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e")).join(source);
+    let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let (scratch, name) = (tempfile::tempdir_in(folder).unwrap(), source.file_stem().unwrap());
+    let built = scratch.path().join(name);
+    let status = std::process::Command::new(compiler).args(flags).arg(&source).arg("-o").arg(&built).status();
+    assert!(status.unwrap().success(), "{compiler} could not build {}", source.display());
+    std::fs::rename(built, folder.join(name)).unwrap();
+    folder.join(name)
+}

@@ -1,7 +1,6 @@
 //! A mock on stdio: each connection comes from one process of the `pipe` program.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::{Arc, LazyLock};
 
 use tokio::io::{self, AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -11,19 +10,11 @@ use tokio::sync::mpsc::unbounded_channel;
 use super::protocol::receive;
 use super::rebuff::Rebuff;
 use super::state::{Frame, Peer, State};
+use crate::support::compile;
 
-/// Built here, since `cargo test --test e2e` would not build an example.
 pub fn program() -> &'static Path {
-    static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
-        let scratch = tempfile::tempdir_in(folder).unwrap();
-        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/support/pipe.rs");
-        let rustc =
-            Command::new("rustc").args(["--edition=2024", source, "--out-dir"]).arg(scratch.path()).status();
-        assert!(rustc.unwrap().success(), "rustc could not build {source}");
-        std::fs::rename(scratch.path().join("pipe"), folder.join("pipe")).unwrap();
-        folder.join("pipe")
-    });
+    static PROGRAM: LazyLock<PathBuf> =
+        LazyLock::new(|| compile("rustc", &["--edition=2024"], "support/pipe.rs"));
     &PROGRAM
 }
 
