@@ -48,12 +48,12 @@ impl Client {
     pub async fn connect(endpoint: Endpoint) -> Result<Self> {
         let headers = HeaderMap::from_iter([
             (HOST, endpoint.address.to_string().try_into()?),
-            (AUTHORIZATION, format!("Bearer {}", endpoint.entrance.credential()?).try_into()?),
             (ACCEPT, format!("{JSON}, {SSE}").try_into()?),
             (CONTENT_TYPE, HeaderValue::from_static(JSON)),
         ]);
         let sender = dial(endpoint.address, endpoint.entrance).await?;
         let mut client = Self { endpoint, meta: String::new(), reads_after: None, sender, headers, id: 0 };
+        client.act_as(client.endpoint.entrance)?;
         client.greet().await?;
         Ok(client)
     }
@@ -75,6 +75,12 @@ impl Client {
         let notice = Bytes::from_static(br#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#);
         let status = self.post(self.headers.clone(), notice).await?.status();
         ensure!(status == StatusCode::ACCEPTED, "notifications/initialized got {status}");
+        Ok(())
+    }
+
+    /// Sends the next requests for another caller, as a load balancer does on one connection.
+    pub fn act_as(&mut self, entrance: Entrance) -> Result<()> {
+        self.headers.insert(AUTHORIZATION, format!("Bearer {}", entrance.credential()?).try_into()?);
         Ok(())
     }
 

@@ -123,7 +123,7 @@ async fn forwarded(bench: &Bench, home: &Rig, workload: &Workload) -> Result<Com
     Ok(comparison)
 }
 
-async fn pair<'a>(bench: &Bench, subject: Side<'a>, baseline: Side<'a>) -> Result<Comparison> {
+pub async fn pair<'a>(bench: &Bench, subject: Side<'a>, baseline: Side<'a>) -> Result<Comparison> {
     let sides = vec![Ok(subject), Ok(baseline)];
     let mut tallies = turns::take(&bench.options, bench.options.pairs, sides).await.into_iter();
     let mut next = || tallies.next().context("a side is missing")?;

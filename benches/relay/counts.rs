@@ -18,6 +18,7 @@ mod settings;
 mod skills;
 mod stdio;
 mod text;
+mod tokens;
 mod upstream;
 mod workloads;
 

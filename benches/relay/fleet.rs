@@ -30,6 +30,7 @@ use tokio_rustls::TlsAcceptor;
 use crate::answer::{HUGE, PIECE};
 use crate::corpus::{self, Corpus};
 use crate::protocol::{Era, JSON, METHOD_HEADER, NAME_HEADER, SESSION_HEADER, SSE, VERSION_HEADER};
+use crate::tokens::Tokens;
 use crate::upstream::{Message, Reply, Server, UnknownMethod};
 use crate::{agent, entrance};
 
@@ -45,6 +46,7 @@ pub struct Shape {
     /// For other gateways: each upstream speaks both eras, takes any headers, and checks arguments by meaning.
     pub tolerant: bool,
     pub transport: Transport,
+    pub tokens: Tokens,
 }
 
 /// How a relay reaches the upstreams.
@@ -73,8 +75,14 @@ impl Transport {
 }
 
 impl Shape {
-    pub const USUAL: Self =
-        Self { upstreams: 20, tools_each: 30, skills: 10, tolerant: false, transport: Transport::Plain };
+    pub const USUAL: Self = Self {
+        upstreams: 20,
+        tools_each: 30,
+        skills: 10,
+        tolerant: false,
+        transport: Transport::Plain,
+        tokens: Tokens::None,
+    };
     pub const LARGE: Self = Self { upstreams: 100, tools_each: 100, skills: 1000, ..Self::USUAL };
     pub const VAST: Self = Self { tools_each: 500, skills: 10_000, ..Self::LARGE };
     pub const WATCHED: Self = Self { upstreams: 50, skills: 0, ..Self::LARGE };
@@ -104,6 +112,7 @@ impl Fleet {
                 tools,
                 tolerant: shape.tolerant,
                 transport: shape.transport,
+                tokens: shape.tokens,
                 requests: AtomicU64::new(0),
                 mirrored: Mutex::default(),
                 list: Mutex::new(list),
@@ -147,6 +156,7 @@ pub struct Member {
     pub requests: AtomicU64,
     tolerant: bool,
     transport: Transport,
+    tokens: Tokens,
     list: Mutex<Bytes>,
     mirrored: Mutex<Bytes>,
     listed: Notify,
@@ -194,6 +204,9 @@ impl Member {
             return Ok(respond(StatusCode::METHOD_NOT_ALLOWED, Reply::whole(String::new())));
         }
         let body = body.collect().await?.to_bytes();
+        if self.tokens != Tokens::None && !request.headers.contains_key(AUTHORIZATION) {
+            return Ok(respond(StatusCode::UNAUTHORIZED, Reply::whole(String::new())));
+        }
         if request.uri.path() == TRACES {
             return Ok(respond(StatusCode::OK, Reply::whole(String::new())));
         }
@@ -220,7 +233,7 @@ impl Member {
     fn answer(&self, era: Era, request: &Parts, message: &Message) -> Result<Option<Reply>> {
         let mirror = request.uri.path() == MIRROR;
         if !self.tolerant {
-            ensure!(mirror || !request.headers.contains_key(AUTHORIZATION), "the caller's key was passed on");
+            self.tokens.check(request.headers.get(AUTHORIZATION).filter(|_| !mirror), message.nonce())?;
             let downgraded = self.transport == Transport::Http2 && request.version != Version::HTTP_2;
             ensure!(mirror || !downgraded, "the gateway did not use HTTP/2");
             self.check_headers(request, message)?;

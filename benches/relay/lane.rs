@@ -10,12 +10,13 @@ use crate::agent::{self, Road};
 use crate::answer::{Answer, tool_names};
 use crate::client::{Client, Endpoint};
 use crate::corpus::PROBE;
+use crate::entrance::Entrance;
 use crate::fleet::{Fleet, MIRROR};
 use crate::protocol::Era;
 use crate::skills::Skill;
-use crate::stdio;
 use crate::text::Payload;
 use crate::workloads::{Call, Via, Work, Workload};
+use crate::{stdio, tokens};
 
 const TEXT: &str = "/content/0/text";
 
@@ -45,6 +46,8 @@ pub struct Lane {
     reference: Option<Bytes>,
     /// Comes back in the result, which shows that the upstream ran this very call.
     nonce: u64,
+    /// With this many added callers, each call is made by the next of them.
+    pub crowd: Option<usize>,
 }
 
 impl Lane {
@@ -76,6 +79,7 @@ impl Lane {
             listed: Bytes::new(),
             reference: None,
             nonce: (number as u64) << 32,
+            crowd: None,
         };
         match work {
             Work::Agent(Road::Proxy) => lane.client.turn_to_a2a(format!("/a2a/{}", agent::NAME)),
@@ -120,6 +124,9 @@ impl Lane {
 
     async fn call(&mut self, Call { argument, result, sse, via, .. }: Call) -> Result<Value> {
         self.nonce += 1;
+        if let Some(count) = self.crowd {
+            self.client.act_as(Entrance::Caller(tokens::caller_of(self.nonce, count)))?;
+        }
         let (nonce, stored) = (self.nonce, if self.reference.is_some() { r#""stored":true,"# } else { "" });
         let start =
             format!(r#"{{"nonce":{nonce},"sent":{argument},"want":{result},"sse":{sse},{stored}"text":"#);

@@ -21,6 +21,10 @@ impl Figure {
         Self { label, samples, show: |seconds| format!("{:.3} ms", seconds * 1e3) }
     }
 
+    pub fn microseconds(label: &'static str, seconds: Vec<f64>) -> Self {
+        Self { label, samples: seconds, show: |seconds| format!("{:.1} µs", seconds * 1e6) }
+    }
+
     pub fn bytes(label: &'static str, samples: Vec<f64>) -> Self {
         Self { label, samples, show: |bytes| bytesize::ByteSize(bytes as u64).display().si().to_string() }
     }

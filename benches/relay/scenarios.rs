@@ -6,7 +6,8 @@ use crate::fleet::{Fleet, Shape};
 use crate::gateway::Gateway;
 use crate::protocol::Era;
 use crate::report::Figure;
-use crate::{Bench, laptop, latency, meaning, memory, rebuild, revocation, scale, unread};
+use crate::tokens::Tokens;
+use crate::{Bench, laptop, latency, meaning, memory, people, rebuild, revocation, scale, unread};
 
 /// Searches and views for each pair of turns that the options ask for.
 const SAMPLES: usize = 50;
@@ -27,10 +28,11 @@ pub enum Scenario {
     Rebuild,
     WatchedRebuild,
     Revocation,
+    People(usize),
 }
 
 impl Scenario {
-    pub const ALL: [(&str, Self); 19] = [
+    pub const ALL: [(&str, Self); 21] = [
         ("latency at 10,000 calls/s", Self::FixedRate),
         ("latency beside 8MB json", Self::Neighbour { sse: false }),
         ("latency beside 8MB sse", Self::Neighbour { sse: true }),
@@ -50,6 +52,8 @@ impl Scenario {
         ("scale rebuild", Self::Rebuild),
         ("scale 300 streams, 5,000 tools", Self::WatchedRebuild),
         ("scale revocation, 50,000 tools", Self::Revocation),
+        ("personal logins, 100 people", Self::People(100)),
+        ("personal logins, 10,000 people", Self::People(10_000)),
     ];
 
     pub async fn run(self, bench: &Bench) -> Result<Vec<Figure>> {
@@ -57,6 +61,7 @@ impl Scenario {
             Self::StartLarge | Self::Search | Self::Meaning | Self::Views | Self::Rebuild => Shape::LARGE,
             Self::WatchedRebuild => Shape::WATCHED,
             Self::Revocation => Shape::VAST,
+            Self::People(count) => people::shape(Tokens::Personal(count)),
             _ => Shape::USUAL,
         };
         let fleet = &Fleet::start(&bench.corpus, shape).await?;
@@ -85,6 +90,7 @@ impl Scenario {
             Self::Rebuild => rebuild::run(bench, fleet, 0).await,
             Self::WatchedRebuild => rebuild::run(bench, fleet, 300).await,
             Self::Revocation => revocation::run(bench, fleet).await,
+            Self::People(count) => people::run(bench, fleet, count).await,
         }
     }
 }

@@ -94,6 +94,10 @@ impl Message<'_> {
         if self.params.meta.version == Some(Era::Modern.revision()) { Era::Modern } else { Era::Legacy }
     }
 
+    pub fn nonce(&self) -> Option<u64> {
+        self.params.arguments.as_ref().map(|arguments| arguments.nonce)
+    }
+
     fn id(&self) -> &str {
         self.id.map_or("null", RawValue::get)
     }
