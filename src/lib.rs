@@ -12,6 +12,7 @@ pub mod embeddings;
 pub mod front;
 pub mod gateway;
 pub mod generator;
+pub mod login;
 pub mod net;
 pub mod oauth;
 pub mod pipe;

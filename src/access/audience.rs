@@ -4,7 +4,7 @@ use super::AuthFailure;
 use crate::oauth::same_but_for_slash;
 
 /// The URL of a view, as the resource that a token was issued for.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct ViewUrl {
     /// Empty for `/mcp` itself.
     group: String,
@@ -22,7 +22,7 @@ impl ViewUrl {
 }
 
 /// `None` for a token that is meant for the whole gateway, and else the views whose URLs it names.
-pub(super) fn views<'a>(
+pub fn views<'a>(
     named: impl Iterator<Item = &'a str>,
     audiences: &[String],
 ) -> Result<Option<Vec<ViewUrl>>, AuthFailure> {

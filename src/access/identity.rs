@@ -13,7 +13,7 @@ use super::audience::ViewUrl;
 use super::bans::{Admitted, Bans};
 use super::certificates::{Certificates, ClientCertificate};
 use super::jwt::Tokens;
-use super::{Grant, LastKey, Roles};
+use super::{Grant, Issued, LastKey, Roles};
 use crate::config;
 
 pub const ANONYMOUS: &str = "anonymous";
@@ -58,6 +58,8 @@ pub enum Proof {
     Nothing,
     Key([u8; 32]),
     Token,
+    /// An access token of the gateway itself.
+    Issued(SecretString),
     Certificate(Arc<ClientCertificate>),
 }
 
@@ -149,12 +151,21 @@ impl Identities {
         }
     }
 
+    /// Also accepts the tokens that the gateway issues, if there is `[auth.login]`.
+    pub fn accept(&mut self, issued: Option<Issued>) {
+        self.tokens.issued = issued.map(Arc::new);
+    }
+
+    pub fn issued(&self) -> Option<&Arc<Issued>> {
+        self.tokens.issued.as_ref()
+    }
+
     /// Takes over the issuers' keys, so that a change of config does not depend on the issuers being up, and the
     /// revocations.
     pub fn inherit(&mut self, old: &Self) {
         self.bans.inherit(&old.bans);
-        for keys in &self.tokens.issuers {
-            old.tokens.issuers.iter().for_each(|old| keys.inherit(old));
+        for keys in self.tokens.key_sets() {
+            old.tokens.key_sets().for_each(|old| keys.inherit(old));
         }
     }
 
@@ -174,7 +185,7 @@ impl Identities {
         headers: &HeaderMap,
         certificate: Option<&Arc<ClientCertificate>>,
     ) -> Option<Result<Arc<Caller>, AuthFailure>> {
-        let (has_keys, has_issuers) = (!self.keys.is_empty(), !self.tokens.issuers.is_empty());
+        let (has_keys, has_issuers) = (!self.keys.is_empty(), self.tokens.are_accepted());
         let key = |key: &[u8], header: &HeaderName| self.key(&last_key.digest(key), header);
         // A proxy in front may use `Authorization` for itself, so the other header goes first.
         let found = if has_keys && let Some(sent) = headers.get(&API_KEY) {
@@ -216,6 +227,7 @@ impl Identities {
             Proof::Token => {
                 self.token(caller.token.as_ref().map_or("", |t| t.expose_secret()).as_bytes()).await
             }
+            Proof::Issued(token) => self.token(token.expose_secret().as_bytes()).await,
             Proof::Certificate(certificate) => self.certificates.caller(certificate, &self.roles),
         }?;
         if now.id == caller.id && now.views == caller.views {
@@ -246,7 +258,7 @@ impl Identities {
     pub fn is_open(&self) -> bool {
         self.anonymous.is_some()
             && self.keys.is_empty()
-            && self.tokens.issuers.is_empty()
+            && !self.tokens.are_accepted()
             && self.certificates.is_empty()
     }
 
@@ -290,7 +302,7 @@ impl Identities {
     /// Reads every issuer's keys, and says what went wrong.
     pub async fn issuer_faults(&self) -> Vec<String> {
         let mut faults = Vec::new();
-        for keys in &self.tokens.issuers {
+        for keys in self.tokens.key_sets() {
             faults
                 .extend(keys.read().await.err().map(|why| format!("issuer {}: {why}", keys.settings.issuer)));
         }
@@ -299,7 +311,8 @@ impl Identities {
 
     /// Starts the reads of issuers' keys that are due.
     pub fn sweep(&self) {
-        self.tokens.issuers.iter().for_each(|keys| keys.sweep());
+        self.tokens.key_sets().for_each(|keys| keys.sweep());
+        self.issued().into_iter().for_each(|issued| issued.sweep());
     }
 
     /// The last step of every way to identify a caller.

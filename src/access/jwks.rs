@@ -112,11 +112,10 @@ impl KeySet {
         let document = timeout(FETCH_TIMEOUT, fetch).await.map_err(|_| "no answer within 10s")??;
         let known = self.keys.load_full().unwrap_or_default();
         // A key of a kind that is not known here spoils no other.
-        let keys = document["keys"].as_array().ok_or("the key set has no `keys`")?.iter().filter_map(|key| {
-            let jwk = Jwk::deserialize(key).ok()?;
-            let kept = known.iter().find(|key| key.jwk == jwk).cloned();
-            kept.or_else(|| Some(Arc::new(Key { decoding: DecodingKey::from_jwk(&jwk).ok()?, jwk })))
-        });
+        let keys =
+            document["keys"].as_array().ok_or("the key set has no `keys`")?.iter().filter_map(Key::parse);
+        let keys = keys
+            .map(|read| known.iter().find(|key| key.jwk == read.jwk).cloned().unwrap_or_else(|| read.into()));
         self.keys.store(Some(Arc::new(keys.collect())));
         Ok(())
     }
@@ -162,7 +161,12 @@ impl KeySet {
 }
 
 impl Key {
-    fn fits(&self, header: &Header) -> bool {
+    pub fn parse(key: &Value) -> Option<Self> {
+        let jwk = Jwk::deserialize(key).ok()?;
+        Some(Self { decoding: DecodingKey::from_jwk(&jwk).ok()?, jwk })
+    }
+
+    pub fn fits(&self, header: &Header) -> bool {
         let common = &self.jwk.common;
         self.decoding.family() == header.alg.family()
             && (header.kid.is_none() || header.kid == common.key_id)

@@ -1,5 +1,6 @@
 //! Access tokens: verified once, and then remembered until they expire or their key is withdrawn.
 
+pub mod issued;
 mod purpose;
 
 use std::hash::BuildHasher;
@@ -13,6 +14,7 @@ use quick_cache::sync::Cache;
 use secrecy::ExposeSecret;
 use serde_json::Value;
 
+use self::issued::Issued;
 use super::audience;
 use super::bans::UNDATED;
 use super::identity::Proof;
@@ -22,6 +24,8 @@ use crate::config;
 use crate::oauth::same_but_for_slash;
 
 const CACHED_TOKENS: usize = 20_000;
+/// Of a key set that anyone may have published.
+const MAX_TRIED_KEYS: usize = 4;
 const MAX_TOKEN: usize = 32 << 10;
 /// How far an issuer's clock may be ahead, in seconds. Expiry gets no such grace.
 const CLOCK_SKEW: u64 = 60;
@@ -36,6 +40,8 @@ const NOT_FOR_ACCESS: AuthFailure = AuthFailure::Invalid(
 
 pub(super) struct Tokens {
     pub issuers: Vec<Arc<KeySet>>,
+    /// The gateway's own.
+    pub issued: Option<Arc<Issued>>,
     /// By a seeded hash, which is cheaper than a digest. Tokens are compared only when all its bits agree.
     verified: Cache<u64, (Arc<Caller>, Weak<Key>)>,
     seed: foldhash::quality::RandomState,
@@ -44,11 +50,28 @@ pub(super) struct Tokens {
 impl Tokens {
     pub fn new(issuers: &[config::Jwt]) -> Self {
         let issuers = issuers.iter().cloned().map(KeySet::new).map(Arc::new).collect();
-        Self { issuers, verified: Cache::new(CACHED_TOKENS), seed: Default::default() }
+        Self { issuers, issued: None, verified: Cache::new(CACHED_TOKENS), seed: Default::default() }
+    }
+
+    #[inline]
+    pub fn are_accepted(&self) -> bool {
+        !self.issuers.is_empty() || self.issued.is_some()
+    }
+
+    /// With that of the provider, whose tokens are not accepted as they are.
+    pub fn key_sets(&self) -> impl Iterator<Item = &Arc<KeySet>> {
+        self.issuers.iter().chain(self.issued.iter().map(|issued| &issued.provider))
+    }
+
+    fn issuer_of_own(&self, token: &[u8]) -> Option<&Issued> {
+        self.issued.as_deref().filter(|_| token.starts_with(issued::PREFIX.as_bytes()))
     }
 
     /// The caller of a token that was verified earlier. It may have expired since.
     pub fn remembered(&self, token: &[u8]) -> Option<Arc<Caller>> {
+        if let Some(issued) = self.issuer_of_own(token) {
+            return issued.remembered(token);
+        }
         if self.issuers.is_empty() {
             return None;
         }
@@ -62,6 +85,9 @@ impl Tokens {
             return Err(AuthFailure::Invalid("The token is larger than 32 KiB."));
         }
         let token = str::from_utf8(token).map_err(|_| MALFORMED)?;
+        if let Some(issued) = self.issuer_of_own(token.as_bytes()) {
+            return issued.verify(token, roles);
+        }
         let unverified = jsonwebtoken::dangerous::insecure_decode::<Value>(token).map_err(|_| MALFORMED)?;
         let named = unverified.claims["iss"].as_str().unwrap_or_default();
         let find = |same: fn(&str, &str) -> bool| {
@@ -71,16 +97,7 @@ impl Tokens {
         let index = find(str::eq).or_else(|| find(same_but_for_slash));
         let index = index.ok_or(AuthFailure::Invalid("The token's issuer is not one of the gateway's."))?;
         let issuer = &self.issuers[index];
-        if !issuer.settings.algorithms.contains(&unverified.header.alg) {
-            return Err(AuthFailure::Invalid("The token's algorithm is not allowed."));
-        }
-        let (claims, key) = match decode(token, &unverified.header, issuer) {
-            Err(UNSIGNED | AuthFailure::Unavailable) => {
-                issuer.read_early().await;
-                decode(token, &unverified.header, issuer)
-            }
-            decided => decided,
-        }?;
+        let (claims, key) = signed_by(issuer, token, &unverified.header).await?;
         let settings = &issuer.settings;
         if !settings.accept_id_tokens && !purpose::is_access_token(unverified.header.typ.as_deref(), &claims)
         {
@@ -103,15 +120,45 @@ impl Tokens {
     }
 }
 
-/// Checks the signature and the times.
-fn decode(token: &str, header: &Header, issuer: &KeySet) -> Result<(Value, Weak<Key>), AuthFailure> {
+/// Checks the signature and the times, and reads the issuer's keys again if none fits.
+async fn signed_by(
+    issuer: &Arc<KeySet>,
+    token: &str,
+    header: &Header,
+) -> Result<(Value, Weak<Key>), AuthFailure> {
+    let attempt = || decode(token, header, issuer.fitting(header).ok_or(AuthFailure::Unavailable)?);
+    allow_algorithm(header, &issuer.settings)?;
+    match attempt() {
+        Err(UNSIGNED | AuthFailure::Unavailable) => {
+            issuer.read_early().await;
+            attempt()
+        }
+        decided => decided,
+    }
+}
+
+/// The claims of a JWT that a key of the JSON Web Key Set `keys` has signed, and whose times are right.
+pub fn verify_with_key_set(token: &str, keys: &Value) -> Result<Value, AuthFailure> {
+    let header = jsonwebtoken::decode_header(token).map_err(|_| MALFORMED)?;
+    allow_algorithm(&header, &config::Jwt::default())?;
+    let keys = keys["keys"].as_array().into_iter().flatten().filter_map(Key::parse);
+    let fitting = keys.filter(|key| key.fits(&header)).take(MAX_TRIED_KEYS).map(Arc::new);
+    Ok(decode(token, &header, fitting.collect())?.0)
+}
+
+fn allow_algorithm(header: &Header, issuer: &config::Jwt) -> Result<(), AuthFailure> {
+    let is_allowed = issuer.algorithms.contains(&header.alg);
+    is_allowed.then_some(()).ok_or(AuthFailure::Invalid("The token's algorithm is not allowed."))
+}
+
+fn decode(token: &str, header: &Header, keys: Vec<Arc<Key>>) -> Result<(Value, Weak<Key>), AuthFailure> {
     let rules = Validation {
         leeway: CLOCK_SKEW,
         validate_nbf: true,
         validate_aud: false,
         ..Validation::new(header.alg)
     };
-    for key in issuer.fitting(header).ok_or(AuthFailure::Unavailable)? {
+    for key in keys {
         return match jsonwebtoken::decode(token, &key.decoding, &rules).map_err(|error| error.into_kind()) {
             Ok(verified) => Ok((verified.claims, Arc::downgrade(&key))),
             Err(ErrorKind::InvalidSignature) => continue,
@@ -131,12 +178,7 @@ fn caller(token: &str, claims: Value, issuer: &config::Jwt, roles: &Roles) -> Re
             "The token is bound to a key, and only bearer tokens are accepted.",
         ));
     }
-    // A claim that is there but unfit does not fall back to the next, which may name many people at once.
-    let subject = issuer.subject_claim.iter().map(|name| claim(&claims, name)).find(|value| !value.is_null());
-    let subject = subject.and_then(Value::as_str).filter(|subject| !subject.is_empty());
-    let subject = subject.ok_or(AuthFailure::Invalid("The token names no subject."))?;
-    let caller =
-        Caller::new(format!("jwt:{}#{subject}", issuer.issuer), roles.grant(role_names(&claims, issuer)));
+    let caller = Caller::new(caller_id(&claims, issuer)?, roles.grant(role_names(&claims, issuer)));
     Ok(Caller {
         expires: Some(time(&claims["exp"]).ok_or(MALFORMED)?),
         signed_in: Some(issued(&claims)),
@@ -147,6 +189,14 @@ fn caller(token: &str, claims: Value, issuer: &config::Jwt, roles: &Roles) -> Re
         proof: Proof::Token,
         ..caller
     })
+}
+
+fn caller_id(claims: &Value, issuer: &config::Jwt) -> Result<String, AuthFailure> {
+    // A claim that is there but unfit does not fall back to the next, which may name many people at once.
+    let subject = issuer.subject_claim.iter().map(|name| claim(claims, name)).find(|value| !value.is_null());
+    let subject = subject.and_then(Value::as_str).filter(|subject| !subject.is_empty());
+    let subject = subject.ok_or(AuthFailure::Invalid("The token names no subject."))?;
+    Ok(format!("jwt:{}#{subject}", issuer.issuer))
 }
 
 /// Errs towards earlier, since a token that seems newer than it is would outlive a revocation. Whole seconds do so too.
@@ -184,6 +234,6 @@ fn claim<'a>(claims: &'a Value, name: &str) -> &'a Value {
 }
 
 /// A string, or the strings of an array.
-fn strings(value: &Value) -> impl Iterator<Item = &str> {
+pub fn strings(value: &Value) -> impl Iterator<Item = &str> {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(Value::as_str)
 }

@@ -14,9 +14,12 @@ mod roles;
 mod unambiguous;
 
 pub use arguments::Conditions;
+pub use audience::{ViewUrl, views};
 pub use bans::Bans;
 pub use certificates::ClientCertificate;
 pub use identity::{ANONYMOUS, AuthFailure, Caller, Identities, OPERATOR, Proof};
+pub use jwt::issued::{AccessToken, Issued, at_millis};
+pub use jwt::{strings, verify_with_key_set};
 pub use last_key::LastKey;
 pub use limits::{
     CallInfo, CallLimits, Cap, ConcurrencyLimiter, Ledger, LimitKind, Limits, Permits, Refusal, SharedLimits,

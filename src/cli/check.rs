@@ -52,6 +52,9 @@ pub fn run(args: Args) -> Outcome {
             found.faults.extend(redis.check().await.err().map(|down| down.to_string()));
         }
         found.faults.extend(snapshot.policy.identities.issuer_faults().await);
+        if let Some(issued) = snapshot.policy.identities.issued() {
+            found.faults.extend(crate::login::provider_fault(issued).await);
+        }
         found.faults.extend(config.server.tls.as_ref().and_then(|tls| crate::front::Tls::load(tls).err()));
 
         say!("");

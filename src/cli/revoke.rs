@@ -44,6 +44,7 @@ pub fn run(args: Args) -> Outcome {
         let logins = disconnect_all(&config, &store.accounts(), &caller).await.map_err(|error| {
             format!("cannot delete all upstream logins of {caller}; run this again: {error}")
         })?;
+        crate::login::forget(&config, &store, &caller).await.map_err(failed)?;
         // A token's `iat` has whole seconds, so one from the rest of this second would count as revoked.
         sleep(Duration::from_secs(1) - Duration::from_nanos(unix_time().subsec_nanos().into())).await;
         say!("Revoked {caller} in {place}.");

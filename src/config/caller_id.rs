@@ -19,7 +19,7 @@ pub fn read(text: &str, auth: &Auth) -> Result<String, String> {
     let Some((named, subject)) = text.strip_prefix("jwt:").and_then(|rest| rest.split_once('#')) else {
         return Ok(text.to_owned());
     };
-    let issuers: Vec<&str> = auth.jwt.iter().map(|jwt| jwt.issuer.as_str()).collect();
+    let issuers: Vec<&str> = auth.issuers().into_iter().collect();
     let is_alike = |issuer: &&&str| issuer.trim_end_matches('/') == named.trim_end_matches('/');
     // The config may list both spellings.
     match issuers.iter().find(|issuer| **issuer == named).or_else(|| issuers.iter().find(is_alike)) {

@@ -1,6 +1,6 @@
 //! The settings of token issuers, client certificates and TLS.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::marker::PhantomData;
 use std::path::PathBuf;
@@ -13,7 +13,7 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserial
 use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use smart_default::SmartDefault;
-use url::{Host, Url};
+use url::Url;
 
 use super::error::{Fault, refuse_if};
 use super::schema::{Auth, Config};
@@ -81,7 +81,18 @@ pub struct Tls {
 impl Auth {
     /// Whether callers can be told apart.
     pub fn has_credentials(&self) -> bool {
-        !(self.keys.is_empty() && self.jwt.is_empty() && self.certificates.is_empty())
+        self.login.is_some() || !(self.keys.is_empty() && self.jwt.is_empty() && self.certificates.is_empty())
+    }
+
+    /// Those that callers' ids can name.
+    pub(super) fn issuers(&self) -> BTreeSet<&str> {
+        let login = self.login.iter().map(|login| login.issuer.as_str());
+        self.jwt.iter().map(|jwt| jwt.issuer.as_str()).chain(login).collect()
+    }
+
+    pub(super) fn ca_files(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let login = self.login.iter_mut().flat_map(|login| &mut login.ca_file);
+        self.jwt.iter_mut().flat_map(|jwt| &mut jwt.ca_file).chain(login)
     }
 
     /// Left unset, they would mean everything once the last credential is gone.
@@ -96,7 +107,7 @@ pub(super) fn paths<'a>(tls: &'a mut Option<Tls>, auth: &'a mut Option<Auth>) ->
     let tls = tls
         .iter_mut()
         .flat_map(|tls| [&mut tls.cert_file, &mut tls.key_file].into_iter().chain(&mut tls.client_ca_file));
-    tls.chain(auth.iter_mut().flat_map(|auth| &mut auth.jwt).flat_map(|jwt| &mut jwt.ca_file)).collect()
+    tls.chain(auth.iter_mut().flat_map(Auth::ca_files)).collect()
 }
 
 pub(super) fn check(auth: &Auth, config: &Config) -> Result<(), Fault> {
@@ -108,6 +119,7 @@ pub(super) fn check(auth: &Auth, config: &Config) -> Result<(), Fault> {
         refuse_if(is_repeat, &["issuer"], message).map_err(|fault| fault.under(key))?;
         check_issuer(jwt, config).map_err(|fault| fault.under(key))?;
     }
+    auth.login.iter().try_for_each(|login| super::login::check(login, config))?;
     for (name, certificate) in &auth.certificates {
         if config.server.tls.as_ref().is_none_or(|tls| tls.client_ca_file.is_none()) {
             let message = "needs server.tls.client_ca_file; set it";
@@ -118,18 +130,17 @@ pub(super) fn check(auth: &Auth, config: &Config) -> Result<(), Fault> {
     Ok(())
 }
 
-fn check_issuer(jwt: &Jwt, config: &Config) -> Result<(), Fault> {
+pub(super) fn check_issuer(jwt: &Jwt, config: &Config) -> Result<(), Fault> {
     // A caller's id is the issuer, a `#` and the subject.
     let url = Url::from_text(&jwt.issuer).filter(|_| !jwt.issuer.contains(['#', '?', ' ']));
     let message = "expected the URL in the tokens' `iss`, with no query or fragment";
     let url = url.ok_or_else(|| Fault::at(&["issuer"], message))?;
-    let is_local = match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        _ => url.host_str() == Some("localhost"),
-    };
     let message = "keys would be found without TLS; use https, or set jwks_url";
-    refuse_if(url.scheme() == "http" && !is_local && jwt.jwks_url.is_none(), &["issuer"], message)?;
+    refuse_if(
+        url.scheme() == "http" && !super::is_loopback(&url) && jwt.jwks_url.is_none(),
+        &["issuer"],
+        message,
+    )?;
     let message = "is required; give the `aud` of tokens meant for this gateway";
     refuse_if(jwt.audience.is_empty() || jwt.audience.iter().any(String::is_empty), &["audience"], message)?;
     refuse_if(jwt.subject_claim.is_empty(), &["subject_claim"], "is empty; name one, or remove it")?;

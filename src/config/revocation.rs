@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::document::Table;
 use super::expand::Scope;
 use super::identity::Jwt;
+use super::login::Login;
 use super::schema::{Admin, Auth, Config, Endpoint, Key, Role};
 use super::{key_files, layers};
 
@@ -37,16 +38,17 @@ impl ListedCredentials {
     pub(super) fn read(tree: Table, scope: Scope<'_>) -> Self {
         let tree = Value::from(tree);
         let mut rest = tree["auth"].as_object().cloned().unwrap_or_default();
-        let [keys, jwt, certificates, blocked] =
-            ["keys", "jwt", "certificates", "blocked"].map(|name| rest.remove(name).unwrap_or_default());
+        let [keys, jwt, login, certificates, blocked] = ["keys", "jwt", "login", "certificates", "blocked"]
+            .map(|name| rest.remove(name).unwrap_or_default());
         let mut auth = Auth {
             keys: entries(&keys, scope).filter_map(|(name, key)| Some((name, key?))).collect(),
             jwt: members(&jwt, scope),
+            login: members(&login, scope).pop(),
             blocked: members(&blocked, scope),
             certificates: entries(&certificates, scope).filter_map(|(name, it)| Some((name, it?))).collect(),
             ..read(&rest.into(), scope).unwrap_or_default()
         };
-        auth.jwt.iter_mut().flat_map(|jwt| &mut jwt.ca_file).for_each(|path| *path = scope.path(&path));
+        auth.ca_files().for_each(|path| *path = scope.path(&path));
         let included = members::<String>(&tree["include"], scope).into_iter().map(|path| scope.path(path));
         let included = included_keys(included, scope);
         if auth.has_credentials() || included.values().flatten().any(|keys| !keys.is_empty()) {
@@ -77,7 +79,7 @@ impl ListedCredentials {
     }
 
     fn narrow_auth(&self, auth: &mut Auth, running: &Config) {
-        let Auth { anonymous, anonymous_roles, blocked, keys, jwt, certificates } = auth;
+        let Auth { anonymous, anonymous_roles, blocked, keys, jwt, login, certificates } = auth;
         let newly_blocked: Vec<_> =
             self.auth.blocked.iter().filter(|it| !blocked.contains(it)).cloned().collect();
         blocked.extend(newly_blocked);
@@ -94,6 +96,9 @@ impl ListedCredentials {
             let listed = self.auth.jwt.iter().find(|listed| listed.issuer == jwt.issuer);
             listed.is_some_and(|listed| self.keep_issuer(jwt, listed, running))
         });
+        login.take_if(|login| {
+            self.auth.login.as_ref().is_none_or(|listed| !self.keep_login(login, listed, running))
+        });
         certificates.retain(|name, certificate| {
             self.auth.certificates.get(name).is_some_and(|listed| {
                 listed.san == certificate.san
@@ -108,6 +113,22 @@ impl ListedCredentials {
                     || listed.iter().filter(|name| running.roles.contains_key(*name)).cloned().collect();
                 self.keep_roles(anonymous_roles.get_or_insert_with(known), listed, running)
             });
+    }
+
+    /// Cuts the roles and the clients of `[auth.login]`, and says whether it may stay.
+    fn keep_login(&self, login: &mut Login, listed: &Login, running: &Config) -> bool {
+        let mut issuer = login.as_issuer();
+        let may_stay = self.keep_issuer(&mut issuer, &listed.as_issuer(), running);
+        (login.roles, login.claim_roles) = (issuer.roles, issuer.claim_roles);
+        login.unlisted_clients &= listed.unlisted_clients;
+        login.document_origins.retain(|origin| listed.document_origins.contains(origin));
+        login.clients.retain(|id, client| {
+            listed.clients.get(id).is_some_and(|listed| {
+                client.redirect_uris.retain(|uri| listed.redirect_uris.contains(uri));
+                client.exposed_secret() == listed.exposed_secret()
+            })
+        });
+        may_stay
     }
 
     /// Cuts the roles that an issuer gives, and says whether it may stay.

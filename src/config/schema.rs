@@ -317,6 +317,7 @@ pub struct Auth {
     #[serde(deserialize_with = "identity::one_or_more")]
     #[schemars(with = "serde_json::Value", extend("x-expected" = "a table, or a list of them"))]
     pub jwt: Vec<Jwt>,
+    pub login: Option<super::Login>,
     pub certificates: BTreeMap<String, Certificate>,
 }
 

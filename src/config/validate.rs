@@ -127,7 +127,7 @@ fn auth(auth: &Auth, config: &Config) -> Result<(), Fault> {
     let message = "has no effect; set anonymous = true, or remove it";
     refuse_if(auth.anonymous_roles.is_some() && !auth.anonymous, &["auth", "anonymous_roles"], message)?;
     roles_exist(&["auth", "anonymous_roles"], auth.anonymous_roles.iter().flatten(), config)?;
-    for (name, upstream) in config.upstreams.iter().filter(|_| auth.jwt.len() > 1) {
+    for (name, upstream) in config.upstreams.iter().filter(|_| auth.issuers().len() > 1) {
         if let super::Endpoint::Http(http) = &upstream.endpoint
             && let claims = &http.credentials.pass_claims
             && !claims.is_empty()

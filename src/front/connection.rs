@@ -22,6 +22,7 @@ pub struct Server {
     pub address: SocketAddr,
     pub hosts: AllowedHosts,
     pub throttle: Throttle,
+    pub login: Arc<crate::login::Caches>,
 }
 
 pub struct Connection {

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::body::{self, Body};
 use super::connection::Request;
 use super::paths::below;
-use crate::config::{Config, Jwt};
+use crate::config::{Auth, Config, Jwt};
 use crate::wire::headers;
 
 const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
@@ -30,7 +30,7 @@ pub fn document(request: &Request) -> Option<Response<Body>> {
     let asked =
         below(head.uri.path(), WELL_KNOWN).filter(|_| matches!(head.method, Method::GET | Method::HEAD))?;
     let (snapshot, base) = (request.gateway().current(), request.base_url());
-    let issuers = issuers(&snapshot.policy.config)?;
+    let Auth { jwt: issuers, login, .. } = with_sign_in(&snapshot.policy.config)?;
     // A client puts the well-known part before the whole public path, and the challenge puts it after the prefix.
     let prefix = base.splitn(4, '/').nth(3).map(|prefix| format!("{prefix}/mcp"));
     let group = prefix.and_then(|prefix| below(asked, &prefix)).or_else(|| below(asked, "mcp"));
@@ -41,37 +41,42 @@ pub fn document(request: &Request) -> Option<Response<Body>> {
     let query = query.map(|query| format!("?{}", unescape(query))).unwrap_or_default();
 
     let servers = issuers.iter().map(|jwt| jwt.authorization_server.as_ref().unwrap_or(&jwt.issuer));
+    let servers = login.iter().map(|_| &base).chain(servers);
     let mut document = json!({
         "resource": format!("{base}{path}{query}"),
         "resource_name": "toolcrib",
         "authorization_servers": servers.collect::<IndexSet<_>>(),
         "bearer_methods_supported": ["header"],
     });
-    if !issuers[0].scopes.is_empty() {
+    if login.is_none() && !issuers[0].scopes.is_empty() {
         document["scopes_supported"] = json!(issuers[0].scopes);
     }
     Some(body::whole(StatusCode::OK, HeaderValue::from_static(headers::JSON), document.to_string().into()))
 }
 
-/// The parameters that lead from a refusal to the document, each after a comma. The scopes are those of `issuer`.
-pub fn challenge(request: &Request, issuer: usize) -> String {
+/// The parameters that lead from a refusal to the document, each after a comma. The scopes are those of `issuer`,
+/// or else of the first authorization server.
+pub fn challenge(request: &Request, issuer: Option<usize>) -> String {
     let snapshot = request.gateway().current();
-    let Some(issuers) = issuers(&snapshot.policy.config) else { return String::new() };
+    let Some(Auth { jwt: issuers, login, .. }) = with_sign_in(&snapshot.policy.config) else {
+        return String::new();
+    };
+    let issuer = issuer.or(login.is_none().then_some(0));
     let uri = &request.head.uri;
     let (path, query) = below(uri.path(), "/mcp")
         .map_or_else(|| ("/mcp".to_owned(), None), |group| view(issuers, group, uri));
     let query = query.map(escape).filter(|query| query.len() <= MAX_QUERY);
     let query = query.map(|query| format!("?{query}")).unwrap_or_default();
     let document = format!(r#", resource_metadata="{}{WELL_KNOWN}{path}{query}""#, request.base_url());
-    match issuers.get(issuer).map(|jwt| jwt.scopes.join(" ")).unwrap_or_default() {
+    match issuer.and_then(|index| issuers.get(index)).map(|jwt| jwt.scopes.join(" ")).unwrap_or_default() {
         scopes if scopes.is_empty() => document,
         scopes => format!(r#"{document}, scope="{scopes}""#),
     }
 }
 
-/// Never empty.
-fn issuers(config: &Config) -> Option<&[Jwt]> {
-    Some(&config.auth.as_ref()?.jwt[..]).filter(|issuers| !issuers.is_empty())
+/// It has an issuer or `[auth.login]`.
+fn with_sign_in(config: &Config) -> Option<&Auth> {
+    config.auth.as_ref().filter(|auth| auth.login.is_some() || !auth.jwt.is_empty())
 }
 
 /// The path and query of the resource for `group`, with the final slash and the query of `uri`.

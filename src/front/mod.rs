@@ -16,6 +16,7 @@ mod layers;
 mod listener;
 mod mcp;
 mod metadata;
+mod oauth;
 mod pages;
 mod paths;
 mod project;
@@ -114,7 +115,8 @@ impl Listeners {
             tokio::spawn(stop.clone().run_until_cancelled_owned(tls.follow()));
         }
         let (address, hosts) = (self.address, AllowedHosts::new(&settings, self.address));
-        let server = Arc::new(Server { gateway, address, hosts, throttle: Default::default() });
+        let server =
+            Arc::new(Server { gateway, address, hosts, throttle: Default::default(), login: Arc::default() });
         let service_for = move |remote| {
             let connection = Connection::new(server.clone(), remote);
             move |head, body| routes::respond(Request { connection: connection.clone(), head, body })

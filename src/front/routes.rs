@@ -10,7 +10,7 @@ use super::connection::Request;
 use super::layers::limit::Limited;
 use super::layers::{self, Next, Responded, Responding, audit, auth, cors, drain, from_fn, limit};
 use super::paths::Api;
-use super::{a2a, functions, mcp, metadata, pages};
+use super::{a2a, functions, mcp, metadata, oauth, pages};
 use crate::access::Caller;
 use crate::wire::code;
 
@@ -43,6 +43,7 @@ fn public(request: Request, mut next: impl Next<Request>) -> Responding {
     match Api::at(request.head.uri.path()) {
         Some(_) => next.call(request),
         None if pages::serves(&request) => pages::respond(request),
+        None if let Some(authority) = oauth::asked_for(&request) => oauth::respond(authority, request),
         None => layers::respond(metadata::document(&request).unwrap_or_else(|| {
             refusal(StatusCode::NOT_FOUND, code::INVALID_REQUEST, "Not found. The MCP endpoint is /mcp.")
         })),

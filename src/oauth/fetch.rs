@@ -1,12 +1,12 @@
 //! Requests to URLs that a server has named. They never carry the headers that are configured for that server.
 //!
-//! Only a GET follows redirects, and no GET has a credential.
+//! Only a GET with no credential follows redirects.
 
 use std::path::Path;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LOCATION};
+use http::header::{ACCEPT, AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, LOCATION};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use serde::de::DeserializeOwned;
 use url::{Origin, Url};
@@ -72,12 +72,23 @@ impl Fetcher<'_> {
     ) -> Result<Page, String> {
         let mut headers = HeaderMap::from_iter(authorization.map(|value| (AUTHORIZATION, value)));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-        self.send(Method::POST, url, headers, body.into()).await
+        self.send(Method::POST, url, headers, body.into(), MAX_SIZE).await
+    }
+
+    /// Follows no redirect, and reads at most `max_size` bytes.
+    pub async fn get_directly(
+        &self,
+        url: &Url,
+        authorization: Option<HeaderValue>,
+        max_size: usize,
+    ) -> Result<Page, String> {
+        let headers = HeaderMap::from_iter(authorization.map(|value| (AUTHORIZATION, value)));
+        self.send(Method::GET, url, headers, Rope::default(), max_size).await
     }
 
     pub async fn get(&self, mut url: Url) -> Result<Page, String> {
         for _ in 0..=MAX_REDIRECTS {
-            let page = self.send(Method::GET, &url, HeaderMap::new(), Rope::default()).await?;
+            let page = self.get_directly(&url, None, MAX_SIZE).await?;
             let location = page.headers.get(LOCATION).filter(|_| page.status.is_redirection());
             match location.and_then(|location| url.join(location.to_str().ok()?).ok()) {
                 Some(next) => url = self.vet(next.as_str())?,
@@ -93,13 +104,14 @@ impl Fetcher<'_> {
         url: &Url,
         mut headers: HeaderMap,
         body: Rope,
+        max_size: usize,
     ) -> Result<Page, String> {
         headers.insert(ACCEPT, HeaderValue::from_static(headers::JSON));
         let client = Client::within(self.floor, url, &headers, self.ca_file)?;
         let target = client.target("").ok_or("HTTP cannot carry the authorization server's URL")?;
         let exchange = async {
             let mut response = client.send(method, &target, client.headers(), body).await?;
-            let body = response.collect(MAX_SIZE).await?;
+            let body = response.collect(max_size).await?;
             Ok::<_, Error>(Page { status: response.status, headers: response.headers, body })
         };
         match tokio::time::timeout(TIMEOUT, exchange).await {
@@ -110,7 +122,7 @@ impl Fetcher<'_> {
 }
 
 /// Whether a status says nothing about the request, so that the same request may succeed later.
-pub(super) fn is_passing(status: StatusCode) -> bool {
+pub fn is_passing(status: StatusCode) -> bool {
     status.is_server_error() || matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT)
 }
 
@@ -118,6 +130,16 @@ impl Page {
     /// Without a byte order mark.
     pub fn body(&self) -> &[u8] {
         self.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.body)
+    }
+
+    /// How long its `Cache-Control` lets a copy be used, if it says.
+    pub fn fresh_for(&self) -> Option<Duration> {
+        let lines = self.headers.get_all(CACHE_CONTROL).iter().filter_map(|line| line.to_str().ok());
+        let limit = |rule: &str| match rule.trim().to_ascii_lowercase().as_str() {
+            "no-store" | "no-cache" => Some(0),
+            rule => rule.strip_prefix("max-age=")?.parse().ok(),
+        };
+        lines.flat_map(|line| line.split(',')).filter_map(limit).min().map(Duration::from_secs)
     }
 
     pub fn json<T: DeserializeOwned>(&self) -> Option<T> {

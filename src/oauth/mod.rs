@@ -17,7 +17,7 @@ pub mod token;
 
 pub use assertion::SigningKey;
 pub use challenge::{Challenge, add_scopes};
-pub use fetch::{Fetcher, TIMEOUT};
+pub use fetch::{Fetcher, TIMEOUT, is_passing};
 pub use issuer::same_but_for_slash;
 pub use metadata::{Resource, Server, lists, metadata_urls};
 pub use pkce::{code_challenge, random_text};

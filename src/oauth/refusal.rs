@@ -41,6 +41,13 @@ impl Refusal {
         let digits = description.split_once("aadsts").map(|(_, rest)| rest);
         let number = digits.and_then(|rest| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok());
         let topic = match code {
+            // Gitea and Dex say so of a refresh token that has expired or been replaced.
+            "unauthorized_client"
+                if mentions("parse refresh token") || mentions("token was already used") =>
+            {
+                Topic::Grant
+            }
+            "invalid_request" if mentions("refresh token is invalid") => Topic::Grant,
             _ if ABOUT_CLIENT.contains(&code) => Topic::Client,
             _ if ABOUT_GRANT.contains(&code) => Topic::Grant,
             "unsupported_grant_type" => Topic::GrantType,
@@ -53,6 +60,10 @@ impl Refusal {
             _ => Topic::Other,
         };
         Self { code: code.to_owned(), number, topic }
+    }
+
+    pub fn code(&self) -> &str {
+        &self.code
     }
 
     pub fn is_of_unknown_client(&self) -> bool {

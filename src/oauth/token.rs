@@ -45,6 +45,12 @@ pub enum Proof {
     AssertionForUrl,
 }
 
+pub struct Granted {
+    pub tokens: Tokens,
+    /// Not verified yet.
+    pub id_token: Option<String>,
+}
+
 pub enum Failure {
     /// Asking again would not help.
     Refused(Refusal),
@@ -56,6 +62,11 @@ pub enum Failure {
 impl Endpoint {
     /// Fields with no value are left out.
     pub async fn request(&self, fetcher: Fetcher<'_>, form: &[(&str, &str)]) -> Result<Tokens, Failure> {
+        Ok(self.grant(fetcher, form).await?.tokens)
+    }
+
+    /// The same, with the ID token of an OpenID provider.
+    pub async fn grant(&self, fetcher: Fetcher<'_>, form: &[(&str, &str)]) -> Result<Granted, Failure> {
         let (first, second) = self.accepted.get().map_or_else(|| self.proofs(), |proof| (*proof, None));
         let outcome = self.send(fetcher, form, first).await;
         match (&outcome, second) {
@@ -96,12 +107,12 @@ impl Endpoint {
         fetcher: Fetcher<'_>,
         form: &[(&str, &str)],
         proof: Proof,
-    ) -> Result<Tokens, Failure> {
+    ) -> Result<Granted, Failure> {
         let issued = now();
         let page = self.post(fetcher, &self.url, form, proof).await?;
         let tokens = reply::read(page.status, page.body(), issued)?;
         self.accepted.get_or_init(|| proof);
-        Ok(tokens)
+        Ok(Granted { tokens, id_token: page.text("id_token").filter(|token| !token.is_empty()) })
     }
 
     async fn post(

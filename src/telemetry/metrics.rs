@@ -40,6 +40,7 @@ pub struct Metrics {
     pub parked_calls: IntGauge,
     pub rate_limited: IntCounterVec,
     pub auth_failures: IntCounterVec,
+    pub sign_in_steps: IntCounterVec,
     pub outside_view: IntCounterVec,
     pub audit_lost: IntCounter,
     pub reloads_done: IntCounter,
@@ -177,6 +178,11 @@ impl Metrics {
                 "auth_failures_total",
                 "Requests with no valid credential.",
                 &["reason"],
+            )?,
+            sign_in_steps: counters(
+                "sign_in_steps_total",
+                "Steps of sign-ins under [auth.login].",
+                &["step", "outcome"],
             )?,
             audit_lost: counter("audit_lines_lost_total", "Audit lines that could not be written.")?,
             result_bytes_saved: counter(

@@ -46,6 +46,7 @@ mod keys;
 mod laptop;
 mod limits;
 mod logging;
+mod login;
 mod logins;
 mod lost_state;
 mod metrics;

@@ -111,7 +111,7 @@ fn describe(
 fn schemes(config: &Config) -> Vec<Scheme> {
     let Some(auth) = &config.auth else { return Vec::new() };
     let taken = [
-        (Scheme::Bearer, !auth.keys.is_empty() || !auth.jwt.is_empty()),
+        (Scheme::Bearer, !auth.keys.is_empty() || !auth.jwt.is_empty() || auth.login.is_some()),
         (Scheme::Key, !auth.keys.is_empty()),
         (Scheme::Certificate, !auth.certificates.is_empty()),
     ];

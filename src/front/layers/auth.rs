@@ -98,10 +98,10 @@ async fn refuse(request: &Request, failure: AuthFailure) -> Response<Body> {
 
     let (status, code, error, issuer) = match failure {
         AuthFailure::InsufficientScope { issuer } => {
-            (StatusCode::FORBIDDEN, code::FORBIDDEN, "insufficient_scope", issuer)
+            (StatusCode::FORBIDDEN, code::FORBIDDEN, "insufficient_scope", Some(issuer))
         }
         // Clients sign in with the first issuer, which would refuse the scopes of another.
-        _ => (StatusCode::UNAUTHORIZED, code::UNAUTHORIZED, "invalid_token", 0),
+        _ => (StatusCode::UNAUTHORIZED, code::UNAUTHORIZED, "invalid_token", None),
     };
     let mut challenge = format!(r#"Bearer realm="toolcrib"{}"#, metadata::challenge(request, issuer));
     if failure != AuthFailure::Missing {

@@ -3,8 +3,10 @@
 //! A handler gets a [`PageRequest`], whose posted form has already passed the check against forgery.
 
 mod connections;
+mod consent;
 mod cookies;
 mod layout;
+mod provider;
 mod request;
 mod session;
 mod sign_in;
@@ -17,6 +19,7 @@ use http::{HeaderValue, Method, Response, StatusCode};
 use super::body::{Body, Refusal};
 use super::connection::Request;
 use super::layers::{self, Responding};
+use crate::login;
 use layout::failure;
 use request::PageRequest;
 
@@ -27,6 +30,8 @@ type Handler = fn(PageRequest) -> BoxFuture<'static, Answered>;
 /// The handler of each path.
 fn route(request: &Request) -> Option<Handler> {
     Some(match request.head.uri.path() {
+        login::AUTHORIZE => |request| consent::respond(request).boxed(),
+        login::CALLBACK => |request| provider::callback(request).boxed(),
         sign_in::PATH => |request| sign_in::respond(request).boxed(),
         sign_in::SIGN_OUT => |request| sign_in::sign_out(request).boxed(),
         path if connections::serves(path) => |request| connections::respond(request).boxed(),

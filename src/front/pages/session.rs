@@ -15,11 +15,14 @@ use super::request::PageRequest;
 use super::{cookies, sign_in};
 use crate::access::{AuthFailure, Caller, Proof};
 use crate::front::body::{Body, Refusal};
+use crate::front::oauth;
+use crate::login::SignedIn;
 use crate::store::{short_digest, unix_time};
 
 const COOKIE: &str = "session";
 /// Names the format of the cookie and of its record.
 const USAGE: &str = "browser-session-1";
+const SIGNED_OUT: &str = "none";
 const LIFETIME: Duration = Duration::from_secs(3600);
 
 pub struct Browser {
@@ -43,6 +46,8 @@ enum Credential {
     KeyDigest([u8; 32]),
     /// The key of the record that holds a token, which may be too large for a cookie.
     Token(String),
+    /// The provider of `[auth.login]` has vouched for it.
+    Person,
 }
 
 /// The error is the sign-in page, which leads back to this URL.
@@ -75,14 +80,33 @@ pub async fn start(
         }
     };
     let session = Session { caller: caller.id.to_string(), started: unix_time(), credential };
-    let session = serde_json::to_vec(&session).map_err(unavailable)?;
-    let sealed = gateway.sealer.encrypt(USAGE, COOKIE, session).map_err(unavailable)?;
+    keep(request, &session, response)
+}
+
+/// The same for a person who has come back from the provider.
+pub fn start_as_person(
+    request: &PageRequest,
+    person: SignedIn,
+    response: &mut Response<Body>,
+) -> Result<(), Refusal> {
+    let started = Duration::from_millis(person.since);
+    keep(request, &Session { caller: person.caller, started, credential: Credential::Person }, response)
+}
+
+fn keep(request: &PageRequest, session: &Session, response: &mut Response<Body>) -> Result<(), Refusal> {
+    let session = serde_json::to_vec(session).map_err(unavailable)?;
+    let sealed = request.gateway().sealer.encrypt(USAGE, COOKIE, session).map_err(unavailable)?;
     set_cookie(request, &BASE64.encode(sealed), LIFETIME, response);
     Ok(())
 }
 
 pub fn end(request: &PageRequest, response: &mut Response<Body>) {
-    set_cookie(request, "", Duration::ZERO, response);
+    set_cookie(request, SIGNED_OUT, LIFETIME, response);
+}
+
+/// Such a person probably wants another account than the one that the provider remembers.
+pub fn has_signed_out(request: &PageRequest) -> bool {
+    cookies::get(request, COOKIE).is_some_and(|value| value == SIGNED_OUT)
 }
 
 fn set_cookie(request: &PageRequest, value: &str, lifetime: Duration, response: &mut Response<Body>) {
@@ -101,11 +125,16 @@ async fn resume(request: &PageRequest) -> Result<Option<Arc<Caller>>, Refusal> {
         .filter(|session| unix_time().saturating_sub(session.started) < LIFETIME);
     let Some(session) = session else { return Ok(None) };
     let identities = &snapshot.policy.identities;
-    if identities.admits(&session.caller, UNIX_EPOCH.checked_add(session.started)).is_err() {
-        return Ok(None);
-    }
     let judged = match &session.credential {
+        _ if let Err(ban) = identities.admits(&session.caller, UNIX_EPOCH.checked_add(session.started)) => {
+            Err(ban)
+        }
         Credential::KeyDigest(digest) => identities.by_key_digest(digest),
+        Credential::Person => {
+            let Some(authority) = oauth::authority(request) else { return Ok(None) };
+            let caller = authority.browser_caller(&session.caller, session.started.as_millis() as u64).await;
+            caller.map_err(|error| unavailable(error.why))?.ok_or(AuthFailure::Missing)
+        }
         Credential::Token(key) => {
             let token = gateway.kv.get(key).await.map_err(unavailable)?.and_then(|sealed| open(key, &sealed));
             identities.by_secret(&token.unwrap_or_default()).await

@@ -6,9 +6,11 @@ use maud::html;
 
 use super::layout::{failure, page, redirect};
 use super::request::PageRequest;
-use super::{Answered, session};
+use super::{Answered, provider, session};
 use crate::access::{AuthFailure, Proof};
 use crate::front::body::{Body, Refused};
+use crate::front::oauth;
+use crate::login::Destination;
 
 pub const PATH: &str = "/sign-in";
 pub const SIGN_OUT: &str = "/sign-out";
@@ -35,6 +37,9 @@ pub async fn respond(request: PageRequest) -> Answered {
         return Ok(page(StatusCode::OK, "You are signed in", content));
     }
     let return_to = local_path(request.form.get(RETURN_TO));
+    if let (None, Some(authority)) = (request.form.get("key"), oauth::authority(&request)) {
+        return provider::depart(&request, &authority, Destination::Page(return_to.to_owned())).await;
+    }
     let pasted = request.form.get("key").unwrap_or_default().trim();
     let pasted = pasted.strip_prefix("Bearer ").unwrap_or(pasted);
     let judged = request.gateway().snapshot().policy.identities.by_secret(pasted.as_bytes()).await;
@@ -67,28 +72,39 @@ fn form(request: &PageRequest, return_to: &str, error: Option<&str>) -> Response
     let snapshot = request.gateway().current();
     let auth = snapshot.policy.config.auth.as_ref();
     let label = match auth.map(|auth| (auth.keys.is_empty(), auth.jwt.is_empty())) {
-        Some((false, true)) => "Your gateway key",
-        Some((false, false)) => "Your gateway key or access token",
-        Some((true, false)) => "Your access token",
-        _ => {
-            let what = "This gateway has no keys and no provider to sign in with.";
-            let next = "If you have a client certificate for it, install that in this browser. Otherwise, ask the \
-                        gateway's operator for a key.";
-            return failure(StatusCode::FORBIDDEN, "You cannot sign in here", what, next);
-        }
+        Some((false, true)) => Some("Your gateway key"),
+        Some((false, false)) => Some("Your gateway key or access token"),
+        Some((true, false)) => Some("Your access token"),
+        _ => None,
     };
+    let provider = oauth::authority(request).as_ref().map(provider::name);
+    if label.is_none() && provider.is_none() {
+        let what = "This gateway has no keys and no provider to sign in with.";
+        let next = "If you have a client certificate for it, install that in this browser. Otherwise, ask the \
+                    gateway's operator for a key.";
+        return failure(StatusCode::FORBIDDEN, "You cannot sign in here", what, next);
+    }
+    let hidden = html! { (request.csrf_field()) input type="hidden" name=(RETURN_TO) value=(return_to); };
     let content = html! {
         @if let Some(error) = error { p.notice.error role="alert" { (error) } }
         p { "The gateway needs to know who you are before it shows this page." }
-        form.stack method="post" action=(request.href(PATH)) {
-            (request.csrf_field())
-            input type="hidden" name=(RETURN_TO) value=(return_to);
-            label {
-                (label)
-                input type="password" name="key" required autofocus autocomplete="off";
-                small { "Paste the one that your MCP client sends to this gateway." }
+        @if let Some(provider) = &provider {
+            form.actions method="post" action=(request.href(PATH)) {
+                (hidden)
+                button.primary { "Continue with " (provider) }
             }
-            div.actions { button.primary { "Sign in" } }
+            @if label.is_some() { p.or.muted { "or" } }
+        }
+        @if let Some(label) = label {
+            form.stack method="post" action=(request.href(PATH)) {
+                (hidden)
+                label {
+                    (label)
+                    input type="password" name="key" required autofocus[provider.is_none()] autocomplete="off";
+                    small { "Paste the one that your MCP client sends to this gateway." }
+                }
+                div.actions { button.primary[provider.is_none()] { "Sign in" } }
+            }
         }
     };
     let mut response = page(error.map_or(StatusCode::OK, |_| StatusCode::FORBIDDEN), "Sign in", content);

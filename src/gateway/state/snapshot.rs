@@ -6,7 +6,7 @@ use arc_swap::Guard;
 
 use super::handle::Handle;
 use super::overlay::Overlays;
-use crate::access::{ANONYMOUS, Caller, Identities, Limits, Roles};
+use crate::access::{ANONYMOUS, Caller, Identities, Issued, Limits, Roles};
 use crate::catalog::Source;
 use crate::catalog::pins::Review;
 use crate::config::{Config, Isolation};
@@ -95,6 +95,7 @@ impl Policy {
     /// Keeps the upstreams of the policy `before` that have not changed. It connects to nothing.
     pub fn new(config: Config, environment: &Environment, before: Option<&Self>) -> Result<Self, String> {
         let mut identities = Identities::new(config.auth.as_ref(), Roles::new(&config.roles));
+        identities.accept(Issued::new(&config, &environment.sealer));
         before.iter().for_each(|before| identities.inherit(&before.identities));
         let sole_caller = identities.is_open().then(|| ANONYMOUS.into());
         let environment = Environment { sole_caller, ..environment.clone() };

@@ -35,6 +35,7 @@ pub enum Purpose {
     Replica = 4,
     ConnectLink = 5,
     Form = 20,
+    Client = 21,
 }
 
 pub struct Sealer {

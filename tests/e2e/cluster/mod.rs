@@ -6,6 +6,7 @@ mod bans;
 mod calls;
 mod faults;
 mod limits;
+mod login;
 mod managed;
 mod nginx;
 mod secret;

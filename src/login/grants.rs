@@ -1,0 +1,225 @@
+//! The token endpoint and the revocation endpoint.
+
+use http::HeaderValue;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::clients::Proven;
+use super::family::{Family, Handle};
+use super::person::{self, Locked, Person};
+use super::{Authority, Error};
+use crate::access::{AccessToken, ViewUrl};
+use crate::oauth::code_challenge;
+use crate::oauth::token::now;
+use crate::store::short_digest;
+use crate::wire::Form;
+
+const CODE: &str = "authorization_code";
+const REFRESH: &str = "refresh_token";
+const ASSERTION: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
+pub const TYPES: [&str; 3] = [CODE, REFRESH, ASSERTION];
+
+/// A token response, and the id of the caller that it is for.
+pub type Tokens = (Value, String);
+
+impl Authority {
+    /// It must run to its end, even once the client is `gone`, since the provider may replace its refresh token.
+    pub async fn token(
+        &self,
+        form: &Form,
+        authorization: Option<&HeaderValue>,
+        gone: &CancellationToken,
+    ) -> Result<Tokens, Error> {
+        let grant = required(form, "grant_type")?;
+        if !TYPES.contains(&grant) {
+            let why = format!("The grant_type must be one of {}.", TYPES.join(", "));
+            return Err(Error::new("unsupported_grant_type", why));
+        }
+        let client = self.authenticate(form, authorization).await?;
+        match grant {
+            CODE => self.redeem(&client, form).await,
+            REFRESH => self.refresh(&client, form, gone).await,
+            _ => self.accept_id_jag(&client, form).await,
+        }
+    }
+
+    /// Ends the family of a refresh token or of an access token (RFC 7009). An unknown token is no error.
+    pub async fn revoke(&self, form: &Form, authorization: Option<&HeaderValue>) -> Result<(), Error> {
+        let (client, token) = (self.authenticate(form, authorization).await?, required(form, "token")?);
+        let (handle, access) = (Handle::parse(token), self.issued.open(token.as_bytes()));
+        let name = match (&handle, &access) {
+            (Some(handle), _) => handle.person.to_owned(),
+            (_, Some(access)) => person::name(&self.caller_id(&access.claims)?),
+            _ => return Ok(()),
+        };
+        let is_named = |family: &Family| {
+            family.belongs_to(&client)
+                && (handle.as_ref().is_some_and(|handle| family.has_issued(handle))
+                    || access.as_ref().is_some_and(|access| access.family.as_ref() == Some(&family.id)))
+        };
+        if self.read(&name).await?.families.iter().any(is_named) {
+            self.spend_proof(&client).await?;
+            let mut locked = self.lock(&name).await?;
+            locked.person.families.retain(|family| !is_named(family));
+            self.save(&locked).await?;
+            tracing::info!(caller = locked.person.id, "a client signed out");
+        }
+        Ok(())
+    }
+
+    async fn redeem(&self, client: &Proven, form: &Form) -> Result<Tokens, Error> {
+        let code =
+            Handle::parse(required(form, "code")?).filter(|code| code.number == 0).ok_or_else(unknown)?;
+        let (challenge, redirect) =
+            (code_challenge(required(form, "code_verifier")?), form.get("redirect_uri"));
+        let fits = |family: &Family| {
+            let is_same = |uri| {
+                url::Url::parse(uri).is_ok_and(|uri| short_digest(uri.as_str()) == family.approval.redirect)
+            };
+            if family.approval.challenge != challenge {
+                return Err(Error::grant(
+                    "The code_verifier is not the one that the code was asked for with.",
+                ));
+            }
+            match redirect.is_none_or(is_same) {
+                true => Ok(()),
+                false => Err(Error::grant("The redirect_uri is not the one that the code was sent to.")),
+            }
+        };
+        let (mut locked, index) = self.lock_family(client, &code, fits).await?;
+        if locked.person.families[index].next > 0 {
+            return Err(self.end_for_reuse(locked, index).await);
+        }
+        let family = &mut locked.person.families[index];
+        family.is_confidential = !client.is_public;
+        let views = self.narrow(family.approval.views.clone(), form)?;
+        self.advance(locked, index, &code, views).await
+    }
+
+    async fn refresh(&self, client: &Proven, form: &Form, gone: &CancellationToken) -> Result<Tokens, Error> {
+        let token =
+            Handle::parse(required(form, REFRESH)?).filter(|token| token.number > 0).ok_or_else(unknown)?;
+        let (mut locked, index) = self.lock_family(client, &token, |_| Ok(())).await?;
+        let Person { id, account, families } = &mut locked.person;
+        let family = &families[index];
+        let views = self.narrow(family.approval.views.clone(), form)?;
+        // A higher number is genuine too: a failover of Redis may have lost the last write.
+        if token.number < family.next {
+            return match family.answer(token.number) {
+                Some(access) => Ok((
+                    self.response(access, Some(family.token(token.person, token.number + 1))),
+                    id.clone(),
+                )),
+                None => Err(self.end_for_reuse(locked, index).await),
+            };
+        }
+        let error = match self.check(id, account).await {
+            // A client that never gets the next token must be able to use this one again.
+            Ok(()) if gone.is_cancelled() => Error::request("The client hung up."),
+            Ok(()) => return self.advance(locked, index, &token, views).await,
+            Err(error) if error.is_passing() => error,
+            Err(refusal) => {
+                tracing::info!(caller = &**id, why = refusal.why, "a person's sign-ins have ended");
+                locked.person = Person::default();
+                refusal
+            }
+        };
+        self.save(&locked).await?;
+        Err(error)
+    }
+
+    /// Locks the record that has the token's family, and gives the family's place. A refused request writes nothing.
+    async fn lock_family(
+        &self,
+        client: &Proven,
+        token: &Handle<'_>,
+        fits: impl Fn(&Family) -> Result<(), Error>,
+    ) -> Result<(Locked, usize), Error> {
+        let find = |person: &Person| {
+            let index =
+                person.families.iter().position(|family| family.has_issued(token)).ok_or_else(unknown)?;
+            let family = &person.families[index];
+            if !family.belongs_to(client) {
+                return Err(Error::grant("The code or refresh token was issued to another client."));
+            }
+            self.admit(&person.id, family.signed_in)?;
+            fits(family).map(|()| index)
+        };
+        find(&self.read(token.person).await?)?;
+        self.spend_proof(client).await?;
+        let locked = self.lock(token.person).await?;
+        find(&locked.person).map(|index| (locked, index))
+    }
+
+    /// Trades `token` for an access token and the family's next refresh token.
+    async fn advance(
+        &self,
+        mut locked: Locked,
+        index: usize,
+        token: &Handle<'_>,
+        views: Option<Vec<ViewUrl>>,
+    ) -> Result<Tokens, Error> {
+        let (claims, family) = (locked.person.account.claims.clone(), &mut locked.person.families[index]);
+        let access = self.access_token(claims, views, family.signed_in, Some(family.id.clone()))?;
+        family.advance(token.number, access.clone());
+        let response = self.response(&access, Some(family.token(token.person, family.next)));
+        self.save(&locked).await?;
+        Ok((response, locked.person.id))
+    }
+
+    /// One of the two who used the token may have stolen it, and there is no telling which.
+    async fn end_for_reuse(&self, mut locked: Locked, index: usize) -> Error {
+        locked.person.families.remove(index);
+        tracing::warn!(
+            caller = locked.person.id,
+            "a code or refresh token was used again, so its sign-in has ended"
+        );
+        let reused = Error::grant(
+            "The code or refresh token was used before, so its sign-in has ended. Sign in again.",
+        );
+        self.save(&locked).await.err().unwrap_or(reused)
+    }
+
+    /// A token request may name a resource too, among those that were `granted`.
+    pub(super) fn narrow(
+        &self,
+        granted: Option<Vec<ViewUrl>>,
+        form: &Form,
+    ) -> Result<Option<Vec<ViewUrl>>, Error> {
+        match (granted, self.views(form.all("resource"))?) {
+            (Some(granted), Some(asked)) if !asked.iter().all(|view| granted.contains(view)) => {
+                Err(Error::new("invalid_target", "The sign-in was for another resource."))
+            }
+            (granted, asked) => Ok(asked.or(granted)),
+        }
+    }
+
+    pub(super) fn access_token(
+        &self,
+        claims: Value,
+        views: Option<Vec<ViewUrl>>,
+        signed_in: u64,
+        family: Option<String>,
+    ) -> Result<String, Error> {
+        let expires = now() + self.settings().token_lifetime.as_millis() as u64;
+        let sealed = self.issued.seal(&AccessToken { claims, views, signed_in, expires, family });
+        sealed.map_err(|cause| Error::unavailable("The gateway cannot make a token for this person.", cause))
+    }
+
+    pub(super) fn response(&self, access_token: &str, refresh_token: Option<String>) -> Value {
+        let seconds = self.settings().token_lifetime.as_secs();
+        let mut response =
+            json!({ "access_token": access_token, "token_type": "Bearer", "expires_in": seconds });
+        refresh_token.into_iter().for_each(|token| response[REFRESH] = token.into());
+        response
+    }
+}
+
+pub fn required<'a>(form: &'a Form, name: &str) -> Result<&'a str, Error> {
+    let only = form.get(name).filter(|_| form.all(name).count() == 1);
+    only.ok_or_else(|| Error::request(format!("The request needs one {name}, in a URL-encoded form.")))
+}
+
+fn unknown() -> Error {
+    Error::grant("The code or refresh token is not known, or has expired. Sign in again.")
+}
