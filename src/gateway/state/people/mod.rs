@@ -80,8 +80,9 @@ impl People {
     /// Reads one account now, and waits for as long as that takes.
     pub async fn read_again(&'static self, shared: &Snapshot, reader: Reader<'_>, upstream: &str) -> Outcome {
         let person = self.person(&reader.caller.id);
-        person.hurry(upstream);
+        // This comes first, since a stream that `hurry` wakes may start the reading and end it at once.
         let mut changed = person.changed.subscribe();
+        person.hurry(upstream);
         while shared.account_upstreams().any(|known| **known.name() == *upstream) {
             person.read_due(shared.account_upstreams(), reader, &self.listings);
             drop(changed.changed().await);
