@@ -1,5 +1,6 @@
 //! Search by meaning: keeps an [`Index`] of vectors in step with the config and the catalog.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -115,10 +116,17 @@ async fn follow_catalog(core: &Core, index: &Arc<Index>) {
     loop {
         swapped.mark_unchanged();
         dimensions.mark_unchanged();
-        let (directory, index) = (core.current().directory.clone(), index.clone());
+        let (directories, index) = (core.current().directories(), index.clone());
         let updating = spawn_blocking(move || {
-            let tools = directory.catalog.tools.iter().enumerate();
-            yielding(|| index.update(tools.map(|(place, tool)| (tool, directory.texts_to_embed(place)))))
+            // Where accounts describe one tool differently, the first gets a vector and the others go by words.
+            let mut names = HashSet::new();
+            let tools = directories.iter().flat_map(|directory| {
+                directory.catalog.tools.iter().enumerate().map(move |(place, tool)| (directory, place, tool))
+            });
+            let tools = tools.filter(|(.., tool)| names.insert(&tool.name.shown));
+            yielding(|| {
+                index.update(tools.map(|(directory, place, tool)| (tool, directory.texts_to_embed(place))))
+            })
         });
         let mut backlog = updating.await.ok();
         // A batch is never cut short, so that a catalog which keeps changing still gets its vectors.
@@ -126,6 +134,10 @@ async fn follow_catalog(core: &Core, index: &Arc<Index>) {
             let rest = work.step().await;
             backlog = rest.filter(|_| !swapped.has_changed().unwrap_or(false));
         }
-        tokio::select! { _ = swapped.changed() => {}, _ = dimensions.changed() => {} }
+        tokio::select! {
+            _ = swapped.changed() => {}
+            _ = dimensions.changed() => {}
+            () = core.people.built.notified() => {}
+        }
     }
 }

@@ -81,6 +81,18 @@ async fn an_endpoint_finds_a_tool_that_shares_no_word_with_the_query() {
 }
 
 #[tokio::test]
+async fn a_tool_that_only_an_account_lists_is_found_by_meaning_by_its_caller_alone() {
+    let (mock, endpoint) = (desk(), Endpoint::start().await);
+    let guard = Guard::before(&mock).await;
+    let config = two_callers() + &endpoint.config("") + "\n" + &guard.config("");
+    let gateway = filled(&Setup::new(&[], &config)).await;
+    crate::accounts::connect(&gateway, &guard, "alice").await;
+    let found = async |caller| search(gateway.client(Modern).key(caller), BY_MEANING).await;
+    until("its vector", async || found("alice").await["tools"][0]["name"] == "up__navigate").await;
+    assert_lacks(&found("bob").await.to_string(), "navigate");
+}
+
+#[tokio::test]
 async fn a_long_query_is_cut_before_it_is_sent() {
     let (mock, endpoint) = (desk(), Endpoint::start().await);
     let gateway = filled(&Setup::new(&[&mock], &endpoint.config(""))).await;

@@ -40,7 +40,7 @@ pub(super) async fn call(
     let scope = resolve::scope(request).await?;
     let catalog = &scope.directory().catalog;
     let Some(server) = catalog.server(name).filter(|server| !catalog.servers[*server].has_stand_in()) else {
-        return Err(CallError::busy("The gateway's upstreams have just changed"));
+        return Err(CallError::upstream(handle, &upstream.why_unlisted()));
     };
     if *handle.subject != connect_name(upstream) {
         drop(scope);

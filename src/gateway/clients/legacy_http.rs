@@ -90,7 +90,7 @@ async fn listen(gateway: &'static Gateway, incoming: Incoming, session: Arc<Sess
         Val::missing(),
     );
     stream.session = Some(&session);
-    Box::pin(stream.prepare_view()).await;
+    Box::pin(stream.prepare_accounts()).await;
     if let Err(error) = gateway.scope(&caller, &declared) {
         return gateway.record_refusal(&incoming, Reply::error(StatusCode::BAD_REQUEST, b"", &error));
     }

@@ -12,9 +12,8 @@ pub(super) fn stand_in(request: &Request, scope: &Scope, name: &str, lookup: Loo
     let (server, _) = directory.catalog.servers.iter().enumerate().find(|(at, server)| {
         let upstream = &server.upstream;
         let may_be_listed = || server.has_stand_in() && has_prefix(name, &upstream.config().prefix);
-        upstream.takes_account_of(request.principal())
-            && (name == connect_name(upstream) || may_be_listed())
-            && directory.catalog.tools_of(*at).any(|tool| visible.contains(tool))
+        let is_kept = || upstream.takes_account_of(request.principal()) && name == connect_name(upstream);
+        (may_be_listed() || is_kept()) && directory.catalog.tools_of(*at).any(|tool| visible.contains(tool))
     })?;
     Some(Target::new(Handle::stand_in(directory, server, name.into())))
 }

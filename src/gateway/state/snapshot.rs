@@ -72,6 +72,15 @@ impl Snapshot {
         }
     }
 
+    /// Its own directory, and then those of its overlays.
+    pub fn directories(&self) -> Vec<Arc<Directory>> {
+        let overlays = self.overlays.iter().flat_map(|overlays| overlays.built.iter());
+        [self.directory.clone()]
+            .into_iter()
+            .chain(overlays.map(|(_, (own, _))| own.directory.clone()))
+            .collect()
+    }
+
     /// The upstreams that take an account from each caller.
     pub(super) fn account_upstreams(&self) -> impl Iterator<Item = &Arc<Upstream>> {
         let servers = self.overlays.iter().flat_map(|overlays| &overlays.ingredients.servers);

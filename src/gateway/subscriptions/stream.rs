@@ -138,16 +138,21 @@ impl<'a> Stream<'a> {
         Some(Instant::now() + left.unwrap_or(RENEW_EVERY).min(RENEW_EVERY))
     }
 
-    /// A swap wakes every stream, and each may need a view of its own. They are built one at a time, and not on
-    /// the threads that serve calls.
-    pub async fn prepare_view(&mut self) {
-        let (core, caller, declared) = (self.core, self.caller.clone(), self.declared.clone());
-        if core.current().overlays.is_some() {
-            let person = core.people.person(&caller.id);
+    /// Reads what the caller's own accounts list, and has the stream follow those from now on.
+    pub async fn prepare_accounts(&mut self) {
+        if self.core.current().overlays.is_some() {
+            let person = self.core.people.person(&self.caller.id);
             self.person.get_or_insert_with(|| (person.clone(), person.changed.subscribe()));
             person.until_due().await;
-            core.prepare_for(Reader { caller: &caller, headers: None }, &declared, None).await;
+            self.core.prepare_for(Reader { caller: &self.caller, headers: None }, self.declared, None).await;
         }
+    }
+
+    /// A swap wakes every stream, and each may need a view of its own. They are built one at a time, and not on
+    /// the threads that serve calls.
+    async fn prepare_view(&mut self) {
+        self.prepare_accounts().await;
+        let (core, caller, declared) = (self.core, self.caller.clone(), self.declared.clone());
         let _turn = PREPARING.lock().await;
         let prepare = move || drop(core.scope(&caller, &declared).map(|scope| digests(&scope)));
         drop(tokio::task::spawn_blocking(prepare).await);

@@ -13,6 +13,7 @@ use std::time::Duration;
 use aws_lc_rs::digest::{Context, SHA256};
 use dashmap::DashMap;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 
@@ -37,6 +38,8 @@ pub struct People {
     /// Held during a build, so that overlays take one thread at most.
     turn: tokio::sync::Mutex<()>,
     builder: Mutex<Builder>,
+    /// Raised when an overlay has been built.
+    pub built: Notify,
 }
 
 /// What a request finds without waiting.
@@ -129,7 +132,11 @@ impl People {
             let tools = built.handles.len();
             Ok::<_, tokio::task::JoinError>((Arc::new(built), tools))
         };
+        let is_new = !overlays.built.contains_key(&key);
         let built = overlays.built.get_or_insert_async(&key, build).await;
+        if is_new {
+            self.built.notify_one();
+        }
         built.map_or(shared, |(overlay, _)| overlay)
     }
 

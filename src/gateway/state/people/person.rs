@@ -60,7 +60,13 @@ struct Slot {
     due: Instant,
 }
 
-/// Whether the account is connected and has listed its tools.
+enum Found {
+    Unconnected,
+    /// With no listing, if the upstream's kind lists the same for everyone.
+    Connected(Option<Arc<OwnListing>>),
+}
+
+/// Whether the account is connected and works.
 pub type Outcome = Result<bool, Error>;
 
 /// Whose account is read, and with which of a request's headers.
@@ -152,23 +158,24 @@ impl Person {
         }
     }
 
-    fn take(&self, upstream: &Upstream, began: Instant, found: Result<Option<Arc<OwnListing>>, Error>) {
+    fn take(&self, upstream: &Upstream, began: Instant, found: Result<Found, Error>) {
         self.change(Some(upstream.name()), |slot| {
             // The account has changed since this reading began.
             if slot.reading != Some(began) {
                 return;
             }
             let pause = match &found {
-                Ok(None) => UNCONNECTED_FOR,
+                Ok(Found::Unconnected) => UNCONNECTED_FOR,
                 Err(error) if !error.wants_account => RETRY_AFTER,
                 _ => upstream.config().refresh,
             };
             (slot.reading, slot.read) = (None, Instant::now());
             slot.due = slot.due.min(slot.read + Backoff::jitter(pause.min(UNCONNECTED_FOR)));
-            slot.outcome = Some(found.clone().map(|listing| {
-                slot.listing = listing;
-                slot.listing.is_some()
-            }));
+            (slot.outcome, slot.listing) = match &found {
+                Ok(Found::Unconnected) => (Some(Ok(false)), None),
+                Ok(Found::Connected(listing)) => (Some(Ok(true)), listing.clone()),
+                Err(error) => (Some(Err(error.clone())), slot.listing.take()),
+            };
         });
     }
 
@@ -213,22 +220,22 @@ impl Slot {
     }
 }
 
-/// `None` if the caller has connected no account there.
 async fn read(
     upstream: &Upstream,
     caller: &Caller,
     headers: Option<&HeaderMap>,
     listings: &Listings,
-) -> Result<Option<Arc<OwnListing>>, Error> {
-    let Some(account) = upstream.account(&caller.id) else { return Ok(None) };
+) -> Result<Found, Error> {
+    let Some(account) = upstream.account(&caller.id) else { return Ok(Found::Unconnected) };
     let unread = |error| {
         Error::unavailable(format!(
             "has no token for this caller, because the store cannot be read ({error})"
         ))
     };
     if account.standing().await.map_err(unread)? == Standing::Unconnected {
-        return Ok(None);
+        return Ok(Found::Unconnected);
     }
     let lists = upstream.list_for(&principal(caller, headers)).await.map_err(Error::before_sending)?;
-    listings.admit(upstream, lists.ok_or_else(|| upstream.why_unlisted())?).await.map(Some)
+    let Some(lists) = lists else { return Ok(Found::Connected(None)) };
+    Ok(Found::Connected(Some(listings.admit(upstream, lists).await?)))
 }
