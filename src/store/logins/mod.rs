@@ -60,6 +60,9 @@ pub struct Login {
     /// What the next login asks for: all that was asked for before, and what the upstream has missed since.
     pub scopes: Vec<String>,
     pub tokens: Tokens,
+    /// Whether the provider has refused to refresh it. Its access token may work a little longer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_refused: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

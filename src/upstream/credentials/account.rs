@@ -30,7 +30,7 @@ pub enum Standing {
     Unconnected,
     /// With the time of its latest tokens, in milliseconds since 1970.
     Connected(u64),
-    /// Its tokens have expired, and cannot be refreshed.
+    /// Its tokens have expired or are about to, and cannot be refreshed.
     Ended,
 }
 
@@ -59,15 +59,15 @@ impl<'a> Account<'a> {
     }
 
     pub async fn standing(&self) -> io::Result<Standing> {
-        let tokens = match stored::current(&self.context, &self.logins).await {
+        let login = match stored::current(&self.context, &self.logins).await {
             Err(error) if error.kind() == io::ErrorKind::InvalidData => return Ok(Standing::Ended),
-            login => login?.map(|login| login.tokens),
+            login => login?,
         };
-        let is_over = |tokens: &Tokens| tokens.expires.is_some_and(|at| at <= token::now());
-        Ok(match tokens {
+        let is_over = |tokens: &Tokens| tokens.refresh.is_none() && tokens.expires.is_some_and(|at| at <= token::now());
+        Ok(match login {
             None => Standing::Unconnected,
-            Some(tokens) if tokens.refresh.is_none() && is_over(&tokens) => Standing::Ended,
-            Some(tokens) => Standing::Connected(tokens.issued),
+            Some(login) if login.was_refused || is_over(&login.tokens) => Standing::Ended,
+            Some(login) => Standing::Connected(login.tokens.issued),
         })
     }
 
@@ -104,6 +104,7 @@ impl<'a> Account<'a> {
             resource: String::new(),
             token_url: String::new(),
             revocation_url: None,
+            was_refused: false,
             zone: Zone::Public,
             client_id: String::new(),
             client_secret: None,

@@ -84,6 +84,7 @@ impl Plan {
             secret_in_body: method
                 .map_or(server.wants_secret_in_body(), |method| method == "client_secret_post"),
             scopes,
+            was_refused: false,
             tokens: Tokens { access: String::new(), refresh: None, issued: 0, expires: None },
         };
         let (request, url) = authorize::Request::new(page, &context.oauth, &server, &login, redirect)?;

@@ -52,10 +52,7 @@ pub async fn tokens(context: &Context, logins: &Logins, rejected: Option<&str>) 
                 return Ok(Stored::Usable(login.tokens));
             }
             Err(failure) if failure.is_about(Topic::Grant) => {
-                login.tokens.refresh = None;
-                if rejected == Some(&login.tokens.access) {
-                    login.tokens.expires = Some(login.tokens.issued);
-                }
+                (login.tokens.refresh, login.was_refused) = (None, true);
                 lock.amend(login.clone()).await.map_err(unwritable)?;
             }
             Err(_) if is_alive(&login.tokens) => {}

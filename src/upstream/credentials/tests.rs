@@ -105,6 +105,7 @@ impl Fixture {
         let issued = token::now() - age * 1000;
         let login = Login {
             revocation_url: None,
+            was_refused: false,
             issuer: self.origin.clone(),
             url: self.origin.clone(),
             resource: String::new(),
