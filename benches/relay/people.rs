@@ -38,8 +38,6 @@ pub async fn run(bench: &Bench, fleet: &Fleet, count: usize) -> Result<Vec<Figur
             settings::add_callers(settings, callers);
             settings["server"]["state_dir"] = json!(state.path());
             settings["upstreams"][name]["oauth"] = json!({"shared": false});
-            // The usual key takes a place too.
-            settings["upstreams"][name]["max_sessions"] = (count + 1).into();
         })
         .await
     };
@@ -87,6 +85,7 @@ async fn store_logins(state: &Path, fleet: &Fleet, count: usize) -> Result<()> {
             resource: format!("{origin}/mcp"),
             token_url: format!("{origin}/token"),
             revocation_url: None,
+            was_refused: false,
             zone: Zone::Local,
             client_id: "bench".into(),
             client_secret: None,

@@ -61,7 +61,7 @@ pub struct Context {
     /// Absent for a child, which is sent no credentials.
     pub clients: Option<Clients>,
     /// Whether its config passes on something of each caller's, or exchanges their tokens.
-    passes_credentials: bool,
+    pub passes_credentials: bool,
     pub redactor: Redactor,
     /// Raised when its lists may be out of date.
     pub stale: Notify,
@@ -133,7 +133,7 @@ impl Context {
     /// `None` for a caller who uses the gateway's own client. Otherwise their last identity, if they have had one.
     pub fn last_identity(&self, caller: &str) -> Option<Option<IdentityDigest>> {
         let digest = self.clients.as_ref().filter(|_| self.is_personal())?.latest(caller);
-        (self.passes_credentials || digest.is_some()).then_some(digest)
+        if self.passes_credentials { Some(digest) } else { digest.map(|_| Some(IdentityDigest::ACCOUNT)) }
     }
 
     /// The name under which a caller owns sessions and tasks.

@@ -69,7 +69,7 @@ async fn a_login_stops_being_shared_though_the_rest_of_the_file_is_refused() {
     assert_eq!(bob.run("up__echo").await.text(), "echo");
     setup.configure(&[&mock], &(only_bob() + &guard.config("timout = '1s'")));
     gateway.until_logged("config not reloaded").await;
-    until("a refusal", async || bob.run("up__echo").await.raw.contains("oauth.shared")).await;
+    until("a refusal", async || bob.run("up__echo").await.raw.contains("/connections/up")).await;
 }
 
 #[tokio::test]

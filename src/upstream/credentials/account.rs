@@ -63,7 +63,8 @@ impl<'a> Account<'a> {
             Err(error) if error.kind() == io::ErrorKind::InvalidData => return Ok(Standing::Ended),
             login => login?,
         };
-        let is_over = |tokens: &Tokens| tokens.refresh.is_none() && tokens.expires.is_some_and(|at| at <= token::now());
+        let is_over =
+            |tokens: &Tokens| tokens.refresh.is_none() && tokens.expires.is_some_and(|at| at <= token::now());
         Ok(match login {
             None => Standing::Unconnected,
             Some(login) if login.was_refused || is_over(&login.tokens) => Standing::Ended,

@@ -46,6 +46,11 @@ pub struct Principal<'a> {
     pub expires: Option<SystemTime>,
 }
 
+impl IdentityDigest {
+    /// Stands for the identity of any caller who brings nothing but their account, since their id then says it all.
+    pub const ACCOUNT: Self = Self([0; 32]);
+}
+
 impl Principal<'_> {
     /// The operator has the stored login, and people with no credential cannot be told apart.
     pub fn may_have_accounts(&self) -> bool {
@@ -118,7 +123,9 @@ impl Clients {
         }
         self.check_complete(principal, &passed)?;
         let digest = self.digest(principal, &passed);
-        if self.personal.len() >= MAX_CALLERS && !self.personal.contains_key(&digest) {
+        // Only what a caller sends can make more identities than there are callers.
+        let may_vary = self.context.endpoint.credentials.are_personal();
+        if may_vary && self.personal.len() >= MAX_CALLERS && !self.personal.contains_key(&digest) {
             self.forget_unused(Duration::ZERO);
         }
         let caller = self.caller(principal);

@@ -73,6 +73,15 @@ async fn a_login_that_has_ended_or_lacks_a_scope_is_asked_for_again() {
 }
 
 #[tokio::test]
+async fn a_server_that_keeps_no_sessions_is_not_held_to_max_sessions() {
+    let rig = Rig::start(ModernJson, "", "max_sessions = 1").await;
+    for caller in ["alice", "bob"] {
+        rig.connect(caller).await;
+        assert_eq!(rig.acts_as(&plain(&rig.gateway, Modern, caller).await).await, caller);
+    }
+}
+
+#[tokio::test]
 async fn a_login_opens_for_nobody_else() {
     let mut rig = Rig::start(ModernJson, "", "").await;
     rig.connect("alice").await;

@@ -102,6 +102,10 @@ impl Person {
                 let (caller, headers) = (caller.clone(), headers.cloned());
                 tokio::spawn(async move {
                     let found = read(&upstream, &caller, headers.as_ref(), listings).await;
+                    if let Some(error) = found.as_ref().err().filter(|error| !error.wants_account) {
+                        let (upstream, caller, reason) = (&**upstream.name(), &*caller.id, &error.detail);
+                        tracing::warn!(upstream, caller, reason, "an account's tools cannot be listed");
+                    }
                     person.take(&upstream, now, found);
                 });
             }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use super::opening::Choice;
 use super::pool::Pool;
 use super::slot::Key;
-use crate::upstream::credentials::{CallerClient, Client};
+use crate::upstream::credentials::{CallerClient, Client, IdentityDigest};
 use crate::upstream::mcp::session::Session;
 use crate::upstream::{Error, Failover, Opening, Principal, Requester, Retry};
 
@@ -19,7 +19,12 @@ impl Pool {
         client: &Requester,
     ) -> Result<Arc<Session>, Error> {
         self.context.admit(caller, None)?;
-        let (key, own_client) = match self.context.clients_for(caller) {
+        let clients = self.context.clients_for(caller);
+        let (key, mut own_client) = match clients {
+            // An open session has the account's client already.
+            Some(_) if !self.context.passes_credentials => {
+                (Some((self.owner(caller.id.clone(), client), Some(IdentityDigest::ACCOUNT), None)), None)
+            }
             Some(clients) => {
                 let CallerClient { client: own, caller, digest } = clients.for_caller(caller)?;
                 (Some((self.owner(caller, client), Some(digest), None)), Some(own))
@@ -30,6 +35,9 @@ impl Pool {
         let session = match current.filter(|session| failover.allows(session.link.node)) {
             Some(session) => session,
             None => {
+                if let (Some(clients), None) = (clients, &own_client) {
+                    own_client = Some(clients.for_caller(caller)?.client);
+                }
                 let session = self.choose(failover, key, own_client).await;
                 // The handshake may have been the first to find a login.
                 self.context.admit(caller, None).and(session)?

@@ -20,6 +20,8 @@ use crate::upstream::mcp::skipped_lists::SkippedLists;
 use crate::upstream::{Context, Error, ErrorKind, Loss, Owner, Requester, Serving, Workspace};
 use crate::wire::{Method, Profile, Revision};
 
+const MAX_LINKS: usize = 50_000;
+
 pub struct Pool {
     pub(super) context: Arc<Context>,
     /// The catalog's session. A URL's lasts as long as the upstream, and a child's until it is idle.
@@ -31,6 +33,8 @@ pub struct Pool {
     /// Also those that no slot holds any more.
     pub(super) connections: Mutex<Vec<Weak<Connection>>>,
     pub(super) room: Arc<Semaphore>,
+    /// Places beyond `room`, for the links of accounts to a server that keeps no sessions.
+    pub(super) room_for_links: Arc<Semaphore>,
     pub(super) copies: Copies,
     pub history: History,
     pub(super) skipped: Arc<SkippedLists>,
@@ -76,6 +80,7 @@ impl Pool {
             main_owner,
             slots: DashMap::default(),
             room: Arc::new(Semaphore::new(config.max_sessions.min(Semaphore::MAX_PERMITS))),
+            room_for_links: Arc::new(Semaphore::new(MAX_LINKS)),
             copies: Copies::default(),
             history: History::new(context.clone()),
             skipped: Arc::default(),

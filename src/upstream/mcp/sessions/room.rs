@@ -1,6 +1,7 @@
 //! The cap on an upstream's sessions: who gives way to a newcomer, and when nobody does.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -20,7 +21,10 @@ const BRIEF_WAIT: Duration = Duration::from_millis(100);
 impl Pool {
     /// Takes a place under the cap, ending another session if one can be spared.
     pub(super) async fn make_room(&self, newcomer: &Owner) -> Result<OwnedSemaphorePermit, Error> {
-        if let Ok(permit) = self.room.clone().try_acquire_owned() {
+        let context = &self.context;
+        let is_link = self.is_stateless.load(Relaxed) && context.is_personal() && !context.passes_credentials;
+        let spare = is_link.then(|| self.room_for_links.clone().try_acquire_owned().ok()).flatten();
+        if let Some(permit) = spare.or_else(|| self.room.clone().try_acquire_owned().ok()) {
             return Ok(permit);
         }
         let open = self.slots.iter().filter(|slot| slot.current().is_some());
