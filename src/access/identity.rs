@@ -302,7 +302,7 @@ impl Identities {
     /// Reads every issuer's keys, and says what went wrong.
     pub async fn issuer_faults(&self) -> Vec<String> {
         let mut faults = Vec::new();
-        for keys in self.tokens.key_sets() {
+        for keys in &self.tokens.issuers {
             faults
                 .extend(keys.read().await.err().map(|why| format!("issuer {}: {why}", keys.settings.issuer)));
         }

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::body::{self, Body};
 use super::connection::Request;
-use super::paths::below;
+use super::paths::{self, below};
 use crate::config::{Auth, Config, Jwt};
 use crate::wire::headers;
 
@@ -32,7 +32,7 @@ pub fn document(request: &Request) -> Option<Response<Body>> {
     let (snapshot, base) = (request.gateway().current(), request.base_url());
     let Auth { jwt: issuers, login, .. } = with_sign_in(&snapshot.policy.config)?;
     // A client puts the well-known part before the whole public path, and the challenge puts it after the prefix.
-    let prefix = base.splitn(4, '/').nth(3).map(|prefix| format!("{prefix}/mcp"));
+    let prefix = paths::prefix(&base).map(|prefix| format!("{prefix}/mcp"));
     let group = prefix.and_then(|prefix| below(asked, &prefix)).or_else(|| below(asked, "mcp"));
     let (path, query) = match group {
         Some(group) => view(issuers, group, &head.uri),

@@ -9,7 +9,7 @@ use super::body::{self, Body, Refused};
 use super::connection::Request;
 use super::form;
 use super::layers::{self, Responding};
-use super::paths::below;
+use super::paths::{self, below};
 use crate::config::is_loopback;
 use crate::gateway::Gateway;
 use crate::login::{Authority, Error, REGISTER, REVOKE, TOKEN};
@@ -41,7 +41,7 @@ pub fn asked_for(request: &Request) -> Option<Authority> {
     let path = request.head.uri.path();
     authority(request).filter(|authority| match below(path, WELL_KNOWN) {
         // A client puts the well-known part before the prefix of the public URL.
-        Some(prefix) => prefix.is_empty() || authority.url.splitn(4, '/').nth(3) == Some(prefix),
+        Some(prefix) => prefix.is_empty() || paths::prefix(&authority.url) == Some(prefix),
         None => [TOKEN, REGISTER, REVOKE].contains(&path),
     })
 }

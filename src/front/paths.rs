@@ -30,6 +30,11 @@ pub fn below<'a>(path: &'a str, root: &str) -> Option<&'a str> {
     rest.strip_prefix('/').or(rest.is_empty().then_some(rest))
 }
 
+/// The path that the gateway's URL has behind a proxy, with no slash at either end.
+pub fn prefix(base_url: &str) -> Option<&str> {
+    base_url.splitn(4, '/').nth(3)
+}
+
 /// The group that an MCP URL is for.
 pub fn group(path: &str) -> Option<&str> {
     below(path, "/mcp").filter(|group| !group.is_empty())

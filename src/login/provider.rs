@@ -65,7 +65,10 @@ impl Discovered {
 
 /// What keeps people from signing in, as far as the provider's metadata shows.
 pub async fn provider_fault(issued: &Arc<Issued>) -> Option<String> {
-    let fault = Provider::discover(issued.clone()).await.err()?;
+    let fault = match Provider::discover(issued.clone()).await {
+        Ok(_) => format!("its keys cannot be read: {}", issued.read_provider_keys().await.err()?),
+        Err(fault) => fault,
+    };
     Some(format!("auth.login.issuer {}: nobody can sign in, because {fault}", issued.settings.issuer))
 }
 

@@ -139,6 +139,14 @@ impl Authority {
                 "the provider gave no refresh token, so this sign-in ends in 12 hours"
             );
         }
+        if !self.issued.names_roles(&account.claims) {
+            let claim = &self.settings().roles_claim;
+            tracing::warn!(
+                caller = id,
+                claim,
+                "the provider's claims give this person no role (auth.login.roles_claim)"
+            );
+        }
         (person.id, person.account) = (id.clone(), account);
         let mut code = String::new();
         if let Destination::Client(approval, _) = &trip.destination {

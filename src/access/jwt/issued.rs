@@ -80,11 +80,21 @@ impl Issued {
     /// It may have expired.
     pub fn open(&self, token: &[u8]) -> Option<AccessToken> {
         let sealed = BASE64.decode(token.strip_prefix(PREFIX.as_bytes())?).ok()?;
-        serde_json::from_slice(&self.sealer.decrypt_of_client(PREFIX, &self.realm, &sealed)?.content).ok()
+        let content =
+            self.sealer.decrypt_credential(PREFIX, &self.realm, &sealed, self.settings.token_lifetime)?;
+        serde_json::from_slice(&content).ok()
     }
 
     pub fn caller_id(&self, claims: &Value) -> Result<String, AuthFailure> {
         caller_id(claims, &self.provider.settings)
+    }
+
+    pub fn names_roles(&self, claims: &Value) -> bool {
+        !role_names(claims, &self.provider.settings).is_empty()
+    }
+
+    pub async fn read_provider_keys(&self) -> Result<(), String> {
+        self.provider.read().await
     }
 
     /// Checks the signature, the issuer and the times of a JWT from the provider.
@@ -110,7 +120,7 @@ impl Issued {
         let caller = Caller::new(self.caller_id(&content.claims)?, grant);
         let caller = Arc::new(Caller {
             claims: Some(Arc::new(content.claims)),
-            expires: Some(at_millis(content.expires)),
+            expires: Some(at_millis(content.expires).min(SystemTime::now() + self.settings.token_lifetime)),
             signed_in: Some(at_millis(content.signed_in)),
             credential_header: Some(AUTHORIZATION),
             views: content.views,

@@ -36,6 +36,11 @@ pub async fn callback(request: PageRequest) -> Answered {
                 (reply.with_error(&authority, &Error::new(code, &error.why)), "Return to the app")
             }
         };
+        // The person has said no at the provider, or has been told why there.
+        if request.query.get("error") == Some("access_denied") && matches!(trip.destination, Destination::Client(..)) {
+            oauth::record(request.gateway(), "provider", Some(&error));
+            return redirect(&url);
+        }
         let next = html! {
             p { "If you should have access and a new attempt fails too, show this page to the gateway's operator." }
             div.actions { a.button.primary href=(url) { (label) } }

@@ -11,7 +11,7 @@ use super::cookies;
 use super::layout::{failure, unavailable};
 use crate::front::body::Refusal;
 use crate::front::connection::Request;
-use crate::front::form;
+use crate::front::{form, paths};
 use crate::oauth::random_text;
 use crate::store::Purpose;
 use crate::wire::Form;
@@ -66,7 +66,7 @@ impl PageRequest {
     /// A link to one of the gateway's paths, with the prefix that `server.public_url` may have.
     pub fn href(&self, path: &str) -> String {
         let base = self.base_url();
-        base.splitn(4, '/').nth(3).map_or_else(|| path.to_owned(), |prefix| format!("/{prefix}{path}"))
+        paths::prefix(&base).map_or_else(|| path.to_owned(), |prefix| format!("/{prefix}{path}"))
     }
 
     /// Its own path and query.

@@ -117,8 +117,7 @@ fn set_cookie(request: &PageRequest, value: &str, lifetime: Duration, response: 
 
 async fn resume(request: &PageRequest) -> Result<Option<Arc<Caller>>, Refusal> {
     let (gateway, snapshot) = (request.gateway(), request.gateway().snapshot());
-    let open =
-        |name: &str, sealed: &[u8]| Some(gateway.sealer.decrypt_of_client(USAGE, name, sealed)?.content);
+    let open = |name: &str, sealed: &[u8]| gateway.sealer.decrypt_credential(USAGE, name, sealed, LIFETIME);
     let session = cookies::get(request, COOKIE)
         .and_then(|cookie| open(COOKIE, &BASE64.decode(cookie).ok()?))
         .and_then(|session| serde_json::from_slice::<Session>(&session).ok())

@@ -17,7 +17,10 @@ const MAX_FORMER: usize = 32;
 pub(super) struct Keys {
     /// The first seals, and any opens.
     pub current: Vec<hmac::Key>,
+    /// The latest first.
     pub former: Vec<hmac::Key>,
+    /// When each of those was last listed, in milliseconds since 1970.
+    former_until: Vec<u64>,
     /// Of the first secret that ever signed.
     pub oldest: Option<hmac::Key>,
     /// A lone gateway has none of the rest.
@@ -68,6 +71,12 @@ impl Keys {
         Self::new(self.secrets.clone(), history, self.grace, now)
     }
 
+    /// The keys of the secrets that were listed at `time` or later.
+    pub fn listed_since(&self, time: Duration) -> impl Iterator<Item = &hmac::Key> {
+        let recent = self.former_until.iter().take_while(|until| **until >= millis(time)).count();
+        self.current.iter().chain(self.former.iter().take(recent))
+    }
+
     /// The signing secret and those before it. A later one is left out, or a leaked secret would reveal its successor.
     pub fn ancestry(&self) -> History {
         let Some((own, since)) = self.secrets.first().and_then(|own| self.history.get_key_value(own)) else {
@@ -90,18 +99,22 @@ impl Keys {
             history.iter_mut().filter(|(secret, _)| !secrets.contains(secret)).collect();
         unlisted.sort_by_key(|(_, term)| Reverse(term.last_listed));
         // An ended secret is remembered too, or Redis or another replica would teach it anew.
-        let (mut former, mut kept) = (Vec::new(), secrets.clone());
+        let (mut former, mut former_until, mut kept) = (Vec::new(), Vec::new(), secrets.clone());
         for (rank, (secret, term)) in unlisted.into_iter().enumerate() {
             if rank >= MAX_FORMER || millis(now).saturating_sub(term.last_listed) >= millis(grace) {
                 term.ended = term.ended.max(term.last_listed);
             }
-            former.extend((term.ended < term.last_listed).then(|| key(secret)));
+            if term.ended < term.last_listed {
+                former.push(key(secret));
+                former_until.push(term.last_listed);
+            }
             kept.extend((rank < MAX_FORMER).then(|| secret.clone()));
         }
         history.retain(|secret, _| kept.iter().chain(&oldest).any(|kept| kept == secret));
         Self {
             current: secrets.iter().map(key).collect(),
             former,
+            former_until,
             oldest: oldest.map(key),
             secrets,
             history,
@@ -160,6 +173,10 @@ mod tests {
         let third_step = after(&second_step, &["new"], 500);
         let former = [599, 600].map(|second| after(&third_step, &["new"], second).former.len());
         assert_eq!(former, [1, 0]);
+        assert_eq!(
+            [500, 501].map(|second| third_step.listed_since(Duration::from_secs(second)).count()),
+            [2, 1]
+        );
         assert!(after(&third_step, &["unrelated"], 501).former.is_empty());
     }
 }

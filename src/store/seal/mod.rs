@@ -149,6 +149,18 @@ impl Sealer {
         decrypt(keys.current.iter().chain(&keys.former), usage, name, sealed)
     }
 
+    /// The same, for a credential. A former secret could forge one, so it counts only for the credential's `lifetime`.
+    pub fn decrypt_credential(
+        &self,
+        usage: &str,
+        name: &str,
+        sealed: &[u8],
+        lifetime: Duration,
+    ) -> Option<Vec<u8>> {
+        let keys = self.keys.load();
+        Some(decrypt(keys.listed_since(unix_time().saturating_sub(lifetime)), usage, name, sealed)?.content)
+    }
+
     /// A key for another use, from each secret. No token's tag can equal one, since no purpose is zero.
     pub fn derive(&self, usage: &str) -> Vec<hmac::Tag> {
         self.keys.load().current.iter().map(|key| derive(key, usage)).collect()

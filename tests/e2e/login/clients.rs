@@ -151,6 +151,25 @@ async fn a_client_with_a_key_signs_a_fresh_assertion_each_time() {
 }
 
 #[tokio::test]
+async fn a_web_client_of_an_allowed_origin_can_read_the_endpoints_answers() {
+    let (_provider, _mock, gateway) = start("[server]\nallowed_origins = ['https://app.test']").await;
+    let headers = http::HeaderMap::from_iter([(http::header::ORIGIN, "https://app.test".parse().unwrap())]);
+    for (method, path, status) in [
+        ("GET", "/.well-known/oauth-authorization-server", 200),
+        ("OPTIONS", "/oauth/register", 204),
+        ("POST", "/oauth/token", 400),
+    ] {
+        let answer = Exchange::open(method, &gateway.url.replace("/mcp", path), headers.clone(), Vec::new())
+            .finish()
+            .await;
+        assert_eq!(
+            (answer.status, answer.header("access-control-allow-origin")),
+            (status, "https://app.test")
+        );
+    }
+}
+
+#[tokio::test]
 async fn the_providers_assertion_gives_a_token_with_no_browser() {
     let (provider, _mock, gateway) =
         start("clients.agent.secret = 'hush'\n[auth]\nblocked = ['jwt:*#eve']").await;

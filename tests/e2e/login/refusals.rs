@@ -49,6 +49,8 @@ async fn a_forged_or_denied_consent_and_a_callback_in_another_browser_sign_nobod
     assert_has(other.get(&callback).await.main(), "not started in this browser");
     assert_has(browser.get(&callback.replace("iss=http", "iss=https")).await.main(), "does not come from");
     assert_has(browser.get(&format!("{callback}&error=%3Cb%3E")).await.main(), "It said: &lt;b&gt;");
+    let denied = browser.get(&format!("{callback}&error=access_denied")).await;
+    assert_eq!(parameter(&denied.location(), "error"), "access_denied");
     assert_eq!(provider.state().redeemed, 0);
     for claims in [json!({"nonce": "other"}), json!({"aud": "other"}), json!({"iss": "https://other.test"})] {
         provider.state().id_claims = claims;
