@@ -3,14 +3,15 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { type AddressInfo, createServer } from "node:net";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import * as v2 from "@modelcontextprotocol/client";
 import { Client as ClientV1 } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport as HttpV1 } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
+import { Account } from "./clients/account.ts";
 import { serve, toolcrib } from "./support/gateway.ts";
+import { freeAddress } from "./support/http.ts";
 import { local, scratch } from "./support/process.ts";
 import { CALLBACK, provider, REGISTERED_CLIENT, SCOPE, signIn } from "./support/provider.ts";
 import { ERAS, type Era, everythingOverStdio } from "./support/servers.ts";
@@ -91,7 +92,7 @@ test("`toolcrib login` gets a refresh token from a provider that wants a prompt 
 });
 
 async function signedIn(era: Era, url: URL, registers: boolean): Promise<ClientV1 | v2.Client> {
-  const authProvider = new Account(registers ? undefined : { client_id: REGISTERED_CLIENT });
+  const authProvider = new Account(CALLBACK, signIn, registers ? undefined : { client_id: REGISTERED_CLIENT });
   const info = { name: "interop", version: "1.0.0" };
   if (era === "legacy") {
     const first = new HttpV1(url, { authProvider });
@@ -108,49 +109,4 @@ async function signedIn(era: Era, url: URL, registers: boolean): Promise<ClientV
   const client = modern();
   await client.connect(new v2.StreamableHTTPClientTransport(url, { authProvider }));
   return client;
-}
-
-/** What an application keeps for the SDK. */
-class Account implements v2.OAuthClientProvider {
-  redirectUrl = CALLBACK;
-  clientMetadata = { redirect_uris: [CALLBACK], token_endpoint_auth_method: "none" };
-  callback = new URLSearchParams();
-  #client?: v2.StoredOAuthClientInformation;
-  #tokens?: v2.StoredOAuthTokens;
-  #discovery?: v2.OAuthDiscoveryState;
-  #verifier = "";
-
-  constructor(client?: v2.StoredOAuthClientInformation) {
-    this.#client = client;
-  }
-
-  clientInformation = () => this.#client;
-  tokens = () => this.#tokens;
-  discoveryState = () => this.#discovery;
-  codeVerifier = () => this.#verifier;
-
-  saveClientInformation(client: v2.StoredOAuthClientInformation): void {
-    this.#client = client;
-  }
-  saveTokens(tokens: v2.StoredOAuthTokens): void {
-    this.#tokens = tokens;
-  }
-  saveDiscoveryState(discovery: v2.OAuthDiscoveryState): void {
-    this.#discovery = discovery;
-  }
-  saveCodeVerifier(verifier: string): void {
-    this.#verifier = verifier;
-  }
-  async redirectToAuthorization(url: URL): Promise<void> {
-    this.callback = await signIn(url);
-  }
-}
-
-/** The audience names the gateway's port, so that must be known before it starts. */
-async function freeAddress(): Promise<string> {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), "close");
-  return `127.0.0.1:${port}`;
 }

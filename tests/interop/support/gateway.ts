@@ -12,6 +12,8 @@ import type { Era } from "./servers.ts";
 
 export interface Gateway extends Service {
   admin: string;
+  /** Where it listens. `url` is its public URL, if it has one. */
+  address: string;
 }
 
 export type Config = Record<string, unknown>;
@@ -34,9 +36,9 @@ export async function through(t: TestContext, front: Front, era: Era, upstream: 
 /** Starts `toolcrib serve` on free ports, and waits until its upstreams have settled. */
 export async function serve(config: Config): Promise<Gateway> {
   const child = await start(toolcrib("serve", config), /"message":"listening"/);
-  const { url, admin } = JSON.parse(child.line);
+  const { url, admin, address } = JSON.parse(child.line);
   await eventually("/readyz", async () => (await fetch(new URL("/readyz", admin))).ok);
-  return { ...child, url, admin };
+  return { ...child, url, admin, address };
 }
 
 export function toolcrib(subcommand: Front, config: Config): Command {
