@@ -26,7 +26,7 @@ use crate::store::{Sealer, short_digest};
 
 /// Starts every token, and names its format.
 pub(super) const PREFIX: &str = "tca1.";
-const SWEEPS_PER_PASS: u32 = 30;
+const SWEEPS_PER_PASS: u32 = 60;
 
 pub struct Issued {
     pub settings: Login,
@@ -131,11 +131,10 @@ impl Issued {
         Ok(caller)
     }
 
-    /// Forgets the tokens that have expired, so that an idle person takes no memory.
+    /// Forgets all tokens once a minute, so that an idle person takes no memory. To open one again is cheap.
     pub(in crate::access) fn sweep(&self) {
         if self.sweeps.fetch_add(1, Ordering::Relaxed).is_multiple_of(SWEEPS_PER_PASS) {
-            let now = Some(SystemTime::now());
-            self.verified.retain(|_, caller| caller.expires > now);
+            self.verified.clear();
         }
     }
 }
