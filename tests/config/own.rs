@@ -29,7 +29,8 @@ fn the_example_loads() {
 fn the_example_loads_with_its_commented_settings() {
     let is_setting = |line: &&str| line.starts_with('[') || line.split(' ').nth(1) == Some("=");
     let lines = EXAMPLE.lines().map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line));
-    let home = Home::new().set("GITHUB_TOKEN", "t").set("CI_KEY_SHA256", &"aB".repeat(32));
+    let home =
+        Home::new().set("GITHUB_TOKEN", "t").set("SSO_SECRET", "s").set("CI_KEY_SHA256", &"aB".repeat(32));
     let home =
         home.set("ADMIN_KEY_SHA256", &"cd".repeat(32)).set("TOOLCRIB_CLUSTER_SECRET", &"ef".repeat(32));
     home.write(".cursor/mcp.json", r#"{"mcpServers": {"a": {"command": "a"}}}"#);
