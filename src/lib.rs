@@ -15,6 +15,7 @@ pub mod generator;
 pub mod login;
 pub mod net;
 pub mod oauth;
+pub mod pace;
 pub mod pipe;
 pub mod poll;
 pub mod setup;

@@ -1,8 +1,8 @@
 //! An HTTP client for one origin. Its headers and credentials can reach no other.
 
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONNECTION, HOST, PROXY_AUTHORIZATION, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Request, StatusCode, Uri};
@@ -25,6 +25,8 @@ pub struct Client {
     headers: HeaderMap,
     host: HeaderValue,
     pool: Arc<Pool>,
+    /// The URL as a target, which all clients that were derived from one share.
+    home: Arc<OnceLock<Option<Target>>>,
     credentials_id: u64,
 }
 
@@ -91,7 +93,7 @@ impl Client {
         }
         let authority = HeaderValue::from_str(&url[Position::BeforeHost..Position::AfterPort]);
         let host = headers.remove(HOST).map_or(authority, Ok).map_err(|error| error.to_string())?;
-        Ok(Self { url: url.clone(), headers, host, pool, credentials_id: 0 })
+        Ok(Self { url: url.clone(), headers, host, pool, home: Arc::default(), credentials_id: 0 })
     }
 
     /// A client with other headers, on the same connections.
@@ -104,8 +106,10 @@ impl Client {
         headers.remove(HOST);
         Self {
             url: self.url.clone(),
-            headers,
+            // A clone has no spare room, and there may be a client for each of many callers.
+            headers: headers.clone(),
             host: self.host.clone(),
+            home: self.home.clone(),
             pool: self.pool.clone(),
             credentials_id,
         }
@@ -146,6 +150,11 @@ impl Client {
     /// The outermost network that its origin has been found in.
     pub fn zone(&self) -> Zone {
         *self.pool.connector.reached.lock()
+    }
+
+    /// The client's own URL. `None` if HTTP cannot carry it.
+    pub fn home(&self) -> Option<Target> {
+        self.home.get_or_init(|| self.target("")).clone()
     }
 
     /// Resolves `reference` against the client's URL. `None` if it leads to another origin.

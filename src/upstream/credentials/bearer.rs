@@ -1,6 +1,5 @@
 //! Puts a token on each request, and renews it once however many requests wait.
 
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::{Duration, SystemTime};
@@ -14,20 +13,17 @@ use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use super::context::Context;
-use super::stored::{self, Stored};
-use super::{discovery, grant};
-use crate::net::{self, Client, Error, ErrorKind, Response, Target};
+use super::source::{Held, Source, Token};
+use crate::net::{Client, Error, ErrorKind, Response, Target};
 use crate::oauth::Challenge;
-use crate::oauth::token::{self, Failure};
-use crate::store::{Logins, Tokens};
 use crate::wire::Rope;
 
-/// How long a failure, or what the store held, is believed.
-const RECHECK: Duration = Duration::from_secs(1);
 const IDLE_RECHECK: Duration = Duration::from_secs(5);
-const LONGEST_HOLD: Duration = Duration::from_secs(3600);
 /// After the upstream has rejected a new token too, it causes no renewal for this long.
 const PAUSE: Duration = Duration::from_secs(30);
+
+/// Writes a request's headers and body, once for each attempt.
+pub type Write<'a> = &'a (dyn Fn() -> (HeaderMap, Rope) + Sync);
 
 pub struct Bearer {
     context: Arc<Context>,
@@ -43,28 +39,6 @@ pub struct Bearer {
     challenged: AtomicBool,
     /// How often the store has changed under it.
     changes: AtomicU32,
-}
-
-pub(super) enum Source {
-    /// The operator's.
-    Login,
-    /// The login or the key that one caller has stored. The store's feed says when it changes, so it is not polled.
-    Account(Logins),
-    ClientCredentials,
-    /// With the caller's token that lasts longest.
-    Exchange(Mutex<(Option<SystemTime>, SecretString)>),
-}
-
-struct Held {
-    token: Token,
-    until: Instant,
-}
-
-enum Token {
-    Present(HeaderValue),
-    /// There is no login, which matters only if the upstream asks for one.
-    Absent(String),
-    Failed(Error),
 }
 
 /// Why a token is renewed.
@@ -105,14 +79,6 @@ impl Bearer {
         matches!(self.source, Source::Account(_))
     }
 
-    fn logins(&self) -> Option<&Logins> {
-        match &self.source {
-            Source::Login => Some(&self.context.logins),
-            Source::Account(logins) => Some(logins),
-            _ => None,
-        }
-    }
-
     /// Whether requests go out with the operator's login.
     pub fn has_login(&self) -> bool {
         self.is_login() && self.context.login.is_active()
@@ -135,17 +101,16 @@ impl Bearer {
         client: &Client,
         method: Method,
         target: &Target,
-        headers: HeaderMap,
-        body: Rope,
+        write: Write<'_>,
     ) -> Result<Response, Error> {
         let had_login = self.has_login();
         let mut held = match self.held.load_full() {
             Some(held) if Instant::now() < held.until => held,
-            stale => self.renew(stale, Cause::Due).await?,
+            stale => Box::pin(self.renew(stale, Cause::Due)).await?,
         };
         let mut is_repeat = false;
         loop {
-            let mut headers = headers.clone();
+            let (mut headers, body) = write();
             match &held.token {
                 // Its caller was admitted while there was no login, and must be judged again.
                 Token::Present(_) if self.has_gained_login(had_login) => {
@@ -158,7 +123,7 @@ impl Bearer {
                 Token::Absent(_) => {}
                 Token::Failed(error) => return Err(error.clone()),
             }
-            let response = client.send(method.clone(), target, headers, body.clone()).await?;
+            let response = client.send(method.clone(), target, headers, body).await?;
             let unauthorized = response.status == StatusCode::UNAUTHORIZED;
             let challenge =
                 (response.status == StatusCode::FORBIDDEN).then(|| Challenge::read(&response.headers));
@@ -179,10 +144,10 @@ impl Bearer {
             let rejected = unauthorized && *self.paused_until.lock() <= Instant::now();
             if is_repeat && rejected {
                 *self.paused_until.lock() = Instant::now() + PAUSE;
-            } else if !is_repeat && (rejected || self.logins().is_some()) {
+            } else if !is_repeat && (rejected || self.source.logins(&self.context).is_some()) {
                 let sent = held;
                 let cause = if rejected { Cause::Rejected } else { Cause::Refused };
-                held = self.renew(Some(sent.clone()), cause).await?;
+                held = Box::pin(self.renew(Some(sent.clone()), cause)).await?;
                 is_repeat = true;
                 if matches!(held.token, Token::Failed(_))
                     || held.value().is_some_and(|new| Some(new) != sent.value())
@@ -190,7 +155,7 @@ impl Bearer {
                     continue;
                 }
             }
-            return Err(self.refusal(&held, missing).await);
+            return Err(Box::pin(self.source.refusal(&self.context, &held, missing)).await);
         }
     }
 
@@ -199,7 +164,7 @@ impl Bearer {
         self.note_challenge();
         match self.renew(self.held.load_full(), Cause::Due).await {
             Ok(held) if held.value().is_some() => login_appeared(),
-            Ok(held) => self.refusal(&held, None).await,
+            Ok(held) => self.source.refusal(&self.context, &held, None).await,
             Err(error) => error,
         }
     }
@@ -260,7 +225,9 @@ impl Bearer {
         let bearer = self.clone();
         let renewal = self.tasks.spawn(async move {
             let changes = bearer.changes.load(Ordering::SeqCst);
-            let held = Arc::new(bearer.obtain(refused.filter(|_| cause == Cause::Rejected)).await);
+            let held = Arc::new(
+                bearer.source.obtain(&bearer.context, refused.filter(|_| cause == Cause::Rejected)).await,
+            );
             bearer.hold(held.clone());
             // The account may have been disconnected since it was read.
             if bearer.changes.load(Ordering::SeqCst) != changes {
@@ -285,111 +252,8 @@ impl Bearer {
             *self.former.lock() = Some(token.clone());
         }
     }
-
-    async fn obtain(&self, rejected: Option<HeaderValue>) -> Held {
-        // A key cannot be renewed, so it stays in use until its owner replaces it.
-        let rejected = rejected.as_ref().filter(|_| self.context.user_key().is_none());
-        let rejected = rejected.and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
-        let (outcome, limit) = match &self.source {
-            Source::Login => (stored::tokens(&self.context, &self.context.logins, rejected).await, RECHECK),
-            Source::Account(logins) => (stored::tokens(&self.context, logins, rejected).await, LONGEST_HOLD),
-            Source::ClientCredentials => {
-                (grant::as_client(&self.context, None).await.map(Stored::Usable), LONGEST_HOLD)
-            }
-            Source::Exchange(subject) => {
-                let subject = subject.lock().1.clone();
-                (grant::as_client(&self.context, Some(&subject)).await.map(Stored::Usable), LONGEST_HOLD)
-            }
-        };
-        let (token, hold) = match outcome {
-            Ok(Stored::Usable(tokens)) => match token::fresh_for(&tokens) {
-                Duration::ZERO => (self.present(&tokens), RECHECK),
-                fresh_for => (self.present(&tokens), fresh_for.min(limit)),
-            },
-            Ok(Stored::Unreadable(error))
-                if self.is_account() && error.kind() != io::ErrorKind::InvalidData =>
-            {
-                (self.failed(&format!("the stored login cannot be read ({error})").into()), RECHECK)
-            }
-            // Nothing is sent without a key, so no 401 would make the next request look for one.
-            Ok(_) if self.context.user_key().is_some() => {
-                (Token::Failed(self.login_error(unauthorized("needs your own API key"))), Duration::ZERO)
-            }
-            Ok(Stored::Absent(why)) => (Token::Absent(why.into()), limit),
-            Ok(Stored::Unreadable(error)) => (
-                Token::Absent(format!("{}, and the stored one cannot be read ({error})", stored::NO_LOGIN)),
-                limit,
-            ),
-            Err(failure) => (self.failed(&failure), RECHECK),
-        };
-        Held { token, until: Instant::now() + hold }
-    }
-
-    fn present(&self, tokens: &Tokens) -> Token {
-        let unfit = || self.failed(&"the token does not fit in a header".to_owned().into());
-        let key = self.context.user_key().map(|key| key.value(&tokens.access));
-        net::sensitive(key.unwrap_or_else(|| format!("Bearer {}", tokens.access)))
-            .map_or_else(unfit, Token::Present)
-    }
-
-    fn failed(&self, failure: &Failure) -> Token {
-        let whose = if matches!(self.source, Source::Exchange(_) | Source::Account(_)) {
-            " for this caller"
-        } else {
-            ""
-        };
-        let detail = format!("has no token{whose}, because {failure}");
-        Token::Failed(match failure {
-            Failure::Refused(_) => self.login_error(unauthorized(detail)),
-            Failure::Unfit(_) => Error::unavailable(detail).lasting(),
-            Failure::Unavailable(_) => Error::unavailable(detail),
-        })
-    }
-
-    /// Marks an error that a new login would mend, for whoever would have to make that login.
-    fn login_error(&self, error: Error) -> Error {
-        match self.source {
-            Source::Login => Error { detail: self.context.login_advice(&error.detail), ..error },
-            Source::Account(_) => Error { wants_account: true, ..error },
-            _ => error,
-        }
-    }
-
-    async fn refusal(&self, held: &Held, missing: Option<Vec<String>>) -> Error {
-        let Some(scopes) = missing else {
-            if self.is_login() && self.context.demand.is_open_question() {
-                self.context.demand.note_if(Box::pin(discovery::is_offered(&self.context))).await;
-            }
-            let advise = |why: &str| self.login_error(unauthorized(format!("{why} (HTTP 401 Unauthorized)")));
-            return match &held.token {
-                Token::Failed(error) => error.clone(),
-                Token::Absent(why) => advise(why),
-                Token::Present(_) if self.context.user_key().is_some() => advise("refused your API key"),
-                Token::Present(_) if self.logins().is_some() => advise("refused the stored login"),
-                Token::Present(_) => Error::status(StatusCode::UNAUTHORIZED),
-            };
-        };
-        let problem = format!("needs more scope ({:.200})", scopes.join(" "));
-        if let Some(logins) = self.logins()
-            && let Err(error) = stored::want_scopes(&self.context, logins, &scopes).await
-        {
-            tracing::warn!(upstream = &*self.context.upstream, %error, "cannot note the missing scopes");
-        }
-        let advice = if self.logins().is_some() { "" } else { ": add it to oauth.scopes" };
-        self.login_error(Error::new(ErrorKind::Status(StatusCode::FORBIDDEN), problem + advice).lasting())
-    }
-}
-
-impl Held {
-    fn value(&self) -> Option<&HeaderValue> {
-        if let Token::Present(value) = &self.token { Some(value) } else { None }
-    }
 }
 
 fn login_appeared() -> Error {
     Error::new(ErrorKind::SessionLost, "has begun to use its login")
-}
-
-fn unauthorized(detail: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Status(StatusCode::UNAUTHORIZED), detail).lasting()
 }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use http::{HeaderMap, Method, StatusCode};
+use http::{Method, StatusCode};
 
-use super::bearer::Bearer;
+use super::bearer::{Bearer, Write};
+use crate::generator::boxed;
 use crate::net::{self, Error, Response, Target};
-use crate::wire::Rope;
 
 pub struct Client {
     /// It has the credentials that are plain headers, but no token.
@@ -36,16 +36,11 @@ impl Client {
     }
 
     /// Adds the client's token, if it has one.
-    pub async fn send(
-        &self,
-        method: Method,
-        target: &Target,
-        headers: HeaderMap,
-        body: Rope,
-    ) -> Result<Response, Error> {
+    pub async fn send(&self, method: Method, target: &Target, write: Write<'_>) -> Result<Response, Error> {
         if let Some(bearer) = self.bearer.as_ref().filter(|bearer| bearer.is_needed()) {
-            return Box::pin(bearer.send(&self.http, method, target, headers, body)).await;
+            return boxed(|| bearer.send(&self.http, method, target, write)).await;
         }
+        let (headers, body) = write();
         let bearer = match (self.http.send(method, target, headers, body).await?, &self.bearer) {
             (response, Some(bearer)) if response.status == StatusCode::UNAUTHORIZED => bearer,
             (response, _) => return Ok(response),

@@ -1,66 +1,30 @@
 //! An upstream's clients: the gateway's own, and one for each caller where credentials depend on the caller.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use aws_lc_rs::digest::{self, SHA256};
 use dashmap::DashMap;
 use http::header::AUTHORIZATION;
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderName, HeaderValue};
 use parking_lot::Mutex;
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use secrecy::SecretString;
-use serde_json::Value;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use super::account::Account;
-use super::bearer::{Bearer, Source};
+use super::bearer::Bearer;
 use super::client::Client;
 use super::context::Context;
 use super::demand::Demand;
+use super::principal::{IdentityDigest, Principal};
+use super::source::Source;
 use crate::config::{Credentials, HttpEndpoint, OAuthGrant};
-use crate::net::{self, Error};
+use crate::net::Error;
+use crate::pace::Pace;
 use crate::store::{Accounts, Logins};
 
-/// Two tokens of one person that differ in anything but these may grant different things, so they share no exchanged token.
-const PER_TOKEN_CLAIMS: [&str; 10] =
-    ["exp", "iat", "nbf", "jti", "uti", "aio", "rh", "nonce", "at_hash", "auth_time"];
-const ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b',');
 const IDLE_TIME: Duration = Duration::from_secs(600);
 const MAX_CALLERS: usize = 20_000;
 const MAX_PASSED_BYTES: usize = 8 << 10;
-
-/// Who a request is made for.
-#[derive(Clone, Copy)]
-pub struct Principal<'a> {
-    pub id: &'a Arc<str>,
-    pub is_anonymous: bool,
-    /// Whether the stored logins are its own.
-    pub is_operator: bool,
-    pub headers: Option<&'a HeaderMap>,
-    /// The header that authenticated the caller.
-    pub credential_header: Option<&'a HeaderName>,
-    pub claims: Option<&'a Value>,
-    pub token: Option<&'a SecretString>,
-    pub expires: Option<SystemTime>,
-}
-
-impl IdentityDigest {
-    /// Stands for the identity of any caller who brings nothing but their account, since their id then says it all.
-    pub const ACCOUNT: Self = Self([0; 32]);
-}
-
-impl Principal<'_> {
-    /// The operator has the stored login, and people with no credential cannot be told apart.
-    pub fn may_have_accounts(&self) -> bool {
-        !self.is_operator && !self.is_anonymous
-    }
-}
-
-/// A digest of a caller and all that is passed on for it. Requests share state upstream only if theirs are equal.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct IdentityDigest([u8; 32]);
 
 pub struct CallerClient {
     pub client: Arc<Client>,
@@ -77,6 +41,7 @@ pub struct Clients {
     /// Whether callers' requests carry the stored login, when there is one.
     pub(super) callers_get_login: bool,
     tasks: TaskTracker,
+    pace: Pace,
     personal: DashMap<IdentityDigest, Derived, foldhash::fast::RandomState>,
     /// Each caller's last identity, for work that has no request at hand.
     latest: DashMap<Arc<str>, IdentityDigest, foldhash::fast::RandomState>,
@@ -110,6 +75,7 @@ impl Clients {
             own,
             context,
             tasks: tasks.clone(),
+            pace: Pace::default(),
             personal: DashMap::default(),
             latest: DashMap::default(),
         })
@@ -200,52 +166,15 @@ impl Clients {
     pub fn sweep(&self) {
         self.own.http.sweep();
         self.own.bearer.iter().for_each(Bearer::sweep);
-        self.forget_unused(IDLE_TIME);
+        if self.pace.is_due(self.personal.len()) {
+            self.forget_unused(IDLE_TIME);
+        }
     }
 
     /// A client that a session holds stays, so that it goes on getting its caller's newer tokens.
     fn forget_unused(&self, idle: Duration) {
         self.personal.retain(|_, it| Arc::strong_count(&it.client) > 1 || it.used.elapsed() < idle);
         self.latest.retain(|_, digest| self.personal.contains_key(digest));
-    }
-
-    /// A request that lacks a credential or an identity would run as nobody, or as the gateway.
-    fn check_complete(
-        &self,
-        principal: Principal<'_>,
-        passed: &[(&HeaderName, HeaderValue)],
-    ) -> Result<(), Error> {
-        let settings = &self.context.endpoint.credentials;
-        if principal.claims.is_none() && !settings.pass_claims.is_empty() {
-            return Err(Error::denied(
-                "is told who calls, so it serves only callers who sign in to the gateway with a JWT",
-            ));
-        }
-        let lacks = |header: &HeaderName| passed.iter().all(|(name, _)| *name != header);
-        let needed = |what: String, key: &str, source: &str| {
-            Error::denied(format!(
-                "needs {what}. If it is optional, the operator can write \"{source}?\" in {key}"
-            ))
-        };
-        if let Some(rule) = settings.pass_headers.iter().find(|rule| !rule.is_optional && lacks(&rule.header))
-        {
-            let source = rule.source.as_str();
-            let why = match sent(principal, &rule.source).any(|value| !is_blank(value)) {
-                true => {
-                    "but that holds the caller's credential for the gateway, which is never passed on. Send the two \
-                     credentials in different headers"
-                }
-                false => "which the client did not send",
-            };
-            return Err(needed(format!("the header `{source}`, {why}"), "pass_headers", source));
-        }
-        match settings.pass_claims.iter().find(|rule| !rule.is_optional && lacks(&rule.header)) {
-            Some(rule) => {
-                let what = format!("the claim `{}`, which the caller's token does not have", rule.source);
-                Err(needed(what, "pass_claims", &rule.source))
-            }
-            None => Ok(()),
-        }
     }
 
     fn derive(
@@ -283,63 +212,6 @@ impl Clients {
         };
         Ok(Client { http: self.own.http.with_headers(headers), bearer })
     }
-
-    fn passed(&self, principal: Principal<'_>) -> Vec<(&HeaderName, HeaderValue)> {
-        let settings = &self.context.endpoint.credentials;
-        // Some clients send one key under two names.
-        let credential =
-            principal.credential_header.and_then(|name| sent(principal, name).next()).map(last_word);
-        let allowed =
-            settings.pass_headers.iter().filter(|rule| Some(&rule.source) != principal.credential_header);
-        let headers =
-            allowed.flat_map(|rule| sent(principal, &rule.source).map(|value| (&rule.header, value.clone())));
-        let claims = settings.pass_claims.iter().filter_map(|rule| {
-            let (claims, path) = (principal.claims?, &rule.source);
-            let claim =
-                claims.get(path).or_else(|| path.split('.').try_fold(claims, |value, key| value.get(key)));
-            let is_given = |claim: &&Value| {
-                !claim.is_null() && claim.as_str().is_none_or(|text| !text.trim().is_empty())
-            };
-            Some((&rule.header, net::sensitive(spell(claim.filter(is_given)?))?))
-        });
-        headers
-            .filter(|(_, value)| !is_blank(value) && Some(last_word(value)) != credential)
-            .chain(claims)
-            .collect()
-    }
-
-    fn digest(&self, principal: Principal<'_>, passed: &[(&HeaderName, HeaderValue)]) -> IdentityDigest {
-        let mut hasher = digest::Context::new(&SHA256);
-        let mut add = |part: &[u8]| {
-            hasher.update(&part.len().to_be_bytes());
-            hasher.update(part);
-        };
-        add(principal.id.as_bytes());
-        // A client that was derived before the upstream asked for accounts has the gateway's own token.
-        if self.takes_account_of(principal) {
-            add(b"account");
-        }
-        for (name, value) in passed {
-            add(name.as_ref());
-            add(value.as_bytes());
-        }
-        if let Some(claims) =
-            principal.claims.filter(|_| self.context.endpoint.credentials.exchanges_tokens())
-        {
-            for (name, value) in claims
-                .as_object()
-                .into_iter()
-                .flatten()
-                .filter(|(name, _)| !PER_TOKEN_CLAIMS.contains(&name.as_str()))
-            {
-                add(name.as_bytes());
-                add(value.to_string().as_bytes());
-            }
-        }
-        let mut bytes = [0; 32];
-        bytes.copy_from_slice(hasher.finish().as_ref());
-        IdentityDigest(bytes)
-    }
 }
 
 impl Derived {
@@ -351,28 +223,4 @@ impl Derived {
 /// The gateway's own token, where callers bring none of theirs.
 fn inherited_bearer<'a>(own: &'a Client, settings: &Credentials) -> Option<&'a Arc<Bearer>> {
     own.bearer.as_ref().filter(|_| !settings.callers_bring_tokens())
-}
-
-fn sent<'a>(principal: Principal<'a>, name: &HeaderName) -> impl Iterator<Item = &'a HeaderValue> + use<'a> {
-    principal.headers.map(|headers| headers.get_all(name)).into_iter().flatten()
-}
-
-/// What a client sends when the variable that should fill the header is unset.
-fn is_blank(value: &HeaderValue) -> bool {
-    let value = value.as_bytes().trim_ascii();
-    value.is_empty() || value.eq_ignore_ascii_case(b"Bearer")
-}
-
-/// A credential without its scheme.
-fn last_word(value: &HeaderValue) -> &[u8] {
-    value.as_bytes().trim_ascii().rsplit(|byte| *byte == b' ').next().unwrap_or_default()
-}
-
-/// A claim as a header's value. No text in it can end the header or add an item to a list.
-fn spell(claim: &Value) -> String {
-    match claim {
-        Value::Array(items) => items.iter().map(spell).collect::<Vec<_>>().join(","),
-        Value::String(text) => utf8_percent_encode(text, ESCAPED).to_string(),
-        other => utf8_percent_encode(&other.to_string(), ESCAPED).to_string(),
-    }
 }

@@ -16,13 +16,18 @@ mod discovery;
 mod grant;
 mod login;
 mod operator;
+mod passing;
+mod principal;
 mod registration;
 mod sharing;
+mod source;
 mod stored;
 #[cfg(test)]
 mod tests;
 
 pub use account::{Account, Disconnected, Standing, Unfinished, disconnect_all};
+pub use bearer::Write;
 pub use client::Client;
-pub use clients::{CallerClient, Clients, IdentityDigest, Principal};
+pub use clients::{CallerClient, Clients};
 pub use operator::SignIn;
+pub use principal::{IdentityDigest, Principal};

@@ -3,7 +3,8 @@
 use std::io;
 
 use super::client::Client;
-use super::clients::{Clients, Principal};
+use super::clients::Clients;
+use super::principal::Principal;
 use super::stored;
 use crate::net::Error;
 use crate::store::short_digest;

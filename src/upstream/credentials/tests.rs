@@ -129,7 +129,8 @@ impl Fixture {
     async fn call(&self) -> Result<usize, Error> {
         let client = &self.clients.own;
         let target = client.http.target("").unwrap();
-        let mut response = client.send(Method::GET, &target, client.http.headers(), Rope::default()).await?;
+        let mut response =
+            client.send(Method::GET, &target, &|| (client.http.headers(), Rope::default())).await?;
         Ok(serde_json::from_slice(&response.collect(100).await?).unwrap())
     }
 

@@ -6,6 +6,7 @@
 //! keeps one for each owner.
 
 mod calls;
+mod common;
 mod comparison;
 mod connection;
 mod handshake;

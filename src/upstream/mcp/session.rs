@@ -66,7 +66,7 @@ struct InUse<'a>(&'a Session, bool);
 impl Session {
     pub fn new(
         connection: Arc<Connection>,
-        profile: Profile,
+        profile: Arc<Profile>,
         permit: Option<Arc<OwnedSemaphorePermit>>,
         skipped: Arc<SkippedLists>,
     ) -> Self {
@@ -79,7 +79,7 @@ impl Session {
             connection,
             has_tasks: profile.has_tasks(),
             has_logging: profile.has("logging"),
-            profile: Arc::new(profile),
+            profile,
             log_level: Mutex::new(None),
             resources: Default::default(),
             usage: (is_child || permit.is_some()).then(usage),
@@ -94,8 +94,7 @@ impl Session {
         if !self.link.context.is_child() {
             return self.clone();
         }
-        let mut twin =
-            Self::new(self.connection.clone(), Profile::clone(&self.profile), None, self.skipped.clone());
+        let mut twin = Self::new(self.connection.clone(), self.profile.clone(), None, self.skipped.clone());
         twin.stop.take().map(DropGuard::disarm);
         Arc::new(twin)
     }

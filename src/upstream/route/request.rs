@@ -2,13 +2,10 @@
 
 use std::sync::{Arc, OnceLock};
 
-use http::{HeaderMap, Method};
+use http::Method;
 
 use crate::net::{Error, Target};
-use crate::upstream::credentials::Client;
-use crate::wire::Rope;
-
-type Write<'a> = &'a (dyn Fn() -> (HeaderMap, Rope) + Sync);
+use crate::upstream::credentials::{Client, Write};
 
 pub struct HttpRequest<'a> {
     pub method: Method,
@@ -61,7 +58,7 @@ impl Location {
     /// The URL of `client`.
     pub fn of(client: Arc<Client>) -> Result<Self, Error> {
         let unfit = || Error::unavailable("has a URL that HTTP cannot carry").lasting();
-        Ok(Self { target: client.http.target("").ok_or_else(unfit)?, client })
+        Ok(Self { target: client.http.home().ok_or_else(unfit)?, client })
     }
 }
 

@@ -53,8 +53,7 @@ impl Route {
         let mut first = None;
         // Most nodes never set a cookie or ask for a pause, so there is nothing to look up for them.
         if self.node().given_directives().is_none() && Arc::ptr_eq(&location.client, &self.client) {
-            let (headers, body) = (request.write)();
-            match self.client.send(request.method.clone(), &location.target, headers, body).await {
+            match self.client.send(request.method.clone(), &location.target, request.write).await {
                 Ok(response) if response.status.is_success() && !response.sets_cookies => {
                     return Ok(response);
                 }
@@ -126,7 +125,11 @@ impl<'a> Attempts<'a> {
         if self.redirects == 0 && !matches!(self.request.purpose, Purpose::FollowUp) {
             self.throttle().admit().await?;
         }
-        let Location { client, target } = &self.location;
+        self.location.client.send(self.method().clone(), &self.location.target, &|| self.write()).await
+    }
+
+    fn write(&self) -> (HeaderMap, Rope) {
+        let target = &self.location.target;
         let (mut headers, mut body) = (self.request.write)();
         self.readdress(&mut headers);
         if self.may_have_run {
@@ -137,7 +140,7 @@ impl<'a> Attempts<'a> {
         }
         let add = |jar: &mut Jar| jar.add_to(&mut headers, target.uri(), SystemTime::now());
         self.route.with_jar(self.request.cookies, false, add);
-        client.send(self.method().clone(), target, headers, body).await
+        (headers, body)
     }
 
     /// Fits the headers to an origin that a redirect led to.

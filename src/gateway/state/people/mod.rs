@@ -24,6 +24,7 @@ pub use self::person::{Person, Reader};
 use super::overlay::Overlays;
 use super::snapshot::Snapshot;
 use crate::catalog::{Listing, Server};
+use crate::pace::Pace;
 use crate::telemetry::Metrics;
 
 const IDLE_TIME: Duration = Duration::from_mins(30);
@@ -35,6 +36,7 @@ const MAX_LISTED_BYTES: usize = 256 << 20;
 pub struct People {
     known: DashMap<Arc<str>, Arc<Person>, foldhash::fast::RandomState>,
     listings: Listings,
+    pace: Pace,
     /// Held during a build, so that overlays take one thread at most.
     turn: tokio::sync::Mutex<()>,
     builder: Mutex<Builder>,
@@ -162,7 +164,9 @@ impl People {
             limit /= 2;
             self.forget_idle(limit);
         }
-        self.forget_idle(IDLE_TIME);
+        if self.pace.is_due(self.known.len()) {
+            self.forget_idle(IDLE_TIME);
+        }
     }
 
     fn forget_idle(&self, limit: Duration) {

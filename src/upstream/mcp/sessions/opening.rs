@@ -162,7 +162,8 @@ impl Pool {
                 }
             };
             handshake::settle(&agreement).await;
-            Ok(Session::new(agreement.connection, agreement.profile, permit.clone(), self.skipped.clone()))
+            let profile = self.profiles.share(agreement.profile);
+            Ok(Session::new(agreement.connection, profile, permit.clone(), self.skipped.clone()))
         };
         let limit = limit.unwrap_or(if self.context.is_child() { CHILD_HANDSHAKE } else { HTTP_HANDSHAKE });
         let session =
@@ -231,7 +232,9 @@ impl Pool {
         };
         let route = Route::new(self.context.clone(), node, client);
         if !offer.old_sse {
-            return Ok(join(Channel::Streamable(streamable::Channel::new(route)?.into())));
+            return Ok(join(Channel::Streamable(
+                streamable::Channel::new(route, self.post_headers.clone())?.into(),
+            )));
         }
         let (channel, stream) = old_sse::open(route, self.context.environment.max_message_size).await?;
         let connection = join(Channel::OldSse(channel.into()));

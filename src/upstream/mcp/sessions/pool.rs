@@ -4,14 +4,16 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use dashmap::DashMap;
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::copies::Copies;
 use super::slot::{Key, Slot};
 use crate::config::{self, Isolation};
+use crate::pace::Pace;
 use crate::upstream::backend::{self, Sessions};
+use crate::upstream::mcp::common::Common;
 use crate::upstream::mcp::connection::Connection;
 use crate::upstream::mcp::handshake::History;
 use crate::upstream::mcp::roots_habit::RootsHabit;
@@ -35,6 +37,9 @@ pub struct Pool {
     pub(super) room: Arc<Semaphore>,
     /// Places beyond `room`, for the links of accounts to a server that keeps no sessions.
     pub(super) room_for_links: Arc<Semaphore>,
+    pace: Pace,
+    pub(super) profiles: Common<Profile>,
+    pub(super) post_headers: Arc<Common<HeaderMap>>,
     pub(super) copies: Copies,
     pub history: History,
     pub(super) skipped: Arc<SkippedLists>,
@@ -81,6 +86,9 @@ impl Pool {
             slots: DashMap::default(),
             room: Arc::new(Semaphore::new(config.max_sessions.min(Semaphore::MAX_PERMITS))),
             room_for_links: Arc::new(Semaphore::new(MAX_LINKS)),
+            pace: Pace::default(),
+            profiles: Common::default(),
+            post_headers: Arc::default(),
             copies: Copies::default(),
             history: History::new(context.clone()),
             skipped: Arc::default(),
@@ -267,6 +275,9 @@ impl Sessions for Pool {
     }
 
     fn sweep(&self, config: &config::Upstream) {
+        if !self.is_child() && !self.pace.is_due(self.slots.len()) {
+            return;
+        }
         let mut has_stopped = false;
         self.slots.retain(|_, slot| match slot.idle() {
             Some(usage) if usage.last_used.elapsed() < config.idle_timeout => true,

@@ -10,6 +10,7 @@ use http::{HeaderMap, HeaderValue};
 
 use super::events::open_events;
 use crate::net::Response;
+use crate::upstream::mcp::common::Common;
 use crate::upstream::mcp::link::{Link, SEND_TIMEOUT, Transport};
 use crate::upstream::route::{HttpRequest, Location, Purpose, Route};
 use crate::upstream::{Backoff, Client, Error, Loss, Pending};
@@ -23,20 +24,23 @@ pub struct Channel {
     pub(super) moved: OnceLock<Location>,
     session: OnceLock<HeaderValue>,
     /// The headers that all posts after the handshake share.
-    prepared: OnceLock<HeaderMap>,
+    prepared: OnceLock<Arc<HeaderMap>>,
+    /// Those of the upstream's other channels, which are the same unless they name a session or a caller.
+    common: Arc<Common<HeaderMap>>,
     /// Whether the session has been deleted, or the server has said that it is gone.
     has_ended: AtomicBool,
     is_listening: AtomicBool,
 }
 
 impl Channel {
-    pub fn new(route: Route) -> Result<Self, Error> {
+    pub fn new(route: Route, common: Arc<Common<HeaderMap>>) -> Result<Self, Error> {
         Ok(Self {
             location: Location::of(route.client.clone())?,
             route,
             moved: OnceLock::new(),
             session: OnceLock::new(),
             prepared: OnceLock::new(),
+            common,
             has_ended: AtomicBool::new(false),
             is_listening: AtomicBool::new(false),
         })
@@ -108,7 +112,10 @@ impl Channel {
             headers
         };
         match link.revision.get() {
-            Some(_) => self.prepared.get_or_init(|| build(link.revision_header())).clone(),
+            // The first clone drops the map's spare room.
+            Some(_) => HeaderMap::clone(
+                self.prepared.get_or_init(|| self.common.share(build(link.revision_header()).clone())),
+            ),
             None => build(modern.then_some(Revision::MODERN)),
         }
     }
