@@ -40,6 +40,7 @@ impl Config {
             .chain(of_search)
             .chain(self.server.tls.iter().flat_map(|tls| tls.client_ca_file.iter().chain([&tls.cert_file])))
             .chain(self.auth.iter().flat_map(|auth| &auth.jwt).flat_map(|jwt| &jwt.ca_file))
+            .chain(self.auth.iter().flat_map(|auth| &auth.login).flat_map(|login| &login.ca_file))
             .chain(self.cluster.iter().flat_map(|cluster| &cluster.ca_file))
             .chain(self.traces.iter().flat_map(|traces| &traces.ca_file))
             .chain([&self.lock_file])

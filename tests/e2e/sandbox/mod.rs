@@ -61,10 +61,9 @@ async fn until_gone(child: Pid) {
 
 #[tokio::test]
 async fn the_gateways_files_can_be_neither_read_nor_changed() {
-    let extra =
-        "include = ['more.json']\naudit.file = 'logs/audit'\nupstreams.up.env.TOKEN = '${file:link/token}'";
+    let extra = "include = ['more.json', 'keys.toml']\naudit.file = 'logs/audit'\nupstreams.up.env.TOKEN = '${file:link/token}'";
     let more = r#"{"servers": {"other": {"command": "true", "envFile": "other.env"}}}"#;
-    let setup = setup(&config(extra)).file("more.json", more).file("other.env", "A=1");
+    let setup = setup(&config(extra)).file("more.json", more).file("other.env", "A=1").file("keys.toml", "");
     let setup = setup.file("vault/token", "secret").file("variables/B", "2").file("logs/audit.1", "old");
     let setup = setup.file("config.toml.bak", "old").env("TOOLCRIB_VARIABLES_DIR", "variables");
     symlink("vault", setup.path("link")).unwrap();
@@ -77,7 +76,8 @@ async fn the_gateways_files_can_be_neither_read_nor_changed() {
     let link = evaluate(&alice, "env|TMPDIR").await + "/link";
     fs::write(setup.path("state/later"), "token").unwrap();
 
-    let named = ["config.toml", "more.json", "other.env", "link/token", "variables/B", "logs/audit"];
+    let named =
+        ["config.toml", "more.json", "keys.toml", "other.env", "link/token", "variables/B", "logs/audit"];
     let others = ["vault/token", "twin", "config.toml.bak", "logs/audit.1", "state/later", &diary];
     for file in named.into_iter().chain(others) {
         for code in [
@@ -103,6 +103,21 @@ async fn the_gateways_files_can_be_neither_read_nor_changed() {
         assert_denied(&alice, code).await;
     }
     assert_denied(&alice, &format!("list|{}", evaluate(&bob, "env|TMPDIR").await)).await;
+}
+
+#[tokio::test]
+async fn the_providers_certificate_authority_can_be_read_but_not_replaced() {
+    let provider = crate::login::provider::Provider::start().await;
+    let login = &format!(
+        "auth.login = {{ issuer = '{}', client_id = 'crib', ca_file = 'trust/ca.pem' }}",
+        provider.url
+    );
+    let root = rcgen::generate_simple_self_signed([]).unwrap().cert.pem();
+    let (_gateway, alice) = serve(&setup(&config(login)).file("trust/ca.pem", &root)).await;
+    assert_allowed(&alice, "read|trust/ca.pem").await;
+    for code in ["write|trust/ca.pem", "remove|trust/ca.pem", "rename|data/notes|trust/ca.pem"] {
+        assert_denied(&alice, code).await;
+    }
 }
 
 #[tokio::test]
