@@ -54,3 +54,30 @@ fn is_id(text: &str) -> bool {
         _ => text == "anonymous",
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Jwt;
+
+    #[test]
+    fn an_id_that_is_read_keeps_its_subject_reads_as_itself_and_can_be_blocked() {
+        let issuer = Jwt { issuer: "https://id.test/".to_owned(), ..Jwt::default() };
+        let (auth, mut random) = (Auth { jwt: vec![issuer], ..Auth::default() }, fastrand::Rng::with_seed(3));
+        let starts = ["", " ", "key:", "cert:", "jwt:", "jwt:https://id.test", "jwt:https://id.test#"];
+        let parts = ["#", "/", ":", "a", "é", " ", "\n", "*", "?", "anonymous"];
+        let mut accepted = 0;
+        for _ in 0..5000 {
+            let mut text = random.choice(starts).unwrap().to_owned();
+            text.extend((0..random.usize(..4)).map(|_| random.choice(parts).unwrap()));
+            let Ok(id) = read(&text, &auth) else { continue };
+            accepted += 1;
+            match text.trim().strip_prefix("jwt:").and_then(|rest| rest.split_once('#')) {
+                Some((_, subject)) => assert_eq!(id, format!("jwt:https://id.test/#{subject}")),
+                None => assert_eq!(id, text.trim()),
+            }
+            assert_eq!((read(&id, &auth).as_ref(), check_pattern(&id)), (Ok(&id), Ok(())), "{text:?}");
+        }
+        assert!(accepted > 500);
+    }
+}

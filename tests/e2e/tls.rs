@@ -56,6 +56,22 @@ impl Authority {
         key: Option<&str>,
         tool: &str,
     ) -> Result<String> {
+        let message = gateway.client(Legacy).message("tools/call", json!({"name": tool}));
+        let mut request = http::Request::post(&gateway.url);
+        if let Some(key) = key {
+            request = request.header("x-api-key", key);
+        }
+        let (status, body) = self.send(gateway, leaf, request.body(message.to_string().into())?).await?;
+        let reply: Value = serde_json::from_str(&body)?;
+        Ok(format!("{status} {}", reply["result"]["content"][0]["text"].as_str().unwrap_or("refused")))
+    }
+
+    async fn send(
+        &self,
+        gateway: &Gateway,
+        leaf: Option<&Leaf>,
+        request: http::Request<Full<bytes::Bytes>>,
+    ) -> Result<(u16, String)> {
         let mut roots = rustls::RootCertStore::empty();
         roots.add(self.0.der().clone())?;
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
@@ -76,17 +92,8 @@ impl Authority {
         let (mut sender, connection) =
             hyper::client::conn::http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
         tokio::spawn(connection);
-
-        let message = gateway.client(Legacy).message("tools/call", json!({"name": tool}));
-        let mut request = http::Request::post(format!("https://{address}/mcp"));
-        if let Some(key) = key {
-            request = request.header("x-api-key", key);
-        }
-        let request = request.body(Full::<bytes::Bytes>::from(message.to_string()))?;
         let (head, body) = within("an answer", sender.send_request(request)).await?.into_parts();
-        let reply: Value = serde_json::from_slice(&body.collect().await?.to_bytes())?;
-        let text = reply["result"]["content"][0]["text"].as_str().unwrap_or("refused");
-        Ok(format!("{} {text}", head.status.as_u16()))
+        Ok((head.status.as_u16(), String::from_utf8(body.collect().await?.to_bytes().into())?))
     }
 }
 
@@ -138,5 +145,25 @@ async fn a_client_certificate_is_a_caller_with_the_roles_of_its_name() {
     }
     for leaf in [theirs.issue("alice", 2999), ours.issue("alice", 2001)] {
         assert!(ours.call(&gateway, Some(&leaf), None, "up__echo").await.is_err());
+    }
+}
+
+#[tokio::test]
+async fn a_client_certificate_signs_a_browser_in_unless_it_is_unlisted_or_blocked() {
+    let (ours, mock) = (Authority::new("ours"), Mock::start("up", ModernJson));
+    let rules =
+        "auth.certificates.staff = { san = '*.staff', roles = [] }\nauth.blocked = ['cert:bob.staff']";
+    let gateway = ours.install(&Setup::new(&[&mock], &format!("{FILES}{rules}"))).serve().await;
+    for (name, shown) in [
+        (Some("alice.staff"), "<bdi>alice.staff</bdi>"),
+        (Some("bob.staff"), "You cannot sign in here"),
+        (Some("unlisted"), "You cannot sign in here"),
+        (None, "You cannot sign in here"),
+    ] {
+        let request = http::Request::get(gateway.url.replace("/mcp", "/sign-in")).body(Full::default());
+        let leaf = name.map(|name| ours.issue(name, 2999));
+        let (_, page) = ours.send(&gateway, leaf.as_ref(), request.unwrap()).await.unwrap();
+        assert_has(&page, shown);
+        assert_lacks(&page, "Sign out");
     }
 }
