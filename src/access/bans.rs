@@ -58,6 +58,11 @@ impl Bans {
         self.blocked.iter().any(|pattern| pattern.matches(id))
     }
 
+    /// Whether a family of the gateway's own tokens has ended.
+    pub fn has_ended(&self, family: &str) -> bool {
+        self.revoked.list.load().as_ref().is_some_and(|list| list.ends_family(family))
+    }
+
     pub(super) fn check(&self, id: &str, signed_in: Option<SystemTime>) -> Result<(), AuthFailure> {
         if self.blocks(id) {
             return Err(AuthFailure::Blocked);

@@ -59,7 +59,10 @@ pub enum Proof {
     Key([u8; 32]),
     Token,
     /// An access token of the gateway itself.
-    Issued(SecretString),
+    Issued {
+        token: SecretString,
+        family: Option<String>,
+    },
     Certificate(Arc<ClientCertificate>),
 }
 
@@ -80,6 +83,8 @@ pub enum AuthFailure {
     Blocked,
     /// The caller was revoked after it signed in.
     Revoked,
+    /// The family of its token has ended.
+    SignedOut,
     /// The caller was revoked once, and its token does not say when it was issued.
     Undated,
 }
@@ -227,7 +232,7 @@ impl Identities {
             Proof::Token => {
                 self.token(caller.token.as_ref().map_or("", |t| t.expose_secret()).as_bytes()).await
             }
-            Proof::Issued(token) => self.token(token.expose_secret().as_bytes()).await,
+            Proof::Issued { token, .. } => self.token(token.expose_secret().as_bytes()).await,
             Proof::Certificate(certificate) => self.certificates.caller(certificate, &self.roles),
         }?;
         if now.id == caller.id && now.views == caller.views {
@@ -245,8 +250,21 @@ impl Identities {
     /// The same for a caller that has been identified. The operator is always admitted.
     #[inline]
     pub fn admits_caller(&self, caller: &Caller) -> Result<(), AuthFailure> {
-        let check = || if caller.is_operator() { Ok(()) } else { self.admits(&caller.id, caller.signed_in) };
-        self.bans.check_once(&caller.admitted, check)
+        self.bans.check_once(&caller.admitted, || self.judge(caller))
+    }
+
+    #[cold]
+    fn judge(&self, caller: &Caller) -> Result<(), AuthFailure> {
+        if caller.is_operator() {
+            return Ok(());
+        }
+        self.admits(&caller.id, caller.signed_in)?;
+        match &caller.proof {
+            Proof::Issued { family: Some(family), .. } if self.bans.has_ended(family) => {
+                Err(AuthFailure::SignedOut)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Whoever sends no credential, if such a request is served.
@@ -369,6 +387,7 @@ impl AuthFailure {
                 "You are blocked at this gateway (auth.blocked). Signing in again will not help. Ask the gateway's operator."
             }
             Self::Revoked => "The gateway's operator has revoked your sign-in. Sign in again.",
+            Self::SignedOut => "The sign-in that this token came from has ended. Sign in again.",
             Self::Undated => {
                 "Your earlier tokens were revoked, and this one has no `iat` claim to show that it is newer. Ask the \
                  gateway's operator."

@@ -32,6 +32,8 @@ pub fn authority<B>(request: &Request<B>) -> Option<Authority> {
         identities: policy.identities.clone(),
         sealer: gateway.sealer.clone(),
         kv: gateway.kv.clone(),
+        sign_ins: gateway.sign_ins.clone(),
+        feed: gateway.feed.clone(),
         caches: server.login.clone(),
     })
 }

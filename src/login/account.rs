@@ -98,7 +98,7 @@ pub fn of_person(claims: impl IntoIterator<Item = (String, Value)>) -> Value {
 }
 
 impl Authority {
-    /// Asks the provider whether the person `id` may still sign in. Only `invalid_grant` means that they may not.
+    /// Asks the provider whether the person `id` may still sign in.
     pub(super) async fn check(&self, id: &str, account: &mut Account) -> Result<(), Error> {
         let Some(token) = account.refresh_token.clone() else {
             let ended =

@@ -31,6 +31,8 @@ pub struct Family {
     pub used: u64,
     /// The number of the token that is to be used next. The code has the number 0.
     pub next: u64,
+    /// When the last of its access tokens expires.
+    pub valid_until: u64,
     /// The latest answers, for a client that asks twice.
     answers: Vec<Answer>,
 }
@@ -72,6 +74,7 @@ impl Family {
             signed_in,
             used: now(),
             next: 0,
+            valid_until: 0,
             answers: Vec::new(),
         })
     }
@@ -94,8 +97,9 @@ impl Family {
     }
 
     /// Notes that the token `number` has been traded for `access_token`.
-    pub fn advance(&mut self, number: u64, access_token: String) {
+    pub fn advance(&mut self, number: u64, access_token: String, lifetime: Duration) {
         (self.next, self.used) = (number.saturating_add(1), now());
+        self.valid_until = self.valid_until.max(self.used + lifetime.as_millis() as u64);
         self.answers.insert(0, Answer { number, given: self.used, access_token });
         self.answers.truncate(MAX_ANSWERS);
     }

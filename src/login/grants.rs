@@ -15,7 +15,7 @@ use crate::store::short_digest;
 use crate::wire::Form;
 
 const CODE: &str = "authorization_code";
-const REFRESH: &str = "refresh_token";
+pub const REFRESH: &str = "refresh_token";
 const ASSERTION: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
 pub const TYPES: [&str; 3] = [CODE, REFRESH, ASSERTION];
 
@@ -60,8 +60,8 @@ impl Authority {
         if self.read(&name).await?.families.iter().any(is_named) {
             self.spend_proof(&client).await?;
             let mut locked = self.lock(&name).await?;
-            locked.person.families.retain(|family| !is_named(family));
-            self.save(&locked).await?;
+            let ended: Vec<_> = locked.person.families.extract_if(.., |family| is_named(family)).collect();
+            self.save_without(&locked, &ended).await?;
             tracing::info!(caller = locked.person.id, "a client signed out");
         }
         Ok(())
@@ -96,54 +96,16 @@ impl Authority {
         self.advance(locked, index, &code, views).await
     }
 
-    async fn refresh(&self, client: &Proven, form: &Form, gone: &CancellationToken) -> Result<Tokens, Error> {
-        let token =
-            Handle::parse(required(form, REFRESH)?).filter(|token| token.number > 0).ok_or_else(unknown)?;
-        let (mut locked, index) = self.lock_family(client, &token, |_| Ok(())).await?;
-        let Person { id, account, families } = &mut locked.person;
-        let family = &families[index];
-        let views = self.narrow(family.approval.views.clone(), form)?;
-        // A higher number is genuine too: a failover of Redis may have lost the last write.
-        if token.number < family.next {
-            return match family.answer(token.number) {
-                Some(access) => Ok((
-                    self.response(access, Some(family.token(token.person, token.number + 1))),
-                    id.clone(),
-                )),
-                None => Err(self.end_for_reuse(locked, index).await),
-            };
-        }
-        let error = match self.check(id, account).await {
-            // A client that never gets the next token must be able to use this one again.
-            Ok(()) if gone.is_cancelled() => Error::request("The client hung up."),
-            Ok(()) => return self.advance(locked, index, &token, views).await,
-            Err(error) if error.is_passing() => error,
-            Err(refusal) => {
-                tracing::info!(caller = &**id, why = refusal.why, "a person's sign-ins have ended");
-                locked.person = Person::default();
-                refusal
-            }
-        };
-        self.save(&locked).await?;
-        Err(error)
-    }
-
     /// Locks the record that has the token's family, and gives the family's place. A refused request writes nothing.
-    async fn lock_family(
+    pub(super) async fn lock_family(
         &self,
         client: &Proven,
         token: &Handle<'_>,
         fits: impl Fn(&Family) -> Result<(), Error>,
     ) -> Result<(Locked, usize), Error> {
         let find = |person: &Person| {
-            let index =
-                person.families.iter().position(|family| family.has_issued(token)).ok_or_else(unknown)?;
-            let family = &person.families[index];
-            if !family.belongs_to(client) {
-                return Err(Error::grant("The code or refresh token was issued to another client."));
-            }
-            self.admit(&person.id, family.signed_in)?;
-            fits(family).map(|()| index)
+            let index = self.find_family(person, client, token)?;
+            fits(&person.families[index]).map(|()| index)
         };
         find(&self.read(token.person).await?)?;
         self.spend_proof(client).await?;
@@ -151,8 +113,25 @@ impl Authority {
         find(&locked.person).map(|index| (locked, index))
     }
 
+    pub(super) fn find_family(
+        &self,
+        person: &Person,
+        client: &Proven,
+        token: &Handle<'_>,
+    ) -> Result<usize, Error> {
+        // The record may still have a family that has ended, if its last save failed.
+        let is_own =
+            |family: &Family| family.has_issued(token) && !self.identities.bans.has_ended(&family.id);
+        let index = person.families.iter().position(is_own).ok_or_else(unknown)?;
+        let family = &person.families[index];
+        if !family.belongs_to(client) {
+            return Err(Error::grant("The code or refresh token was issued to another client."));
+        }
+        self.admit(&person.id, family.signed_in).map(|()| index)
+    }
+
     /// Trades `token` for an access token and the family's next refresh token.
-    async fn advance(
+    pub(super) async fn advance(
         &self,
         mut locked: Locked,
         index: usize,
@@ -161,15 +140,15 @@ impl Authority {
     ) -> Result<Tokens, Error> {
         let (claims, family) = (locked.person.account.claims.clone(), &mut locked.person.families[index]);
         let access = self.access_token(claims, views, family.signed_in, Some(family.id.clone()))?;
-        family.advance(token.number, access.clone());
+        family.advance(token.number, access.clone(), self.settings().token_lifetime);
         let response = self.response(&access, Some(family.token(token.person, family.next)));
         self.save(&locked).await?;
         Ok((response, locked.person.id))
     }
 
     /// One of the two who used the token may have stolen it, and there is no telling which.
-    async fn end_for_reuse(&self, mut locked: Locked, index: usize) -> Error {
-        locked.person.families.remove(index);
+    pub(super) async fn end_for_reuse(&self, mut locked: Locked, index: usize) -> Error {
+        let ended = locked.person.families.remove(index);
         tracing::warn!(
             caller = locked.person.id,
             "a code or refresh token was used again, so its sign-in has ended"
@@ -177,7 +156,7 @@ impl Authority {
         let reused = Error::grant(
             "The code or refresh token was used before, so its sign-in has ended. Sign in again.",
         );
-        self.save(&locked).await.err().unwrap_or(reused)
+        self.save_without(&locked, &[ended]).await.err().unwrap_or(reused)
     }
 
     /// A token request may name a resource too, among those that were `granted`.
@@ -220,6 +199,6 @@ pub fn required<'a>(form: &'a Form, name: &str) -> Result<&'a str, Error> {
     only.ok_or_else(|| Error::request(format!("The request needs one {name}, in a URL-encoded form.")))
 }
 
-fn unknown() -> Error {
+pub fn unknown() -> Error {
     Error::grant("The code or refresh token is not known, or has expired. Sign in again.")
 }

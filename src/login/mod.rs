@@ -13,6 +13,7 @@ mod grants;
 mod id_jag;
 mod person;
 mod provider;
+mod refresh;
 mod round_trip;
 
 use std::sync::Arc;
@@ -29,7 +30,7 @@ pub use round_trip::{Destination, SignedIn, Trip};
 
 use crate::access::{AuthFailure, Identities, Issued, ViewUrl, at_millis, views};
 use crate::config;
-use crate::store::{Kv, Sealer, short_digest};
+use crate::store::{Feed, Kv, Sealer, short_digest};
 
 pub const AUTHORIZE: &str = "/oauth/authorize";
 pub const CALLBACK: &str = "/oauth/callback";
@@ -48,6 +49,9 @@ pub struct Authority {
     pub issued: Arc<Issued>,
     pub sealer: Arc<Sealer>,
     pub kv: Kv,
+    /// Holds each person's record.
+    pub sign_ins: Kv,
+    pub feed: Feed,
     pub caches: Arc<Caches>,
 }
 

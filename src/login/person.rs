@@ -12,7 +12,7 @@ use super::{Authority, Error};
 use crate::access::{AccessToken, Caller, Issued};
 use crate::config::Config;
 use crate::oauth::token::now;
-use crate::store::{Store, short_digest};
+use crate::store::{Change, Revocations, Store, short_digest};
 
 const USAGE: &str = "login-person-1";
 const MAX_FAMILIES: usize = 100;
@@ -47,7 +47,7 @@ pub fn name(id: &str) -> String {
 /// Deletes the record of the caller `id`, with the provider's refresh token.
 pub async fn forget(config: &Config, store: &Store, id: &str) -> io::Result<()> {
     match Issued::new(config, &store.sealer) {
-        Some(issued) => store.kv.remove(&super::key(&issued, "person", &name(id))).await,
+        Some(issued) => store.sign_ins.remove(&super::key(&issued, "person", &name(id))).await,
         None => Ok(()),
     }
 }
@@ -73,13 +73,13 @@ impl Authority {
 
     pub(super) async fn read(&self, name: &str) -> Result<Person, Error> {
         let key = self.key("person", name);
-        Ok(self.open(&key, self.kv.get(&key).await?.as_deref())?)
+        Ok(self.open(&key, self.sign_ins.get(&key).await?.as_deref())?)
     }
 
     pub(super) async fn lock(&self, name: &str) -> Result<Locked, Error> {
         let (key, lease) =
             (self.key("person", name), self.kv.lock(&self.key("lock", name), LOCK_PATIENCE).await?);
-        let stored = self.kv.get(&key).await?;
+        let stored = self.sign_ins.get(&key).await?;
         Ok(Locked { person: self.open(&key, stored.as_deref())?, key, stored, _lease: Box::new(lease) })
     }
 
@@ -94,8 +94,8 @@ impl Authority {
         let write = async || {
             // An earlier attempt may have arrived, though its answer did not.
             Ok::<_, io::Error>(
-                self.kv.compare_and_set(key, stored.as_deref(), sealed.as_deref(), ttl).await?
-                    || self.kv.get(key).await? == sealed,
+                self.sign_ins.compare_and_set(key, stored.as_deref(), sealed.as_deref(), ttl).await?
+                    || self.sign_ins.get(key).await? == sealed,
             )
         };
         let mut written = write().await;
@@ -106,6 +106,15 @@ impl Authority {
             }
         }
         if written? { Ok(()) } else { Err(io::Error::other("the record changed while it was locked").into()) }
+    }
+
+    /// Saves a record from which the families `ended` were taken, and ends their access tokens on every replica.
+    pub(super) async fn save_without(&self, locked: &Locked, ended: &[Family]) -> Result<(), Error> {
+        // First, since a request that is tried again finds its family only while the record has it.
+        let families = ended.iter().map(|family| (family.id.clone(), family.valid_until));
+        Revocations::of_families(families).store(&self.kv).await?;
+        self.save(locked).await?;
+        Ok(self.feed.announce(&Change::SignedOut { record: locked.key.clone() }).await?)
     }
 
     fn open(&self, key: &str, stored: Option<&[u8]>) -> io::Result<Person> {

@@ -155,7 +155,7 @@ impl Provider {
     pub async fn tokens(&self, form: &[(&str, &str)]) -> Result<Granted, Doubt> {
         self.endpoint.grant(self.fetcher(), form).await.map_err(|failure| match failure {
             // A wrong secret is the operator's to mend, and must not sign anyone out.
-            _ if failure.is_about(Topic::Client) => Doubt::Outage(
+            _ if failure.is_about(Topic::Client) || failure.is_about(Topic::GrantType) => Doubt::Outage(
                 "it does not accept the gateway; check auth.login.client_id and client_secret, and that the client \
                  may use codes and refresh tokens"
                     .to_owned(),

@@ -32,6 +32,8 @@ pub enum Change {
     Account { caller: String, upstream: String },
     /// `toolcrib revoke` has named the caller.
     Revoked { caller: String },
+    /// A client's sign-in at the gateway has ended. `record` is the key of its person's record.
+    SignedOut { record: String },
     /// Any caller may have changed. A change of a kind that only a later release knows is read as this too.
     Missed,
 }

@@ -38,6 +38,8 @@ use crate::config::Config;
 pub struct Store {
     pub sealer: Arc<Sealer>,
     pub kv: Kv,
+    /// For the records of people who have signed in at the gateway.
+    pub sign_ins: Kv,
     pub feed: Feed,
     pub logins: Logins,
     pub results: Results,
@@ -50,7 +52,7 @@ impl Store {
         let Some(cluster) = &config.cluster else {
             let dir = state_dir(config);
             let kv = Kv::on_disk(records_dir(config));
-            return Ok(Self { feed: Feed::new(kv.clone()), kv, ..Self::local(config, Sealer::load(&dir)?) });
+            return Ok(Self::lone(config, Sealer::load(&dir)?, kv));
         };
         let (sealer, redis) =
             (Arc::new(Sealer::shared(cluster.secrets())), Redis::start(cluster).map_err(io::Error::other)?);
@@ -59,6 +61,7 @@ impl Store {
         Ok(Self {
             feed: Feed::new(kv.clone()),
             kv,
+            sign_ins: Kv::restored_to_redis(redis.clone()),
             logins: Logins::on_redis(redis.clone(), sealer.clone()),
             results: Results::on_redis(redis.clone(), sealer.clone()),
             redis: Some(redis),
@@ -81,12 +84,24 @@ impl Store {
 
     /// For a lone gateway whose state folder may not be writable.
     pub fn local(config: &Config, sealer: Sealer) -> Self {
-        let sealer = Arc::new(sealer);
-        let logins = Logins::in_folder(&state_dir(config), sealer.clone());
         // Revocations that are there must not be forgotten.
         let records = records_dir(config);
         let kv = if records.exists() { Kv::on_disk(records) } else { Kv::in_memory() };
-        Self { feed: Feed::new(kv.clone()), kv, logins, results: Results::default(), redis: None, sealer }
+        Self::lone(config, sealer, kv)
+    }
+
+    fn lone(config: &Config, sealer: Sealer, kv: Kv) -> Self {
+        let sealer = Arc::new(sealer);
+        let logins = Logins::in_folder(&state_dir(config), sealer.clone());
+        Self {
+            feed: Feed::new(kv.clone()),
+            sign_ins: kv.clone(),
+            kv,
+            logins,
+            results: Results::default(),
+            redis: None,
+            sealer,
+        }
     }
 }
 

@@ -1,6 +1,6 @@
-//! When each caller was last revoked, in one record that every gateway keeps a copy of.
+//! When each caller was last revoked, and which sign-ins have ended, in one record that every gateway keeps a copy of.
 //!
-//! A revocation never lapses, since a refresh token can live for ever. Two copies merge without loss, so whoever has
+//! A caller's revocation never lapses, since a refresh token can live for ever. Two copies merge without loss, so whoever has
 //! one can mend a store that has lost the record.
 
 use std::collections::BTreeMap;
@@ -13,6 +13,7 @@ use super::{Kv, short_digest, unix_time};
 
 const KEY: &str = "revocations-1";
 const MAX_CALLERS: usize = 10_000;
+const MAX_FAMILIES: usize = 2000;
 
 /// Times are in milliseconds since 1970.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,12 +22,23 @@ pub struct Revocations {
     callers: BTreeMap<String, u64>,
     /// The latest revocation for which there was no more room. It holds for every caller.
     everyone: Option<u64>,
+    /// The families of the gateway's own tokens that have ended, each with the time when its last token expires.
+    #[serde(default)]
+    families: BTreeMap<String, u64>,
+    /// Families up to this time are dropped. It is stored, so that copies agree whatever their clocks say.
+    #[serde(default)]
+    lapsed: u64,
 }
 
 impl Revocations {
     /// Revokes every sign-in that `caller` has made until now.
     pub fn of(caller: &str) -> Self {
-        Self { callers: [(short_digest(caller), unix_time().as_millis() as u64)].into(), everyone: None }
+        Self { callers: [(short_digest(caller), unix_time().as_millis() as u64)].into(), ..Self::default() }
+    }
+
+    /// Ends the access tokens of these families.
+    pub fn of_families(families: impl Iterator<Item = (String, u64)>) -> Self {
+        Self { families: families.collect(), lapsed: unix_time().as_millis() as u64, ..Self::default() }
     }
 
     pub async fn read(kv: &Kv) -> io::Result<Self> {
@@ -44,27 +56,45 @@ impl Revocations {
         self.time_of(caller).max(self.everyone).is_some_and(|time| since_1970 <= Duration::from_millis(time))
     }
 
+    pub fn ends_family(&self, family: &str) -> bool {
+        self.families.contains_key(family)
+    }
+
     /// Whether these have a revocation of `caller` that `earlier` lacks.
     pub fn adds(&self, caller: &str, earlier: &Self) -> bool {
         self.time_of(caller) > earlier.time_of(caller)
     }
 
     pub fn merged(mut self, other: &Self) -> Self {
-        for (caller, time) in &other.callers {
-            let own = self.callers.entry(caller.clone()).or_default();
-            *own = (*own).max(*time);
-        }
-        let mut times: Vec<u64> = self.callers.values().copied().collect();
-        times.sort_unstable();
-        let crowded_out = times.iter().rev().nth(MAX_CALLERS).copied();
-        self.everyone = self.everyone.max(other.everyone).max(crowded_out);
-        self.callers.retain(|_, time| Some(*time) > self.everyone);
+        self.everyone =
+            merge(&mut self.callers, &other.callers, self.everyone.max(other.everyone), MAX_CALLERS);
+        // Nobody else is refused for a family that is crowded out, since any person can end many.
+        let lapsed = Some(self.lapsed.max(other.lapsed));
+        self.lapsed = merge(&mut self.families, &other.families, lapsed, MAX_FAMILIES).unwrap_or_default();
         self
     }
 
     fn time_of(&self, caller: &str) -> Option<u64> {
         self.callers.get(&short_digest(caller)).copied()
     }
+}
+
+/// Keeps the later time of each name, and of those the latest `most` that are after `floor`. Returns the new floor.
+fn merge(
+    own: &mut BTreeMap<String, u64>,
+    other: &BTreeMap<String, u64>,
+    floor: Option<u64>,
+    most: usize,
+) -> Option<u64> {
+    for (name, time) in other {
+        let own = own.entry(name.clone()).or_default();
+        *own = (*own).max(*time);
+    }
+    let mut times: Vec<u64> = own.values().copied().collect();
+    times.sort_unstable();
+    let floor = floor.max(times.iter().rev().nth(most).copied());
+    own.retain(|_, time| Some(*time) > floor);
+    floor
 }
 
 fn parse(text: Option<&[u8]>) -> io::Result<Revocations> {
@@ -84,7 +114,7 @@ mod tests {
 
     fn list(callers: impl IntoIterator<Item = (u64, u64)>) -> Revocations {
         let callers = callers.into_iter().map(|(caller, time)| (short_digest(caller.to_string()), time));
-        Revocations { callers: callers.collect(), everyone: None }
+        Revocations { callers: callers.collect(), ..Revocations::default() }
     }
 
     #[test]
@@ -95,6 +125,19 @@ mod tests {
         assert_eq!(merged, list([(1, 30), (2, 50), (3, 5)]));
         assert!(merged.ends("1", at(30)) && !merged.ends("1", at(31)) && !merged.ends("4", at(0)));
         assert!(merged.adds("1", &first) && !merged.adds("2", &first));
+    }
+
+    #[test]
+    fn a_family_is_kept_until_its_tokens_have_expired() {
+        let ended = |id: &str, until, lapsed| Revocations {
+            families: [(id.to_owned(), until)].into(),
+            lapsed,
+            ..list([])
+        };
+        let both = ended("a", 20, 10).merged(&ended("b", 40, 19));
+        assert!(both.ends_family("a") && both.ends_family("b"));
+        let later = both.clone().merged(&ended("c", 50, 20)).merged(&both);
+        assert_eq!(["a", "b", "c"].map(|id| later.ends_family(id)), [false, true, true]);
     }
 
     #[test]

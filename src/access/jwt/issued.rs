@@ -108,7 +108,7 @@ impl Issued {
     }
 
     pub(super) fn remembered(&self, token: &[u8]) -> Option<Arc<Caller>> {
-        let is_same = |caller: &Arc<Caller>| matches!(&caller.proof, Proof::Issued(own) if own.expose_secret().as_bytes() == token);
+        let is_same = |caller: &Arc<Caller>| matches!(&caller.proof, Proof::Issued { token: own, .. } if own.expose_secret().as_bytes() == token);
         self.verified.get(&self.seed.hash_one(token)).filter(is_same)
     }
 
@@ -124,7 +124,7 @@ impl Issued {
             signed_in: Some(at_millis(content.signed_in)),
             credential_header: Some(AUTHORIZATION),
             views: content.views,
-            proof: Proof::Issued(token.into()),
+            proof: Proof::Issued { token: token.into(), family: content.family },
             ..caller
         });
         self.verified.insert(self.seed.hash_one(token.as_bytes()), caller.clone());

@@ -20,6 +20,11 @@ pub(super) async fn follow(gateway: &Gateway, revoked: &Notify) {
                     tracing::info!(caller, "caller revoked");
                     revoked.notify_one();
                 }
+                Change::SignedOut { record } => {
+                    revoked.notify_one();
+                    // Renews this replica's copy, which must not bring the sign-in back after Redis has lost it.
+                    drop(gateway.sign_ins.get(&record).await);
+                }
                 Change::Missed => {
                     policy.upstreams().for_each(|upstream| upstream.doubt_accounts());
                     gateway.people.forget_all_accounts();

@@ -50,6 +50,7 @@ pub struct Core {
     pub exporter: Option<Arc<Exporter>>,
     pub sealer: Arc<Sealer>,
     pub kv: Kv,
+    pub sign_ins: Kv,
     pub feed: Feed,
     pub redis: Option<Arc<Redis>>,
     /// Set only where the gateway serves as one of several replicas.
@@ -87,6 +88,7 @@ impl Core {
             metrics,
             sealer: environment.sealer.clone(),
             kv: store.kv.clone(),
+            sign_ins: store.sign_ins.clone(),
             feed: store.feed.clone(),
             redis: store.redis.clone(),
             cluster: OnceLock::new(),

@@ -8,6 +8,7 @@ mod disk;
 mod lease;
 mod memory;
 mod redis;
+mod restoring;
 
 use std::io;
 use std::path::PathBuf;
@@ -57,6 +58,12 @@ impl Kv {
 
     pub fn in_redis(redis: Arc<Redis>) -> Self {
         Self(redis)
+    }
+
+    /// For records that must outlast a Redis that loses its data. No value may be empty.
+    pub fn restored_to_redis(redis: Arc<Redis>) -> Self {
+        let connections = redis.on_connect();
+        Self(restoring::Restoring::start(Self(redis), connections))
     }
 
     pub async fn get(&self, key: &str) -> io::Result<Option<Vec<u8>>> {

@@ -1,7 +1,7 @@
 //! A sign-in under `[auth.login]` holds on every replica.
 
 use super::*;
-use crate::login::app::{App, holding};
+use crate::login::app::{App, holding, until_signed_out};
 use crate::login::provider::Provider;
 
 const PUBLIC: &str = "https://gw.test";
@@ -62,4 +62,33 @@ async fn a_client_and_its_tokens_outlast_a_change_of_secret_and_a_restart() {
     let fresh = gateway.setup.serve().await;
     holding(&fresh, &tokens).run("up__echo").await.text();
     holding(&gateway, &app.on(&fresh).refresh(&tokens).await).run("up__echo").await.text();
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_redis_that_loses_its_data_signs_nobody_out_and_brings_no_ended_sign_in_back() {
+    let (mut redis, provider, mock) =
+        (Redis::start().await, Provider::start().await, Mock::start("up", ModernJson));
+    let config = config(&redis, &provider, "");
+    let [first, mut second] = fleet(&[&mock], &config).await;
+    let ((app, kept), (leaving, ended)) = (sign_in(&first, &second).await, sign_in(&first, &second).await);
+    leaving.on(&second).post("revoke", &[("token", ended.string_at("/access_token"))]).await;
+    for gateway in [&first, &second] {
+        until_signed_out(gateway, &ended).await;
+    }
+
+    kill(&mut second).await;
+    redis.kill().await;
+    redis.restore().await;
+    let people = async || redis.ask::<Vec<String>>(&["KEYS", "*person*"]).await.unwrap();
+    until("the record to be put back", async || people().await.len() == 1).await;
+    let fresh = Gateway::start(&[&mock], &config).await;
+    until_signed_out(&fresh, &ended).await;
+    assert_eq!(leaving.on(&fresh).refresh(&ended).await.status, 400);
+    let kept = app.on(&fresh).refresh(&kept).await;
+    holding(&first, &kept).run("up__echo").await.text();
+
+    // The copies of the replicas are older than the deletion.
+    assert!(first.setup.run(&["revoke", &format!("jwt:{}#alice", provider.url)]).await.success);
+    assert_has(&app.on(&first).refresh(&kept).await.raw, "not known");
 }

@@ -103,6 +103,10 @@ pub fn holding(gateway: &Gateway, tokens: &Answer) -> Client {
     crate::tokens::holding(gateway, Modern, tokens.string_at("/access_token"))
 }
 
+pub async fn until_signed_out(gateway: &Gateway, tokens: &Answer) {
+    crate::bans::until_status(&holding(gateway, tokens), 401).await;
+}
+
 #[track_caller]
 pub fn parameter(url: &Url, name: &str) -> String {
     url.query_pairs().find(|(key, _)| key == name).unwrap_or_else(|| panic!("no {name} in {url}")).1.into()

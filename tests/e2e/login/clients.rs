@@ -103,6 +103,20 @@ async fn a_document_is_checked_cached_and_fetched_only_where_that_is_allowed() {
 }
 
 #[tokio::test]
+async fn a_copy_of_a_document_serves_while_its_host_is_down_but_not_once_it_is_withdrawn() {
+    let ((_provider, _mock, gateway), host) = (start("").await, Provider::start().await);
+    let app = App::new(&gateway, &publish(&host, "/volatile.json", json!({})));
+    let tokens = app.sign_in().await;
+    host.state().is_down = true;
+    let tokens = app.refresh(&tokens).await;
+    host.state().is_down = false;
+    host.state().documents.clear();
+    assert_refused(&app.refresh(&tokens).await, "invalid_client", "HTTP 404");
+    host.state().is_down = true;
+    assert_eq!(app.refresh(&tokens).await.status, 503);
+}
+
+#[tokio::test]
 async fn a_client_with_a_key_signs_a_fresh_assertion_each_time() {
     let (provider, _mock, gateway) = start("").await;
     let keys = Browser::default().get(&provider.keys_url()).await.json.clone();

@@ -34,6 +34,10 @@ pub struct State {
     pub user: String,
     pub groups: Value,
     pub is_down: bool,
+    /// The error with which it answers every refresh.
+    pub refresh_error: Option<&'static str>,
+    /// While it is held, the next request for userinfo waits.
+    pub userinfo_gate: Option<Arc<tokio::sync::Mutex<()>>>,
     pub gives_refresh_tokens: bool,
     pub renews_id_tokens: bool,
     /// Merged into each ID token.
@@ -59,6 +63,8 @@ impl Provider {
             user: "alice".to_owned(),
             groups: json!(["staff"]),
             is_down: false,
+            refresh_error: None,
+            userinfo_gate: None,
             gives_refresh_tokens: true,
             renews_id_tokens: true,
             id_claims: json!({}),
@@ -74,11 +80,18 @@ impl Provider {
             let (state, (head, body)) = (shared.clone(), request.into_parts());
             async move {
                 let request = Request::from_parts(head, body.collect().await.unwrap().to_bytes());
+                let gate = state.lock().userinfo_gate.take_if(|_| request.uri().path() == "/userinfo");
+                if let Some(gate) = gate {
+                    drop(gate.lock().await);
+                }
                 let (status, document) = state.lock().answer(&request);
                 let response = match document.as_str() {
                     Some(location) => Response::builder().status(302).header("location", location),
                     None => Response::builder().status(status),
                 };
+                let is_volatile = request.uri().path().starts_with("/volatile");
+                let response =
+                    if is_volatile { response.header("cache-control", "max-age=0") } else { response };
                 Ok::<_, Infallible>(response.body(Full::<Bytes>::from(document.to_string())).unwrap())
             }
         });
@@ -168,6 +181,9 @@ impl State {
             (self.user.clone(), Some(visit["nonce"].clone()))
         } else {
             self.refreshes += 1;
+            if let Some(error) = self.refresh_error {
+                return (400, json!({"error": error}));
+            }
             match self.refresh_tokens.iter().find(|(_, token)| **token == form["refresh_token"]) {
                 Some((user, _)) => (user.clone(), None),
                 None => return (400, json!({"error": "invalid_grant"})),

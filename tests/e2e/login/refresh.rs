@@ -1,5 +1,7 @@
 //! Refresh tokens: rotation, what the provider says meanwhile, and what never signs anyone out.
 
+use toolcrib::store::{Kv, Sealer, short_digest};
+
 use super::*;
 
 #[tokio::test]
@@ -21,6 +23,11 @@ async fn repeats_get_one_answer_for_a_time_and_then_end_their_family_alone() {
     gateway.setup.configure(&[&mock], &provider.config("refresh_grace = '1ms'"));
     until("the repeat to be refused", async || app.refresh(&first).await.status == 400).await;
     assert_refused(&app.refresh(&third).await, "invalid_grant", "Sign in again");
+    until_signed_out(&gateway, &third).await;
+    assert_eq!(
+        [holding(&gateway, &first).greet().await.status, holding(&gateway, &sibling).greet().await.status],
+        [401, 200]
+    );
     holding(&gateway, &app.refresh(&sibling).await).run("up__echo").await.text();
 }
 
@@ -39,6 +46,7 @@ async fn changed_groups_and_leavers_take_effect_at_the_next_refresh() {
         }
         provider.state().refresh_tokens.clear();
         assert_refused(&app.refresh(&tokens).await, "invalid_grant", "provider did not accept");
+        until_signed_out(&gateway, &tokens).await;
         assert!(stored(&gateway).keys().all(|name| !name.contains("person")));
     }
 }
@@ -50,6 +58,10 @@ async fn an_outage_a_wrong_secret_and_a_restart_sign_nobody_out() {
     let tokens = app.sign_in().await;
     provider.state().is_down = true;
     let tokens = app.refresh(&tokens).await;
+    provider.state().is_down = false;
+    provider.state().refresh_error = Some("unsupported_grant_type");
+    let tokens = app.refresh(&tokens).await;
+    provider.state().refresh_error = None;
     let strict = provider.config("outage_grace = '0s'");
     for (config, is_down) in [(strict.clone(), true), (strict.replace("hush", "wrong"), false)] {
         provider.state().is_down = is_down;
@@ -87,5 +99,67 @@ async fn a_client_revokes_its_own_sign_in_by_either_token() {
         let tokens = app.refresh(&tokens).await;
         assert_eq!(app.post("revoke", &[("token", tokens.string_at(kind))]).await.status, 200);
         assert_refused(&app.refresh(&tokens).await, "invalid_grant", "not known");
+        until_signed_out(&gateway, &tokens).await;
     }
+}
+
+#[tokio::test]
+async fn an_ended_family_loses_its_calls_and_streams_and_stays_ended_after_a_restart() {
+    let (_provider, _mock, mut gateway) = start("").await;
+    let app = App::register(&gateway).await;
+    let (tokens, sibling) = (app.sign_in().await, app.sign_in().await);
+    let stream = holding(&gateway, &tokens).listen(&["mock://up/readme"]).await;
+    let (call, _) = holding(&gateway, &tokens).hold(json!("held"), "doomed").await;
+    app.post("revoke", &[("token", tokens.string_at("/refresh_token"))]).await;
+    assert_has(call.finish().await.string_at("/error/message"), "has ended");
+    stream.finish().await;
+
+    gateway.terminate().await;
+    let gateway = gateway.setup.serve().await;
+    assert_eq!(holding(&gateway, &tokens).greet().await.status, 401);
+    holding(&gateway, &sibling).run("up__echo").await.text();
+}
+
+#[tokio::test]
+async fn a_refresh_during_a_new_sign_in_signs_nobody_out() {
+    let (provider, _mock, gateway) = start("").await;
+    let app = App::register(&gateway).await;
+    let (tokens, gate) = (app.sign_in().await, std::sync::Arc::new(tokio::sync::Mutex::new(())));
+    let closed = gate.lock().await;
+    provider.state().userinfo_gate = Some(gate.clone());
+    let refreshing = async {
+        until("the provider to replace its token", async || provider.state().redeemed == 2).await;
+        app.refresh(&tokens).await
+    };
+    let opening = async {
+        until("the refused refresh", async || provider.state().refreshes == 1).await;
+        drop(closed);
+    };
+    let (second, first, ()) = tokio::join!(app.sign_in(), refreshing, opening);
+    for tokens in [first, second] {
+        holding(&gateway, &tokens).run("up__echo").await.text();
+    }
+}
+
+#[tokio::test]
+async fn a_sign_in_that_cannot_be_checked_ends_after_12_hours() {
+    let (provider, _mock, gateway) = start("").await;
+    provider.state().gives_refresh_tokens = false;
+    let app = App::register(&gateway).await;
+    let mut tokens = app.sign_in().await;
+    let (state, usage) = (gateway.setup.path("state"), "login-person-1");
+    let (sealer, kv) = (Sealer::load(&state).unwrap(), Kv::on_disk(state.join("records")));
+    let realm = short_digest(format!("127.0.0.1:0 {} crib", provider.url));
+    let name = short_digest(format!("jwt:{}#alice", provider.url));
+    let key = format!("login-1-person:{}", short_digest(format!("{realm} {name}")));
+    for (hours, status) in [(11, 200), (1, 400)] {
+        let record = sealer.decrypt(usage, &key, &kv.get(&key).await.unwrap().unwrap()).unwrap();
+        let mut person: Value = serde_json::from_slice(&record.content).unwrap();
+        let checked = &mut person["account"]["checked"];
+        *checked = json!(checked.as_u64().unwrap() - hours * 3_600_000);
+        kv.set(&key, &sealer.encrypt(usage, &key, person.to_string().into()).unwrap(), None).await.unwrap();
+        tokens = app.refresh(&tokens).await;
+        assert_eq!(tokens.status, status);
+    }
+    assert_refused(&tokens, "invalid_grant", "lasted 12 hours");
 }

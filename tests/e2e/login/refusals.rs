@@ -85,6 +85,7 @@ async fn a_code_works_once_for_its_own_client_verifier_and_redirect() {
 
     let tokens = app.redeem(&code, &[]).await;
     assert_refused(&app.redeem(&code, &[]).await, "invalid_grant", "used before");
+    until_signed_out(&gateway, &tokens).await;
     assert_refused(&app.refresh(&tokens).await, "invalid_grant", "not known");
 }
 
