@@ -118,7 +118,7 @@ impl Listing {
     }
 
     /// `None` if it has no resources or templates to lose.
-    pub(super) fn without_resources(&self) -> Option<Self> {
+    pub fn without_resources(&self) -> Option<Self> {
         let has_any = !(self.resources.is_empty() && self.templates.is_empty());
         has_any.then(|| Self { resources: Vec::new(), templates: Vec::new(), ..self.clone() })
     }

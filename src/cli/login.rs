@@ -96,8 +96,8 @@ fn who_uses(name: &str, endpoint: &HttpEndpoint) -> String {
         "The login lists the tools. Each caller's calls go out with that caller's own token.".to_owned()
     } else {
         format!(
-            "The login lists the tools and serves your own commands. Callers of the gateway are refused, unless you \
-             set `oauth.shared = true` in [upstreams.{name}] to let them all act as this account."
+            "The login lists the tools and serves your own commands. No caller of the gateway acts as this \
+             account: each connects their own at /connections/{name}."
         )
     }
 }

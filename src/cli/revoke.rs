@@ -45,6 +45,7 @@ pub fn run(args: Args) -> Outcome {
             format!("cannot delete all upstream logins of {caller}; run this again: {error}")
         })?;
         crate::login::forget(&config, &store, &caller).await.map_err(failed)?;
+        store.feed.settle().await;
         // A token's `iat` has whole seconds, so one from the rest of this second would count as revoked.
         sleep(Duration::from_secs(1) - Duration::from_nanos(unix_time().subsec_nanos().into())).await;
         say!("Revoked {caller} in {place}.");

@@ -39,7 +39,18 @@ pub enum Via {
     Copy,
 }
 
+/// Whose account is read, and with which of a request's headers.
+#[derive(Clone, Copy)]
+pub struct Reader<'a> {
+    pub caller: &'a Arc<Caller>,
+    pub headers: Option<&'a HeaderMap>,
+}
+
 impl Incoming {
+    pub fn reader(&self) -> Reader<'_> {
+        Reader { caller: &self.caller, headers: self.headers.as_ref() }
+    }
+
     /// What it declares, and where its sender would change that.
     pub(super) fn declaration(&self) -> (&Declaration, Carrier) {
         (&self.declared, if self.headers.is_some() { Carrier::Url } else { Carrier::CommandLine })

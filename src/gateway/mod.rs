@@ -28,4 +28,4 @@ pub use incoming::{Incoming, Via};
 pub use parts::Gateway;
 pub use request::{CONNECTIONS, Reply};
 pub use startup::Startup;
-pub use state::{Need, Policy, Reader, Snapshot};
+pub use state::{Need, Policy, Snapshot};

@@ -69,10 +69,11 @@ impl Fetcher<'_> {
         content_type: &'static str,
         authorization: Option<HeaderValue>,
         body: String,
+        limit: Duration,
     ) -> Result<Page, String> {
         let mut headers = HeaderMap::from_iter(authorization.map(|value| (AUTHORIZATION, value)));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-        self.send(Method::POST, url, headers, body.into(), MAX_SIZE).await
+        self.send(Method::POST, url, headers, body.into(), (MAX_SIZE, limit)).await
     }
 
     /// Follows no redirect, and reads at most `max_size` bytes.
@@ -83,7 +84,7 @@ impl Fetcher<'_> {
         max_size: usize,
     ) -> Result<Page, String> {
         let headers = HeaderMap::from_iter(authorization.map(|value| (AUTHORIZATION, value)));
-        self.send(Method::GET, url, headers, Rope::default(), max_size).await
+        self.send(Method::GET, url, headers, Rope::default(), (max_size, TIMEOUT)).await
     }
 
     pub async fn get(&self, mut url: Url) -> Result<Page, String> {
@@ -104,7 +105,7 @@ impl Fetcher<'_> {
         url: &Url,
         mut headers: HeaderMap,
         body: Rope,
-        max_size: usize,
+        (max_size, limit): (usize, Duration),
     ) -> Result<Page, String> {
         headers.insert(ACCEPT, HeaderValue::from_static(headers::JSON));
         let client = Client::within(self.floor, url, &headers, self.ca_file)?;
@@ -114,9 +115,9 @@ impl Fetcher<'_> {
             let body = response.collect(max_size).await?;
             Ok::<_, Error>(Page { status: response.status, headers: response.headers, body })
         };
-        match tokio::time::timeout(TIMEOUT, exchange).await {
+        match tokio::time::timeout(limit, exchange).await {
             Ok(page) => page.map_err(|error| format!("the authorization server {error}")),
-            Err(_) => Err(format!("the authorization server did not answer within {TIMEOUT:?}")),
+            Err(_) => Err(format!("the authorization server did not answer within {limit:?}")),
         }
     }
 }

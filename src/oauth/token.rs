@@ -9,12 +9,14 @@ use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 use super::assertion::SigningKey;
-use super::fetch::{Fetcher, Page};
+use super::fetch::{Fetcher, Page, TIMEOUT};
 use super::refusal::{Refusal, Topic};
 use super::reply;
 use crate::net::sensitive;
 use crate::store::Tokens;
 
+/// A server may have spent the refresh token already, so to give up on its answer can end the login.
+const REFRESH_TIMEOUT: Duration = Duration::from_secs(90);
 const LONGEST_MARGIN_MS: u64 = 60_000;
 
 /// A token endpoint, and who the gateway is there.
@@ -138,8 +140,9 @@ impl Endpoint {
             form.push(("client_id", &self.client_id));
         }
         form.retain(|(_, value)| !value.is_empty());
+        let limit = if form.contains(&("grant_type", "refresh_token")) { REFRESH_TIMEOUT } else { TIMEOUT };
         let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
-        fetcher.post(url, "application/x-www-form-urlencoded", authorization, body).await
+        fetcher.post(url, "application/x-www-form-urlencoded", authorization, body, limit).await
     }
 
     fn assertion(&self, proof: Proof) -> Result<Option<String>, String> {

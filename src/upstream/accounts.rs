@@ -48,7 +48,7 @@ impl Upstream {
         if let Some(clients) = &self.context.clients {
             clients.demand().note();
             clients.forget_account(caller);
-            self.end_sessions_of(caller);
+            self.sessions().inspect(|sessions| sessions.retire_sessions_of(caller));
         }
     }
 

@@ -151,6 +151,9 @@ pub trait Sessions {
     /// Ends the sessions of some callers, each as soon as no call holds it.
     fn end_sessions_of(&self, is_ended: &dyn Fn(&str) -> bool);
 
+    /// The same for one caller, whose subscriptions in those sessions end at once.
+    fn retire_sessions_of(&self, caller: &str);
+
     /// Hears that a node's breaker has opened or closed.
     fn note_health(&self, node: usize, is_up: bool);
 

@@ -54,14 +54,7 @@ impl Directory {
     }
 
     /// Whether the roles would allow a tool or a prompt that is not in the catalog. `own` is its name without a prefix.
-    pub(super) fn would_allow(
-        &self,
-        grant: &Grant,
-        kind: ItemKind,
-        upstream: &str,
-        name: &str,
-        own: &str,
-    ) -> bool {
+    pub fn would_allow(&self, grant: &Grant, kind: ItemKind, upstream: &str, name: &str, own: &str) -> bool {
         let is_caught_by = &|rule: &Rule| {
             let (reach, names) = (self.reach(rule), [name, &full_name(upstream, own)]);
             match kind {

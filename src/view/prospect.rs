@@ -1,6 +1,7 @@
 //! Whether an upstream that has no listing yet could add anything to a view, going by the config alone.
 //!
-//! It decides only what a request waits for, and never what the request may use. In doubt the answer is yes.
+//! It decides what a request waits for and where a caller may connect an account, and never what the request may use.
+//! In doubt the answer is yes.
 
 use super::Declaration;
 use crate::access::{Decision, Grant, Item, ItemKind, Pattern, Rule};
@@ -27,7 +28,7 @@ impl Prospect<'_> {
             || declared.groups.iter().any(|group| self.is_in_group(group));
         is_declared
             && declared.path_group.as_ref().is_none_or(|group| self.is_in_group(group))
-            && self.is_granted(grant)
+            && self.is_granted(grant, |_| true)
     }
 
     /// Whether a tool or a prompt of this name, or of a name that starts with this text, could be the upstream's.
@@ -41,12 +42,19 @@ impl Prospect<'_> {
         }
     }
 
-    fn is_granted(&self, grant: &Grant) -> bool {
+    /// Whether the roles could allow any tool of it.
+    pub fn may_have_tools(&self, grant: &Grant) -> bool {
+        self.is_granted(grant, |pattern| {
+            !matches!(pattern, Pattern::Named(ItemKind::Resource | ItemKind::Skill | ItemKind::Prompt, _))
+        })
+    }
+
+    fn is_granted(&self, grant: &Grant, counts: impl Fn(&&Pattern) -> bool) -> bool {
         let any_tool = full_name(self.prefix(), "*");
         let is_caught_by = &|rule: &Rule| matches!(&rule.pattern, Pattern::Named(ItemKind::Tool, names) if rule.text.ends_with('*') && names.matches(&any_tool));
         let whole = Item { is_caught_by, ..Item::unnamed(ItemKind::Tool, Some(self.upstream)) };
         !matches!(grant.decide(&whole), Decision::Denied(_))
-            && grant.allowed_patterns().any(|pattern| match pattern {
+            && grant.allowed_patterns().filter(counts).any(|pattern| match pattern {
                 Pattern::Everything | Pattern::Named(ItemKind::Resource | ItemKind::Skill, _) => true,
                 Pattern::Upstream(names) | Pattern::Named(ItemKind::Agent, names) => {
                     names.matches(self.upstream)

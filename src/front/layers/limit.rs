@@ -55,8 +55,7 @@ impl Limited {
     /// For a GET that is answered from the catalog: waits for the upstreams of its view, and judges the caller again.
     pub async fn await_view(self, incoming: &mut gateway::Incoming) -> Result<(), Refusal> {
         self.gateway.ready_for_view(&incoming.caller, &incoming.declared).await;
-        let reader = gateway::Reader { caller: &incoming.caller, headers: incoming.headers.as_ref() };
-        self.gateway.prepare_for(reader, &incoming.declared, None).await;
+        self.gateway.prepare_for(incoming.reader(), &incoming.declared, None).await;
         auth::reauthorize(self.gateway, &mut incoming.caller, self.generation).await
     }
 }

@@ -29,7 +29,10 @@ pub(super) async fn call(
     }
     // The account may have been connected a moment ago, through another replica.
     let (shared, limit) = (core.snapshot(), upstream.config().timeout);
-    let outcome = timeout(limit, core.people.read_again(&shared, request.reader(), name)).await;
+    let outcome = match core.people.is_connected(&request.caller.id, name) {
+        Some(true) => Ok(Ok(true)),
+        _ => timeout(limit, core.people.read_again(&shared, request.reader(), name)).await,
+    };
     drop(shared);
     match outcome.unwrap_or_else(|_| Err(Error::timed_out(limit).before_sending())) {
         Ok(true) => {}

@@ -12,6 +12,7 @@ use crate::gateway::forwarding::{Destination, Forwarding, forward};
 use crate::gateway::parts::Gateway;
 use crate::gateway::request::{Adapter, CallError, Out, Output, Pending, Questions, Reply, Request};
 use crate::gateway::resolve;
+use crate::gateway::resources;
 use crate::gateway::sessions::Session;
 use crate::gateway::state::Handle;
 use crate::gateway::subscriptions::{MAX_SUBSCRIPTIONS, Watch};
@@ -187,7 +188,7 @@ async fn subscribe(
         let why = format!("A session may have {MAX_SUBSCRIPTIONS} subscriptions. End one first.");
         return Err(RpcError::invalid_params(why).into());
     }
-    links.locate(request, &scope, &uri).await?;
+    resources::locate(links, request, &scope, &uri).await?;
     let watch =
         Watch::new(request, links.handle(request, &scope, Method::Subscribe, &uri)?, &uri, &session.inbox)?;
     drop(scope);

@@ -83,7 +83,7 @@ async fn listen(gateway: &'static Gateway, incoming: Incoming, session: Arc<Sess
     let mut stream = Stream::new(
         gateway.core,
         &gateway.audience,
-        &caller,
+        incoming.reader(),
         client,
         &declared,
         &session.inbox,

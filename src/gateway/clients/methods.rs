@@ -61,7 +61,11 @@ async fn run_other(
             Found::Own(Output::cacheable("tools", tools.clone()))
         }
         Method::ListPrompts => list(request, &scope, "prompts", List::Prompts)?,
-        Method::ListTemplates => list(request, &scope, "resourceTemplates", List::Templates)?,
+        Method::ListTemplates => {
+            let (key, own) = ("resourceTemplates", resources::own_templates(request, &scope));
+            let shared = list(request, &scope, key, List::Templates)?;
+            own.map_or(shared, |own| Found::Own(Output::cacheable(key, own.into_pieces())))
+        }
         Method::ListSkills => list(request, &scope, "skills", List::Skills)?,
         Method::ListResources => {
             let shared = list(request, &scope, "resources", List::Resources)?;

@@ -14,6 +14,7 @@ use crate::gateway::forwarding::{Destination, Forwarding, forward};
 use crate::gateway::parts::Gateway;
 use crate::gateway::request::{Adapter, Caching, CallError, Out, Output, Pending, Questions, Reply, Request};
 use crate::gateway::resolve;
+use crate::gateway::resources;
 use crate::gateway::sessions::Inbox;
 use crate::gateway::state::Handle;
 use crate::gateway::subscriptions::{LISTS, MAX_SUBSCRIPTIONS, Stream, Watch, tag};
@@ -186,7 +187,7 @@ async fn listen_here(gateway: &'static Gateway, request: &Arc<Request>, out: &Ou
     let mut stream = Stream::new(
         request.core,
         &gateway.audience,
-        &request.caller,
+        request.reader(),
         request.client_id(),
         &request.declared,
         &inbox,
@@ -205,7 +206,10 @@ async fn listen_here(gateway: &'static Gateway, request: &Arc<Request>, out: &Ou
             );
         }
         let is_resource = key == "resourceSubscriptions";
-        join_all(subjects.iter().filter(|_| is_resource).map(|uri| links.locate(request, &scope, uri))).await;
+        join_all(
+            subjects.iter().filter(|_| is_resource).map(|uri| resources::locate(links, request, &scope, uri)),
+        )
+        .await;
         let watch = |subject: &str| {
             let handle = match is_resource {
                 true => links.handle(request, &scope, Method::Subscribe, subject).ok(),

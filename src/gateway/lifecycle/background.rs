@@ -38,6 +38,10 @@ pub(super) fn start(gateway: &'static Gateway, builder: Builder, mut strays: mps
                 {
                     gateway.people.doubt(&stray.caller, &stray.upstream)
                 }
+                Signal::Notice(notice) if notice.method() == Method::ResourcesChanged => {
+                    gateway.people.doubt(&stray.caller, &stray.upstream);
+                    gateway.audience.offer(stray)
+                }
                 _ => gateway.audience.offer(stray),
             }
         }

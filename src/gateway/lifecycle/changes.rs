@@ -7,12 +7,13 @@ use crate::store::Change;
 
 /// Never returns. It raises `revoked` when the revocations may have changed.
 pub(super) async fn follow(gateway: &Gateway, revoked: &Notify) {
-    let mut feed = gateway.feed.reader();
+    let (mut feed, logins) = (gateway.feed.reader(), &gateway.environment.accounts.logins);
     loop {
         for change in feed.next().await {
             let policy = gateway.policy.load_full();
             match change {
                 Change::Account { caller, upstream } => {
+                    logins.of(&caller).catch_up(Some(&upstream)).await;
                     policy.source(&upstream).inspect(|source| source.upstream.forget_account(&caller));
                     gateway.people.forget_account(&caller, &upstream);
                 }
@@ -26,9 +27,10 @@ pub(super) async fn follow(gateway: &Gateway, revoked: &Notify) {
                     drop(gateway.sign_ins.get(&record).await);
                 }
                 Change::Missed => {
+                    revoked.notify_one();
+                    logins.catch_up(None).await;
                     policy.upstreams().for_each(|upstream| upstream.doubt_accounts());
                     gateway.people.forget_all_accounts();
-                    revoked.notify_one();
                 }
             }
         }

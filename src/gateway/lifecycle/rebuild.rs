@@ -82,7 +82,17 @@ impl Builder {
         });
         let mut servers: Vec<Server> = servers.collect();
         let with_accounts = servers.iter().enumerate().filter(|(_, server)| server.upstream.takes_accounts());
-        let with_accounts: Vec<_> = with_accounts.map(|(at, server)| (at, server.listing.clone())).collect();
+        let with_accounts: Vec<_> = with_accounts
+            .map(|(at, server)| {
+                (
+                    at,
+                    server
+                        .listing
+                        .as_ref()
+                        .map(|listed| listed.without_resources().map_or(listed.clone(), Arc::new)),
+                )
+            })
+            .collect();
         let pins = self.hold_unpinned(&mut servers);
         for (at, _) in &with_accounts {
             let server = &mut servers[*at];

@@ -15,7 +15,7 @@ use crate::budget::Hold;
 use crate::catalog::Tool;
 use crate::gateway::incoming::Incoming;
 use crate::gateway::sessions::Session;
-use crate::gateway::state::{Admission, ClientId, Core, Handle, Reader, Scope};
+use crate::gateway::state::{Admission, ClientId, Core, Handle, Scope};
 use crate::telemetry::{ToolCounters, TraceContext, Tracer};
 use crate::upstream::{CallState, Requester, Upstream};
 use crate::wire::json::{Json, Val};
@@ -220,10 +220,6 @@ impl Request {
 
     pub fn scope(&self) -> Result<Scope, RpcError> {
         self.core.scope(&self.caller, &self.declared)
-    }
-
-    pub fn reader(&self) -> Reader<'_> {
-        Reader { caller: &self.caller, headers: self.headers.as_ref() }
     }
 
     /// Whether anyone who asks at this URL gets the same answer.

@@ -35,7 +35,7 @@ pub fn tool(request: &Request, scope: &Scope, name: &str, lookup: Lookup) -> Opt
         Lookup::Listed => view.find_callable(directory, name, || request.adapter.may_show_pages()),
         Lookup::BuiltIn => view.find_tool(directory, &view.reach, name),
     };
-    let Some(tool) = tool else { return unconnected::stand_in(request, scope, name, lookup) };
+    let Some(tool) = tool else { return unconnected::stand_in(request, scope, name) };
     let mut target = Target::new(scope.snapshot.handles[tool].clone());
     target.conditions = directory.conditions(&request.caller.grant, tool).map(Arc::new);
     Some(target)

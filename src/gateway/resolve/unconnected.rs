@@ -1,19 +1,34 @@
 //! Names that are in no list, but that belong to an upstream at which the caller has an account or could have one.
 
-use crate::catalog::{connect_name, has_prefix};
+use crate::access::ItemKind;
+use crate::catalog::{Server, connect_name};
 use crate::gateway::request::{Request, Target};
 use crate::gateway::state::{Handle, Scope};
-use crate::view::Lookup;
+use crate::view::Prospect;
 
-/// A client keeps `UPSTREAM__connect` in its list after the account is connected, and a skill may name a tool before it is.
-pub(super) fn stand_in(request: &Request, scope: &Scope, name: &str, lookup: Lookup) -> Option<Target> {
-    let (directory, view) = (scope.directory(), &scope.view);
-    let visible = if lookup == Lookup::Listed { &view.tools } else { &view.reach };
-    let (server, _) = directory.catalog.servers.iter().enumerate().find(|(at, server)| {
+/// A client keeps `UPSTREAM__connect` in its list after the account is connected, and a skill may name a tool that only
+/// the caller's own account would list.
+pub(super) fn stand_in(request: &Request, scope: &Scope, name: &str) -> Option<Target> {
+    let (directory, config, grant) =
+        (scope.directory(), &scope.snapshot.policy.config, &request.caller.grant);
+    let owns_it = |server: &Server| {
         let upstream = &server.upstream;
-        let may_be_listed = || server.has_stand_in() && has_prefix(name, &upstream.config().prefix);
-        let is_kept = || upstream.takes_account_of(request.principal()) && name == connect_name(upstream);
-        (may_be_listed() || is_kept()) && directory.catalog.tools_of(*at).any(|tool| visible.contains(tool))
-    })?;
-    Some(Target::new(Handle::stand_in(directory, server, name.into())))
+        let is_unconnected =
+            || request.core.people.is_connected(&request.caller.id, upstream.name()) == Some(false);
+        let own = name.strip_prefix(&upstream.config().prefix).and_then(|rest| rest.strip_prefix("__"));
+        let may_be_listed = own.is_some_and(|own| {
+            (server.has_stand_in() || is_unconnected())
+                && directory.would_allow(grant, ItemKind::Tool, upstream.name(), name, own)
+        });
+        let prospect = Prospect { config, upstream: upstream.name() };
+        (may_be_listed || (upstream.takes_account_of(request.principal()) && name == connect_name(upstream)))
+            && prospect.may_have_tools(grant)
+            && prospect.is_in_view(grant, &request.declared)
+    };
+    let servers = &directory.catalog.servers;
+    let server = servers.iter().position(|server| server.upstream.takes_accounts() && owns_it(server))?;
+    // A tool that is listed and outside the view has advice of its own. One that the roles hide was not matched above.
+    let is_known =
+        directory.catalog.tool(name).is_some_and(|tool| directory.decide_tool(grant, tool).is_allowed());
+    (!is_known).then(|| Target::new(Handle::stand_in(directory, server, name.into())))
 }

@@ -6,6 +6,6 @@ mod read;
 mod skills;
 
 pub use links::{Links, not_found};
-pub use list::own_list;
-pub use read::read;
+pub use list::{own_list, own_templates};
+pub use read::{locate, read};
 pub use skills::{Found, get as get_skill, read_directory, read_file};

@@ -23,12 +23,18 @@ pub async fn read(
     if let Some(output) = skills::read_local(request, scope, &uri).await {
         return output.map(Found::Own);
     }
-    links.locate(request, scope, &uri).await?;
-    // A server may name a resource of the caller's session only in prose, and the caller need not have listed it.
-    if links.owner(request, scope, &uri).is_err_and(|error| error.code == code::RESOURCE_NOT_FOUND) {
-        list::in_sessions(links, request, scope).await;
-    }
+    locate(links, request, scope, &uri).await?;
     links.handle(request, scope, Method::ReadResource, &uri).map(Found::Upstream)
+}
+
+/// Finds out whose a URI is, if the catalog does not account for it.
+pub async fn locate(links: &Links, request: &Request, scope: &Scope, uri: &str) -> Result<(), RpcError> {
+    links.locate(request, scope, uri).await?;
+    // It may be of the caller's own session or account, and the caller need not have listed it.
+    if links.owner(request, scope, uri).is_err_and(|error| error.code == code::RESOURCE_NOT_FOUND) {
+        list::of_caller(links, request, scope).await;
+    }
+    Ok(())
 }
 
 async fn read_stored(stored: &StoredResults, request: &Request, uri: &str) -> Result<Output, RpcError> {

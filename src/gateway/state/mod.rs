@@ -16,6 +16,6 @@ pub use early::Need;
 pub use handle::Handle;
 pub use load::Admission;
 pub use overlay::{Ingredients, Overlays};
-pub use people::{Person, Reader};
+pub use people::Person;
 pub use snapshot::{Policy, Scope, Snapshot};
 pub use workspaces::ClientId;

@@ -20,7 +20,8 @@ const OVERHEAD: u64 = 100;
 
 /// What overlays are built from, besides their shared snapshot.
 pub struct Ingredients {
-    /// Each upstream that takes accounts, by its place in the catalog, with its listing before the pins had their say.
+    /// Each upstream that takes accounts, by its place in the catalog, with its listing before the pins had their say,
+    /// and without its resources.
     pub servers: Vec<(usize, Option<Arc<Listing>>)>,
     pub library: Arc<Library>,
     pub pins: Pins,

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use arc_swap::Guard;
 
 use super::core::Core;
-use super::people::{Found, Reader};
+use super::people::Found;
 use super::snapshot::{Scope, Snapshot};
 use crate::access::{AuthFailure, Caller};
 use crate::catalog::has_prefix;
-use crate::gateway::incoming::principal;
+use crate::gateway::incoming::{Reader, principal};
 use crate::view::{Declaration, Prospect};
 use crate::wire::RpcError;
 

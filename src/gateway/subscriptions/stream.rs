@@ -3,15 +3,17 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use http::HeaderMap;
 use tokio::sync::{Mutex, broadcast};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::audience::{Audience, Stray};
 use crate::access::Caller;
 use crate::gateway::bridge::{Recipient, TaskIds};
+use crate::gateway::incoming::Reader;
 use crate::gateway::request::Out;
 use crate::gateway::sessions::{Inbox, Session};
-use crate::gateway::state::{ClientId, Core, Person, Reader, Scope};
+use crate::gateway::state::{ClientId, Core, Person, Scope};
 use crate::upstream::Question;
 use crate::view::Declaration;
 use crate::wire::json::Val;
@@ -41,6 +43,8 @@ pub struct Stream<'a> {
     /// The id of a `subscriptions/listen` request, which each of its messages repeats.
     id: Val<'a>,
     pub session: Option<&'a Session>,
+    /// Those of its request, where an upstream may need them to list for the caller's account.
+    headers: Option<HeaderMap>,
     pub wanted: [bool; 3],
     digests: [u64; 3],
     swapped: tokio::sync::watch::Receiver<()>,
@@ -53,7 +57,7 @@ impl<'a> Stream<'a> {
     pub fn new(
         core: &'static Core,
         audience: &Audience,
-        caller: &Arc<Caller>,
+        Reader { caller, headers }: Reader<'_>,
         client: ClientId,
         declared: &'a Declaration,
         inbox: &'a Inbox,
@@ -71,6 +75,9 @@ impl<'a> Stream<'a> {
             inbox,
             id,
             session: None,
+            headers: headers
+                .filter(|_| core.current().policy.upstreams().any(|upstream| upstream.is_personal()))
+                .cloned(),
             wanted: [true; 3],
             digests: [0; 3],
             swapped,
@@ -140,11 +147,18 @@ impl<'a> Stream<'a> {
 
     /// Reads what the caller's own accounts list, and has the stream follow those from now on.
     pub async fn prepare_accounts(&mut self) {
-        if self.core.current().overlays.is_some() {
+        if self.core.current().overlays.is_none() {
+            self.person = None;
+        } else {
             let person = self.core.people.person(&self.caller.id);
             self.person.get_or_insert_with(|| (person.clone(), person.changed.subscribe()));
-            person.until_due().await;
-            self.core.prepare_for(Reader { caller: &self.caller, headers: None }, self.declared, None).await;
+            self.core
+                .prepare_for(
+                    Reader { caller: &self.caller, headers: self.headers.as_ref() },
+                    self.declared,
+                    None,
+                )
+                .await;
         }
     }
 
@@ -243,7 +257,9 @@ pub async fn closed(core: &Core, session: Option<&Session>) {
 
 async fn account_changed(person: &mut Option<(Arc<Person>, tokio::sync::watch::Receiver<()>)>) {
     match person {
-        Some((_, changed)) => drop(changed.changed().await),
+        Some((person, changed)) => {
+            tokio::select! { _ = changed.changed() => {}, () = person.until_due() => {} }
+        }
         None => std::future::pending().await,
     }
 }

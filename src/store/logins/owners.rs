@@ -22,6 +22,16 @@ impl Logins {
         Ok(own.map(|(upstream, _)| upstream).collect())
     }
 
+    /// Hears that this owner's login has changed, or with `None` that anyone's may have. This process's copy would
+    /// otherwise bring a deleted login back when Redis fails.
+    pub async fn catch_up(&self, upstream: Option<&str>) {
+        if let Backend::Redis(records) = &self.backend {
+            let changed = upstream.map(|upstream| self.name(upstream));
+            let is_stale = |name: &str| changed.as_ref().is_none_or(|changed| changed == name);
+            records.catch_up(is_stale, changed.is_some()).await;
+        }
+    }
+
     /// Reads every caller's logins, which encrypts them again if their secret is no longer the first.
     pub async fn reseal_all(&self) -> io::Result<()> {
         for (upstream, logins) in self.owned().await? {

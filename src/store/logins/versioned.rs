@@ -49,10 +49,7 @@ impl Versioned {
             while connections.next().await.is_some()
                 && let Some(records) = weak.upgrade()
             {
-                let names: Vec<_> = records.newest.lock().keys().cloned().collect();
-                for names in names.chunks(AT_ONCE) {
-                    join_all(names.iter().map(|name| records.read(name))).await;
-                }
+                records.catch_up(|_| true, false).await;
             }
         });
         records
@@ -61,6 +58,19 @@ impl Versioned {
     pub async fn read(&self, name: &str) -> io::Result<Record> {
         let known = self.newest.lock().get(name).cloned();
         self.merge(name, 0, None).await.or_else(|down| known.ok_or(down))
+    }
+
+    /// Brings the copies of some records up to date. With `must`, a copy that cannot be compared is dropped.
+    pub async fn catch_up(&self, is_stale: impl Fn(&str) -> bool, must: bool) {
+        let names: Vec<_> = self.newest.lock().keys().filter(|name| is_stale(name)).cloned().collect();
+        for names in names.chunks(AT_ONCE) {
+            join_all(names.iter().map(async |name| {
+                if self.merge(name, 0, None).await.is_err() && must {
+                    self.newest.lock().remove(name);
+                }
+            }))
+            .await;
+        }
     }
 
     /// The names that hold `mark`, including those of empty records and of locks.

@@ -8,11 +8,11 @@ use url::Url;
 
 use super::context::Context;
 use super::login::{Attempt, Plan};
-use super::{grant, registration, stored};
+use super::{discovery, grant, registration, stored};
 use crate::config::{Config, Endpoint, HttpEndpoint};
 use crate::net::sensitive;
 use crate::oauth::token;
-use crate::store::{Accounts, Login, Logins, SealedRecord, Tokens, Zone};
+use crate::store::{Accounts, Login, Logins, SealedRecord, Tokens, Zone, files};
 
 /// How long a person may take to sign in at the upstream's provider.
 const ATTEMPT_LIFETIME: Duration = Duration::from_mins(15);
@@ -96,8 +96,10 @@ impl<'a> Account<'a> {
         if key.is_empty() {
             return Err("the key is empty".into());
         }
-        if key.len() > MAX_KEY || !key.is_ascii() || sensitive(settings.value(key)).is_none() {
-            return Err(format!("a key is one line of at most {MAX_KEY} ASCII characters"));
+        let value = sensitive(settings.value(key)).filter(|_| key.len() <= MAX_KEY && key.is_ascii());
+        let value = value.ok_or(format!("a key is one line of at most {MAX_KEY} ASCII characters"))?;
+        if discovery::refuses(&self.context, settings.header.clone(), value).await {
+            return Err("it does not accept this key. Check that you copied all of it".into());
         }
         let login = Login {
             issuer: stored::KEY_ISSUER.into(),
@@ -121,19 +123,20 @@ impl<'a> Account<'a> {
         let upstream = &self.context.upstream;
         let lock = self.logins.lock(upstream).await?;
         let logins = self.logins.read(upstream).await.unwrap_or_default();
-        match lock.clear().await {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Disconnected::NothingStored),
-            cleared => cleared?,
-        }
+        let mut outcome = match files::if_found(lock.clear().await)? {
+            None => Disconnected::NothingStored,
+            Some(()) if logins.is_empty() => Disconnected::Forgotten("it could not be read".into()),
+            Some(()) => Disconnected::Revoked,
+        };
         drop(lock);
-        self.store.announce(self.caller, upstream).await?;
-        let mut outcome = Disconnected::Revoked;
+        // Also if nothing was stored, since an earlier attempt may have failed at this point.
+        let announced = self.store.announce(self.caller, upstream).await;
         for login in &logins {
             if let Err(why) = grant::revoke(&self.context, login).await {
                 outcome = Disconnected::Forgotten(why.to_string());
             }
         }
-        Ok(outcome)
+        announced.map(|()| outcome)
     }
 
     async fn keep(&self, login: Login) -> io::Result<()> {

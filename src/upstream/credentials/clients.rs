@@ -152,10 +152,13 @@ impl Clients {
         Account::new(self.context.clone(), store, caller)
     }
 
-    /// What still holds one of the caller's clients loses its token too.
+    /// The caller's next client has none of the old one's cookies. What still holds the old one loses its token.
     pub fn forget_account(&self, caller: &str) {
-        let own = self.personal.iter().filter(|derived| *derived.caller == *caller);
-        own.for_each(|derived| derived.forget_token());
+        self.personal.retain(|_, derived| {
+            let is_own = *derived.caller == *caller;
+            is_own.then(|| derived.forget_token());
+            !is_own
+        });
     }
 
     pub fn doubt_accounts(&self) {

@@ -1,7 +1,7 @@
 //! Finds an upstream's authorization server, and the scopes that the upstream asks for.
 
 use http::header::{ACCEPT, CONTENT_TYPE, LOCATION};
-use http::{HeaderValue, Method, StatusCode};
+use http::{HeaderName, HeaderValue, Method, StatusCode};
 use indexmap::IndexSet;
 
 use super::authority;
@@ -65,6 +65,17 @@ pub async fn is_offered(context: &Context) -> bool {
     };
     names_metadata.await.is_some()
         || discover(context).await.is_ok_and(|found| !found.server.source.is_empty())
+}
+
+/// Whether the upstream answers 401 to a GET with this header, which starts nothing. One that is down refuses nothing.
+pub async fn refuses(context: &Context, header: HeaderName, value: HeaderValue) -> bool {
+    let Ok(client) = context.client() else { return false };
+    let (Some(target), mut headers) = (client.home(), client.headers()) else { return false };
+    headers.insert(header, value);
+    headers.insert(ACCEPT, HeaderValue::from_static(headers::EVENT_STREAM));
+    let answer =
+        tokio::time::timeout(TIMEOUT, client.send(Method::GET, &target, headers, Default::default())).await;
+    answer.is_ok_and(|answer| answer.is_ok_and(|response| response.status == StatusCode::UNAUTHORIZED))
 }
 
 /// Asks with no token, to be challenged. A server that guards only some requests may give no challenge.

@@ -8,7 +8,7 @@ use url::Url;
 use super::context::Context;
 use super::login::{Plan, Registration};
 use crate::oauth::token::{Endpoint, Failure};
-use crate::oauth::{Server, lists};
+use crate::oauth::{Server, TIMEOUT, lists};
 use crate::store::Accounts;
 use crate::wire::headers;
 
@@ -79,7 +79,7 @@ pub async fn register<'a>(
     let (endpoint, mut why) = (fetcher.vet(endpoint)?, None);
     for redirect in redirects {
         let request = request(server, redirect, scopes).to_string();
-        let page = fetcher.post(&endpoint, headers::JSON, None, request).await?;
+        let page = fetcher.post(&endpoint, headers::JSON, None, request, TIMEOUT).await?;
         if let Some(client) = page.json().filter(|_| page.status.is_success()) {
             return Ok((client, redirect));
         }

@@ -205,11 +205,23 @@ impl Backend for Server {
     ) -> Pending<'a, Message> {
         Box::pin(async move {
             let session = self.pool.session(failover, principal, requester).await?;
-            match topic {
-                Topic::Resource(uri) => session.watch(uri, signals).await,
-                Topic::Task(id) => {
-                    session.listen(&|filter| _ = filter.key("taskIds").json(&[id]), signals).await
+            let updates = async {
+                match topic {
+                    Topic::Resource(uri) => session.watch(uri, signals).await,
+                    Topic::Task(id) => {
+                        session.listen(&|filter| _ = filter.key("taskIds").json(&[id]), signals).await
+                    }
                 }
+            };
+            // Its stream was opened with credentials that the caller may have withdrawn since.
+            let retired = async {
+                session.link.closed.cancelled().await;
+                session.link.context.is_personal().then_some(())
+            };
+            tokio::select! {
+                biased;
+                ended = updates => ended,
+                Some(()) = retired => Err(Error::unavailable("has ended the subscription")),
             }
         })
     }

@@ -84,3 +84,44 @@ async fn a_registration_that_the_provider_has_dropped_is_made_again_at_the_secon
         assert_eq!(rig.guard.ledger().registrations, registrations);
     }
 }
+
+#[tokio::test]
+async fn a_subscription_does_not_outlast_its_account() {
+    each(&Wire::ERAS, async |wire| {
+        let rig = Rig::start(wire, "", "").await;
+        let (mut browser, page) = rig.connect("alice").await;
+        let mut stream = rig.gateway.connect_as(Modern, "alice").await.listen(&["mock://up/readme"]).await;
+        rig.mock.touch("mock://up/readme").await;
+        assert_eq!(stream.next().await["method"], "notifications/resources/updated");
+        rig.guard.ledger().ignores_revocation = true;
+        browser.submit(&page, "Disconnect", &[("action", "disconnect")]).await;
+        let refused = rig.guard.ledger().refused;
+        until("an attempt to subscribe again, with no token", async || rig.guard.ledger().refused > refused)
+            .await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_role_that_allows_only_what_an_account_lists_can_connect() {
+    let rig =
+        Rig::start(ModernJson, &(key_table("carol", &["admin"]) + "roles.admin.allow = ['up__admin*']"), "")
+            .await;
+    crate::logins::sign_in(&rig.gateway.setup, false).await;
+    let (bob, carol) = (plain(&rig.gateway, Modern, "bob").await, plain(&rig.gateway, Modern, "carol").await);
+    until("the operator's list", async || bob.tools().await.len() > 1).await;
+    for name in ["up__admin", "up__connect"] {
+        link_in(carol.run(name).await.failure());
+    }
+    for name in ["up__echo", "up__absent"] {
+        assert_has(&carol.run(name).await.raw, "Unknown tool");
+    }
+    rig.guard.ledger().own_tools.insert("carol".into(), vec![tool("admin")]);
+    rig.connect("carol").await;
+    assert_eq!(carol.tools().await, ["up__admin"]);
+    let lists = rig.mock.seen("prompts/list").len();
+    for _ in 0..5 {
+        assert_has(carol.run("up__connect").await.text(), "is connected");
+    }
+    assert_eq!(rig.mock.seen("prompts/list").len(), lists);
+}

@@ -50,3 +50,22 @@ async fn the_login_of_someone_who_is_away_outlasts_a_change_of_secret() {
     let gateway = Gateway::start(&[&mock], &config(&last)).await;
     assert_eq!(acts_as(&mock, &plain(&gateway, Modern, "alice").await).await, "alice");
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn an_outage_of_redis_keeps_a_login_and_brings_no_deleted_one_back() {
+    let (mut redis, mock) = (Redis::start().await, Mock::start("up", ModernJson));
+    let guard = Guard::before(&mock).await;
+    let gateways = fleet::<2>(&[&mock], &(redis.config("") + &two_callers() + &guard.config(""))).await;
+    guard.ledger().ignores_revocation = true;
+    let mut clients = Vec::new();
+    for caller in ["alice", "bob"] {
+        connect(&gateways[0], &guard, caller).await;
+        clients.push(plain(&gateways[1], Modern, caller).await);
+        assert_eq!(acts_as(&mock, clients.last().unwrap()).await, caller);
+    }
+    assert!(gateways[0].setup.run(&["revoke", "key:alice"]).await.success);
+    redis.kill().await;
+    assert!(clients[0].run("up__echo").await.failed());
+    assert_eq!(acts_as(&mock, &clients[1]).await, "bob");
+}

@@ -102,7 +102,7 @@ async fn a_login_that_an_upstream_takes_without_demanding_it_reaches_no_call() {
         guard.ledger().is_ajar = true;
         until("the gateway to find the login", async || {
             assert_eq!(alice.run("up__echo").await.text(), "echo");
-            alice.list("resources").await == json!([])
+            alice.run("up__connect").await.raw.contains(LINK)
         })
         .await;
         assert_eq!(alice.run("up__echo").await.text(), "echo");

@@ -17,8 +17,8 @@ use crate::front::body::{Body, Refusal};
 use crate::front::paths::below;
 use crate::gateway::CONNECTIONS;
 use crate::upstream::Upstream;
-use crate::upstream::credentials::{Account, Disconnected, Standing, Unfinished};
-use crate::view::Declaration;
+use crate::upstream::credentials::{Disconnected, Standing, Unfinished};
+use crate::view::{Declaration, Prospect};
 
 const CALLBACK: &str = "/callback";
 /// The parameter by which a link says whom it was made for.
@@ -71,7 +71,7 @@ async fn one(request: &PageRequest, browser: &Browser, name: &str) -> Answered {
                 request.query.get("done").and_then(|it| it.parse().ok()),
             ));
         }
-        Some("disconnect") => disconnect(&account, name, caller).await?,
+        Some("disconnect") => disconnect(upstream.clone(), browser.caller.id.clone()).await?,
         Some(_) if !card.may_use => return Err(not_found().into()),
         Some(_) if card.takes_key => match account.set_key(request.form.get("key").unwrap_or_default()).await
         {
@@ -105,14 +105,22 @@ async fn finish(request: &PageRequest, browser: &Browser, name: &str) -> Answere
     }
 }
 
-async fn disconnect(account: &Account<'_>, upstream: &str, caller: &str) -> Result<Done, Refusal> {
-    Ok(match account.disconnect().await.map_err(unavailable)? {
-        Disconnected::NothingStored | Disconnected::Revoked => Done::Disconnected,
-        Disconnected::Forgotten(reason) => {
-            tracing::info!(upstream, caller, reason, "a disconnected account was not revoked");
-            Done::Forgotten
-        }
-    })
+/// It goes on if the browser leaves, since a login that is deleted must also be announced and revoked.
+async fn disconnect(upstream: Arc<Upstream>, caller: Arc<str>) -> Result<Done, Refusal> {
+    let work = tokio::spawn(async move {
+        Ok(
+            match upstream.account(&caller).ok_or_else(not_found)?.disconnect().await.map_err(unavailable)? {
+                Disconnected::Revoked => Done::Disconnected,
+                Disconnected::NothingStored => Done::Forgotten,
+                Disconnected::Forgotten(reason) => {
+                    let (upstream, caller) = (&**upstream.name(), &*caller);
+                    tracing::info!(upstream, caller, reason, "a disconnected account was not revoked");
+                    Done::Forgotten
+                }
+            },
+        )
+    });
+    work.await.map_err(unavailable)?
 }
 
 /// The person's next request may reach any replica, so the page waits until all know of the change.
@@ -130,9 +138,14 @@ fn failed(request: &PageRequest, upstream: &str, caller: &str, reason: &str) -> 
 
 /// The upstreams that take accounts, each with whether the person's roles allow anything of it.
 fn upstreams(request: &PageRequest, browser: &Browser) -> Vec<(Arc<Upstream>, bool)> {
-    let directory = &request.gateway().current().directory;
-    let view = directory.view(&browser.caller.grant, &Declaration::default());
-    let may_use = |server| view.as_ref().is_ok_and(|view| view.servers(directory).contains(&server));
+    let (snapshot, grant) = (request.gateway().current(), &browser.caller.grant);
+    let (directory, config) = (&snapshot.directory, &snapshot.policy.config);
+    let view = directory.view(grant, &Declaration::default());
+    // The roles may allow only tools that the shared catalog lacks.
+    let may_use = |server| {
+        view.as_ref().is_ok_and(|view| view.servers(directory).contains(&server))
+            || Prospect { config, upstream: directory.catalog.server_name(server) }.may_have_tools(grant)
+    };
     let servers =
         directory.catalog.servers.iter().enumerate().filter(|(_, server)| server.upstream.takes_accounts());
     servers.map(|(at, server)| (server.upstream.clone(), may_use(at))).collect()

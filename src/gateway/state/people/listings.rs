@@ -7,8 +7,9 @@ use aws_lc_rs::digest::{Context, SHA256};
 use parking_lot::Mutex;
 
 use crate::catalog::{ListedBy, Listing};
-use crate::upstream::{Error, Lists, Upstream};
+use crate::upstream::{Error, Lists, News, Upstream};
 use crate::wire::Rope;
+use crate::wire::json::Json;
 
 #[derive(Default)]
 pub struct Listings(Mutex<HashMap<[u8; 32], Weak<OwnListing>>>);
@@ -20,9 +21,44 @@ pub struct OwnListing {
     size: usize,
 }
 
+/// What one account lists. Resources are often one person's, and are kept apart so that they need no overlay.
+#[derive(Clone)]
+pub struct Listed {
+    pub catalog: Arc<OwnListing>,
+    pub resources: Option<Arc<OwnListing>>,
+    /// False if a list has failed or is late, and so stays as it was.
+    pub is_whole: bool,
+}
+
 impl Listings {
-    /// A list that has failed or is late is empty, since what this account listed before is not at hand.
-    pub async fn admit(&self, upstream: &Upstream, lists: Lists) -> Result<Arc<OwnListing>, Error> {
+    pub async fn admit(
+        &self,
+        upstream: &Upstream,
+        mut lists: Lists,
+        before: Option<Listed>,
+    ) -> Result<Listed, Error> {
+        let is_whole = lists.news().iter().all(|news| matches!(news, Some(Ok(_))));
+        let (catalog, resources) = before.map(|before| (before.catalog, before.resources)).unzip();
+        let keep = |news: &mut News, known: Option<&Arc<OwnListing>>, list: fn(&Listing) -> &Vec<Json>| {
+            if !matches!(news, Some(Ok(_))) {
+                *news = Some(Ok(known.map(|known| list(&known.listing).clone()).unwrap_or_default()));
+            }
+        };
+        keep(&mut lists.prompts, catalog.as_ref(), |listing| &listing.prompts);
+        keep(&mut lists.templates, catalog.as_ref(), |listing| &listing.templates);
+        keep(&mut lists.skills, catalog.as_ref(), |listing| &listing.skills);
+        keep(&mut lists.resources, resources.flatten().as_ref(), |listing| &listing.resources);
+
+        let resources = Lists {
+            resources: lists.resources.replace(Ok(Vec::new())),
+            ..Lists::unchanged(lists.profile.clone())
+        };
+        let resources =
+            if resources.has_items() { Some(self.intern(upstream, resources).await?) } else { None };
+        Ok(Listed { catalog: self.intern(upstream, lists).await?, resources, is_whole })
+    }
+
+    async fn intern(&self, upstream: &Upstream, lists: Lists) -> Result<Arc<OwnListing>, Error> {
         let (digest, size) = measure(upstream, &lists);
         let known = self.0.lock().get(&digest).and_then(Weak::upgrade);
         if let Some(known) = known {

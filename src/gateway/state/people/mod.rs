@@ -19,11 +19,12 @@ use tokio::time::Instant;
 
 use self::building::Builder;
 use self::listings::{Listings, OwnListing};
+pub use self::person::Person;
 use self::person::{Choice, Outcome};
-pub use self::person::{Person, Reader};
 use super::overlay::Overlays;
 use super::snapshot::Snapshot;
 use crate::catalog::{Listing, Server};
+use crate::gateway::incoming::Reader;
 use crate::pace::Pace;
 use crate::telemetry::Metrics;
 
@@ -82,18 +83,17 @@ impl People {
         person.until_read(matters, wants_news).await;
     }
 
-    /// Reads one account now, and waits for as long as that takes.
+    /// Reads one account afresh, and waits for as long as that takes.
     pub async fn read_again(&'static self, shared: &Snapshot, reader: Reader<'_>, upstream: &str) -> Outcome {
         let person = self.person(&reader.caller.id);
-        // This comes first, since a stream that `hurry` wakes may start the reading and end it at once.
-        let mut changed = person.changed.subscribe();
         person.hurry(upstream);
+        let mut changed = person.changed.subscribe();
         while shared.account_upstreams().any(|known| **known.name() == *upstream) {
             person.read_due(shared.account_upstreams(), reader, &self.listings);
-            drop(changed.changed().await);
             if let Some(outcome) = person.outcome(upstream) {
                 return outcome;
             }
+            tokio::select! { _ = changed.changed() => {}, () = person.until_due() => {} }
         }
         Ok(false)
     }
@@ -142,6 +142,16 @@ impl People {
         built.map_or(shared, |(overlay, _)| overlay)
     }
 
+    /// Whether the caller's account is connected, as far as is known without asking.
+    pub fn is_connected(&self, caller: &str, upstream: &str) -> Option<bool> {
+        self.known.get(caller)?.outcome(upstream)?.ok()
+    }
+
+    /// The resources that the caller's own accounts list, by upstream.
+    pub fn resources(&self, caller: &str) -> Vec<(Arc<str>, Arc<Listing>)> {
+        self.known.get(caller).map(|person| person.state.lock().resources()).unwrap_or_default()
+    }
+
     /// Hears that a caller has connected or disconnected an account.
     pub fn forget_account(&self, caller: &str, upstream: &str) {
         self.known.get(caller).inspect(|person| person.forget(Some(upstream)));
@@ -176,9 +186,9 @@ impl People {
     }
 }
 
-/// Whether the shared catalog serves an account as well as its own listing would. Resources never go to another account.
+/// Whether the shared catalog serves an account as well as its own listing would. The operator's templates are shown to nobody else.
 fn adds_nothing(own: &Listing, shared: &Server, listed: &Option<Arc<Listing>>) -> bool {
-    own.resources.is_empty()
+    own.templates.is_empty()
         && !shared.awaits_check()
         && listed.as_ref().is_some_and(|listed| listed.same_as(own))
 }

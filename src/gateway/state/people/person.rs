@@ -8,9 +8,10 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::listings::{Listings, OwnListing};
+use super::listings::{Listed, Listings, OwnListing};
 use crate::access::Caller;
-use crate::gateway::incoming::principal;
+use crate::catalog::Listing;
+use crate::gateway::incoming::{Reader, principal};
 use crate::gateway::state::overlay::OverlayKey;
 use crate::upstream::credentials::Standing;
 use crate::upstream::{Backoff, Error, Upstream};
@@ -18,6 +19,7 @@ use crate::upstream::{Backoff, Error, Upstream};
 /// After this long, requests go on with the shared listing, and the caller's streams announce the account's own.
 const PATIENCE: Duration = Duration::from_secs(5);
 const RETRY_AFTER: Duration = Duration::from_secs(10);
+const RETRY_PART_AFTER: Duration = Duration::from_secs(60);
 /// The store's feed says when an account is connected, so this only bounds what a lost notice can do.
 const UNCONNECTED_FOR: Duration = Duration::from_hours(1);
 /// However often a server says that its lists have changed, they are read no more often than this.
@@ -51,30 +53,25 @@ struct Slot {
     upstream: Arc<str>,
     fingerprint: u64,
     /// The last good one. It outlasts a failure, since clients keep their lists too.
-    listing: Option<Arc<OwnListing>>,
+    listing: Option<Listed>,
     /// How the last reading ended. Absent if none has since the account changed.
     outcome: Option<Outcome>,
     /// When the reading that is under way began.
     reading: Option<Instant>,
     read: Instant,
     due: Instant,
+    /// Whether the last reading has failed, or the lists have changed since it began.
+    is_urgent: bool,
 }
 
 enum Found {
     Unconnected,
     /// With no listing, if the upstream's kind lists the same for everyone.
-    Connected(Option<Arc<OwnListing>>),
+    Connected(Option<Listed>),
 }
 
 /// Whether the account is connected and works.
 pub type Outcome = Result<bool, Error>;
-
-/// Whose account is read, and with which of a request's headers.
-#[derive(Clone, Copy)]
-pub struct Reader<'a> {
-    pub caller: &'a Arc<Caller>,
-    pub headers: Option<&'a HeaderMap>,
-}
 
 impl Default for Person {
     fn default() -> Self {
@@ -97,11 +94,12 @@ impl Person {
             let known = before.iter().position(|slot| slot.is_of(upstream));
             let mut slot = known.map_or_else(|| Slot::new(upstream, now), |at| before.swap_remove(at));
             if slot.reading.is_none() && slot.due <= now {
-                (slot.reading, slot.due) = (Some(now), now + UNCONNECTED_FOR);
+                (slot.reading, slot.due, slot.is_urgent) = (Some(now), now + UNCONNECTED_FOR, false);
                 let (person, upstream) = (self.clone(), upstream.clone());
                 let (caller, headers) = (caller.clone(), headers.cloned());
+                let before = slot.listing.clone();
                 tokio::spawn(async move {
-                    let found = read(&upstream, &caller, headers.as_ref(), listings).await;
+                    let found = read(&upstream, &caller, headers.as_ref(), listings, before).await;
                     if let Some(error) = found.as_ref().err().filter(|error| !error.wants_account) {
                         let (upstream, caller, reason) = (&**upstream.name(), &*caller.id, &error.detail);
                         tracing::warn!(upstream, caller, reason, "an account's tools cannot be listed");
@@ -141,24 +139,28 @@ impl Person {
 
     /// Has an account read again, since its lists may have changed.
     pub(super) fn doubt(&self, upstream: &str) {
-        self.change(Some(upstream), |slot| slot.due = slot.due.min(slot.read + SHORTEST_PAUSE));
+        self.change(Some(upstream), |slot| {
+            (slot.due, slot.is_urgent) = (slot.due.min(slot.read + SHORTEST_PAUSE), true)
+        });
     }
 
-    /// Has an account read at once, unless that is under way.
+    /// Has an account read as soon as may be. Only the store is asked about one that is not connected, so that needs no pause.
     pub(super) fn hurry(&self, upstream: &str) {
         self.change(Some(upstream), |slot| {
+            let pause = if matches!(slot.outcome, Some(Ok(false))) { Duration::ZERO } else { SHORTEST_PAUSE };
             if slot.reading.is_none() {
-                slot.due = Instant::now();
+                (slot.outcome, slot.due) = (None, slot.due.min(slot.read + pause));
             }
         });
     }
 
-    /// Sits out the pause before an account that is in doubt may be read again.
+    /// Returns when a reading is due that must not wait for the next request: it has failed, or there is news.
     pub async fn until_due(&self) {
-        let due =
-            self.state.lock().slots.iter().filter(|slot| slot.reading.is_none()).map(|slot| slot.due).min();
-        if let Some(due) = due.filter(|due| *due < Instant::now() + SHORTEST_PAUSE) {
-            sleep_until(due).await;
+        let is_urgent = |slot: &&Slot| slot.reading.is_none() && (slot.outcome.is_none() || slot.is_urgent);
+        let due = self.state.lock().slots.iter().filter(is_urgent).map(|slot| slot.due).min();
+        match due {
+            Some(due) => sleep_until(due).await,
+            None => std::future::pending().await,
         }
     }
 
@@ -170,11 +172,16 @@ impl Person {
             }
             let pause = match &found {
                 Ok(Found::Unconnected) => UNCONNECTED_FOR,
+                Ok(Found::Connected(Some(listed))) if !listed.is_whole => {
+                    RETRY_PART_AFTER.min(upstream.config().refresh)
+                }
                 Err(error) if !error.wants_account => RETRY_AFTER,
                 _ => upstream.config().refresh,
             };
             (slot.reading, slot.read) = (None, Instant::now());
-            slot.due = slot.due.min(slot.read + Backoff::jitter(pause.min(UNCONNECTED_FOR)));
+            slot.due = slot.read
+                + if slot.is_urgent { SHORTEST_PAUSE } else { Backoff::jitter(pause.min(UNCONNECTED_FOR)) };
+            slot.is_urgent |= found.as_ref().is_err_and(|error| !error.is_lasting);
             (slot.outcome, slot.listing) = match &found {
                 Ok(Found::Unconnected) => (Some(Ok(false)), None),
                 Ok(Found::Connected(listing)) => (Some(Ok(true)), listing.clone()),
@@ -198,7 +205,15 @@ impl Person {
 
 impl State {
     pub fn listing(&self, upstream: &Upstream) -> Option<&Arc<OwnListing>> {
-        self.slots.iter().find(|slot| slot.is_of(upstream))?.listing.as_ref()
+        self.slots.iter().find(|slot| slot.is_of(upstream))?.listing.as_ref().map(|listed| &listed.catalog)
+    }
+
+    /// By upstream.
+    pub fn resources(&self) -> Vec<(Arc<str>, Arc<Listing>)> {
+        let of = |slot: &Slot| {
+            Some((slot.upstream.clone(), slot.listing.as_ref()?.resources.as_ref()?.listing.clone()))
+        };
+        self.slots.iter().filter_map(of).collect()
     }
 
     /// Until when requests need neither start a reading nor wait for one. There are to be `count` slots.
@@ -216,7 +231,16 @@ impl State {
 impl Slot {
     fn new(upstream: &Upstream, now: Instant) -> Self {
         let (upstream, fingerprint) = (upstream.name().clone(), upstream.config().fingerprint);
-        Self { upstream, fingerprint, listing: None, outcome: None, reading: None, read: now, due: now }
+        Self {
+            upstream,
+            fingerprint,
+            listing: None,
+            outcome: None,
+            reading: None,
+            read: now,
+            due: now,
+            is_urgent: false,
+        }
     }
 
     fn is_of(&self, upstream: &Upstream) -> bool {
@@ -229,6 +253,7 @@ async fn read(
     caller: &Caller,
     headers: Option<&HeaderMap>,
     listings: &Listings,
+    before: Option<Listed>,
 ) -> Result<Found, Error> {
     let Some(account) = upstream.account(&caller.id) else { return Ok(Found::Unconnected) };
     let unread = |error| {
@@ -241,5 +266,5 @@ async fn read(
     }
     let lists = upstream.list_for(&principal(caller, headers)).await.map_err(Error::before_sending)?;
     let Some(lists) = lists else { return Ok(Found::Connected(None)) };
-    Ok(Found::Connected(Some(listings.admit(upstream, lists).await?)))
+    Ok(Found::Connected(Some(listings.admit(upstream, lists, before).await?)))
 }

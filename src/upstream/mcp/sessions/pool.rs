@@ -262,6 +262,13 @@ impl Sessions for Pool {
         }
     }
 
+    fn retire_sessions_of(&self, caller: &str) {
+        let is_own = |owner: &Owner| owner.caller().is_some_and(|own| **own == *caller);
+        let own = self.slots.iter().filter(|slot| is_own(&slot.key().0));
+        own.filter_map(|slot| slot.current()).for_each(|session| session.link.retire());
+        self.end_sessions(is_own);
+    }
+
     fn note_health(&self, node: usize, is_up: bool) {
         if is_up {
             self.all_slots().iter().for_each(|slot| slot.forget_failure());
