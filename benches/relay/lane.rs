@@ -46,8 +46,8 @@ pub struct Lane {
     reference: Option<Bytes>,
     /// Comes back in the result, which shows that the upstream ran this very call.
     nonce: u64,
-    /// With this many added callers, each call is made by the next of them.
-    pub crowd: Option<usize>,
+    /// With a crowd, each call is made by its next caller.
+    pub crowd: Option<Crowd>,
 }
 
 impl Lane {
@@ -124,7 +124,8 @@ impl Lane {
 
     async fn call(&mut self, Call { argument, result, sse, via, .. }: Call) -> Result<Value> {
         self.nonce += 1;
-        if let Some(count) = self.crowd {
+        if let Some(Crowd { count, calling }) = self.crowd {
+            self.nonce = self.nonce.next_multiple_of((count / calling) as u64);
             self.client.act_as(Entrance::Caller(tokens::caller_of(self.nonce, count)))?;
         }
         let (nonce, stored) = (self.nonce, if self.reference.is_some() { r#""stored":true,"# } else { "" });
@@ -180,4 +181,11 @@ pub fn check_whole_list(fleet: &Fleet, names: &[&str]) -> Result<()> {
     let offered = fleet.shape.upstreams * fleet.shape.tools_each;
     ensure!(names.len() * 100 >= offered * 98, "the list has {} of {offered} tools", names.len());
     Ok(())
+}
+
+/// Of `count` callers, `calling` take turns. They are spread evenly among the others.
+#[derive(Clone, Copy)]
+pub struct Crowd {
+    pub count: usize,
+    pub calling: usize,
 }

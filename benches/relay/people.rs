@@ -11,7 +11,7 @@ use crate::answer::tool_names;
 use crate::entrance::Entrance;
 use crate::fleet::{Fleet, Shape};
 use crate::gateway::Gateway;
-use crate::lane::{Lane, check_whole_list};
+use crate::lane::{Crowd, Lane, check_whole_list};
 use crate::load::Load;
 use crate::memory::settled;
 use crate::report::Figure;
@@ -23,6 +23,14 @@ use crate::{Bench, compare, report, settings};
 const CONNECTIONS: usize = 32;
 const STORING_AT_ONCE: usize = 16;
 const DAY_MS: u64 = 86_400_000;
+/// How many people call at one time, with the names of the figures. The more they are, the less of them the caches hold.
+const CROWDS: [(usize, [&str; 3]); 3] = [
+    (100, ["CPU for a call while 100 take turns", FIXED, RATIO]),
+    (1000, ["CPU for a call while 1,000 take turns", FIXED, RATIO]),
+    (10_000, ["CPU for a call while 10,000 take turns", FIXED, RATIO]),
+];
+const FIXED: &str = "the same with a fixed header";
+const RATIO: &str = "the first over the second";
 
 pub fn shape(tokens: Tokens) -> Shape {
     Shape { upstreams: 1, skills: 0, tokens, ..Shape::USUAL }
@@ -57,19 +65,26 @@ pub async fn run(bench: &Bench, fleet: &Fleet, count: usize) -> Result<Vec<Figur
     fixed.process.with_log(visit_once(&fixed, &fixed_fleet, count).await)?;
     let visited_fixed = settled(&fixed).await?;
 
-    let (subject, baseline) =
-        (side(bench, &personal, fleet, count).await?, side(bench, &fixed, &fixed_fleet, count).await?);
-    let compare::Comparison { subject, baseline, .. } = compare::pair(bench, subject, baseline).await?;
-    let ratio = report::quantile(&subject.cpu_over(&baseline), 0.5);
+    let mut figures = Vec::new();
+    for (calling, [own, usual, ratio]) in CROWDS.into_iter().filter(|(calling, _)| *calling <= count) {
+        let crowd = Crowd { count, calling };
+        let sides =
+            (side(bench, &personal, fleet, crowd).await?, side(bench, &fixed, &fixed_fleet, crowd).await?);
+        let compare::Comparison { subject, baseline, .. } = compare::pair(bench, sides.0, sides.1).await?;
+        let times = Figure::times(ratio, report::quantile(&subject.cpu_over(&baseline), 0.5));
+        figures.extend([
+            Figure::microseconds(own, subject.cpu),
+            Figure::microseconds(usual, baseline.cpu),
+            times,
+        ]);
+    }
     let each = |resident: f64| vec![(resident - empty) / count as f64];
-    Ok(vec![
-        Figure::microseconds("CPU for a call with a personal login", subject.cpu),
-        Figure::microseconds("CPU for a call with a fixed header", baseline.cpu),
-        Figure::times("the first over the second", ratio),
+    figures.extend([
         Figure::bytes("each person who has connected and never called", each(connected)),
         Figure::bytes("each idle person who has listed and called", each(visited)),
         Figure::bytes("the same with a fixed header", each(visited_fixed)),
-    ])
+    ]);
+    Ok(figures)
 }
 
 /// The usual key gets a login too, since the gateway counts as started once that key sees the upstream's tools.
@@ -107,7 +122,7 @@ async fn store_logins(state: &Path, fleet: &Fleet, count: usize) -> Result<()> {
 /// Each person lists the tools and makes one call.
 async fn visit_once(gateway: &Gateway, fleet: &Fleet, count: usize) -> Result<()> {
     let mut lane = Lane::connect(&gateway.relay().1, fleet, &Workload::small_call(1), 0).await?;
-    lane.crowd = Some(count);
+    lane.crowd = Some(Crowd { count, calling: count });
     for nonce in 1..=count as u64 {
         lane.client.act_as(Entrance::Caller(tokens::caller_of(nonce, count)))?;
         check_whole_list(fleet, &tool_names(&lane.client.list().await?.result()?)?)?;
@@ -116,11 +131,11 @@ async fn visit_once(gateway: &Gateway, fleet: &Fleet, count: usize) -> Result<()
     Ok(())
 }
 
-/// Connections whose calls go round all the people, after a turn that is not counted.
-async fn side<'a>(bench: &Bench, gateway: &'a Gateway, fleet: &Fleet, count: usize) -> Result<Side<'a>> {
+/// Connections whose calls go round the crowd, after a turn that is not counted.
+async fn side<'a>(bench: &Bench, gateway: &'a Gateway, fleet: &Fleet, crowd: Crowd) -> Result<Side<'a>> {
     let (process, target) = gateway.relay();
     let mut load = Load::connect(&target, fleet, &Workload::small_call(CONNECTIONS)).await?;
-    load.lanes.iter_mut().for_each(|lane| lane.crowd = Some(count));
+    load.lanes.iter_mut().for_each(|lane| lane.crowd = Some(crowd));
     process.with_log(load.run(bench.options.turn()).await)?;
     Ok(Side { processes: vec![process], load })
 }
