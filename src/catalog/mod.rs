@@ -3,6 +3,7 @@
 mod admission;
 mod exclusions;
 mod listing;
+pub mod listing_account;
 mod names;
 mod offer;
 pub mod pins;

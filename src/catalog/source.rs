@@ -12,6 +12,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::listing::Listing;
+use super::listing_account;
 use super::saved::SavedListing;
 use super::status::{Stage, Status, Vouched};
 use super::upkeep::Upkeep;
@@ -327,6 +328,7 @@ impl Source {
         }
         status.error.take_if(|_| has_fresh_tools);
         status.is_for_accounts_only &= !has_fresh_tools;
+        status.is_refusal_expected &= !has_fresh_tools;
         status.is_inherited = false;
         status.is_unchecked &= !has_fresh_tools;
         if is_new {
@@ -358,12 +360,16 @@ impl Source {
             status.listing = Some(Arc::new(listing));
             changed.notify_one();
         }
-        status.last_error = Some((Instant::now(), error.detail.clone()));
         status.is_for_accounts_only = error.is_about_credentials() && self.upstream.takes_accounts();
+        status.is_refusal_expected = status.is_for_accounts_only && !listing_account::exists(&self.upstream);
+        if !status.is_refusal_expected {
+            status.last_error = Some((Instant::now(), error.detail.clone()));
+        }
         if status.error.replace(error.detail.clone()).as_ref() != Some(&error.detail) {
             let (upstream, reason) = (&**self.upstream.name(), &error.detail);
             match status.is_for_accounts_only {
                 true => {
+                    let reason = (!status.is_refusal_expected).then_some(reason);
                     tracing::info!(upstream, reason, "upstream lists its tools only to callers' own accounts")
                 }
                 false => tracing::warn!(upstream, reason, "upstream is down"),

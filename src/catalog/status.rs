@@ -15,6 +15,8 @@ pub struct Status {
     pub error: Option<String>,
     /// Whether that is only because the gateway has no account there, while each caller can have their own.
     pub is_for_accounts_only: bool,
+    /// Whether, besides, it has never had one. So nothing has gone wrong, and no report calls this an error.
+    pub is_refusal_expected: bool,
     /// The last failure, which outlasts a recovery.
     pub last_error: Option<(Instant, String)>,
     /// Whether the listing is that of the upstream which this one replaced.

@@ -5,8 +5,9 @@ use std::process::ExitCode;
 use super::options::{ProjectConfig, QUIET};
 use super::output::{count, say, table};
 use super::tools::{MAX_SKILL_ROWS, print_flags};
-use super::{Outcome, runtime};
+use super::{Outcome, pin, runtime};
 use crate::catalog::BUILT_IN;
+use crate::catalog::pins::Lock;
 use crate::gateway::Snapshot;
 use crate::view::Group;
 use crate::view::cluster::MAX_TOOLS;
@@ -75,10 +76,16 @@ async fn upstreams(snapshot: &Snapshot, found: &mut Findings) {
     let mut unreachable = futures_util::future::join_all(agents).await.into_iter();
     say!("Upstreams");
     found.faults.extend(snapshot.pins.fault.clone());
+    let lock = Lock::read(&snapshot.policy.config.lock_file).ok().flatten();
     table(snapshot.policy.sources.iter().zip(&snapshot.directory.catalog.servers).map(|(source, server)| {
         let (name, mut status) = (source.upstream.name().to_string(), source.status());
         status.error = status.error.or(unreachable.next().flatten());
         if status.is_for_accounts_only {
+            if lock.as_ref().is_some_and(|lock| !lock.has_tools_of(&name)) {
+                found.faults.push(pin::why_unpinned(&source.upstream, lock.as_ref()));
+            }
+            let refusal = status.error.filter(|_| !status.is_refusal_expected);
+            found.warnings.extend(refusal.map(|why| format!("upstream {name} {why}")));
             return [name, "up".into(), String::new(), "listed by each caller's own account".into()];
         }
         let Some(listing) = server.listing.as_ref().filter(|_| status.is_up()) else {

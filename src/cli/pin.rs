@@ -6,7 +6,9 @@ use std::process::ExitCode;
 use super::options::{ProjectConfig, QUIET};
 use super::output::{count, note, say};
 use super::{Outcome, runtime};
+use crate::catalog::listing_account;
 use crate::catalog::pins::{Change, ChangeKind, Lock};
+use crate::upstream::Upstream;
 use crate::view::unknown;
 
 #[derive(clap::Args)]
@@ -35,9 +37,10 @@ pub fn run(args: Args) -> Outcome {
     let asked = runtime::once_ready(config, async |gateway| {
         runtime::warn_of_gaps(gateway);
         for source in &gateway.snapshot().policy.sources {
-            match source.status().listing.filter(|listing| listing.knows_tools) {
+            let status = source.status();
+            match status.listing.filter(|listing| listing.knows_tools) {
                 Some(listing) => changes.extend(lock.changes(source.upstream.name(), &listing)),
-                None => silent.push(source.upstream.name().to_string()),
+                None => silent.push((source.upstream.clone(), status.is_for_accounts_only)),
             }
         }
         Ok(ExitCode::SUCCESS)
@@ -46,7 +49,8 @@ pub fn run(args: Args) -> Outcome {
         return Ok(asked);
     }
 
-    if !changes.is_empty() || (!exists && silent.is_empty()) {
+    let writes = !changes.is_empty() || (!exists && silent.is_empty());
+    if writes {
         show(&changes);
         if !args.yes {
             confirm()?;
@@ -57,10 +61,28 @@ pub fn run(args: Args) -> Outcome {
     } else if silent.is_empty() {
         say!("Every tool is as it was pinned.");
     }
-    match silent.is_empty() {
-        true => Ok(ExitCode::SUCCESS),
-        false => Err(format!("no answer from {}, whose pins stay as they were", silent.join(", "))),
+    let (personal, down): (Vec<_>, Vec<_>) = silent.iter().partition(|(_, is_personal)| *is_personal);
+    let lock = (exists || writes).then_some(&lock);
+    let mut faults = Vec::from_iter(personal.iter().map(|(upstream, _)| why_unpinned(upstream, lock)));
+    if !down.is_empty() {
+        let names = Vec::from_iter(down.iter().map(|(upstream, _)| &**upstream.name()));
+        faults.insert(0, format!("no answer from {}, whose pins stay as they were", names.join(", ")));
     }
+    if faults.is_empty() { Ok(ExitCode::SUCCESS) } else { Err(faults.join("\n")) }
+}
+
+/// What a lock file means for an upstream that only callers' own accounts can list, and how to mend that.
+pub fn why_unpinned(upstream: &Upstream, lock: Option<&Lock>) -> String {
+    let (name, advice) = (upstream.name(), listing_account::advice(upstream));
+    let effect = match lock {
+        Some(lock) if lock.has_tools_of(name) => "its pins stay as they were",
+        Some(_) => "none is pinned, and all are withheld from everyone",
+        None => "none is pinned, and a lock file would withhold all from everyone",
+    };
+    format!(
+        "upstream {name} lists its tools only to callers' own accounts, so {effect}. To pin them, {advice}, and then \
+         run `toolcrib pin {name}`."
+    )
 }
 
 fn show(changes: &[Change]) {

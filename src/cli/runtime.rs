@@ -109,6 +109,9 @@ pub fn warn_of_gaps(gateway: &Gateway) {
     policy.config.notes.iter().for_each(|text| note!("warning: {text}"));
     for source in &policy.sources {
         let (name, status) = (source.upstream.name(), source.status());
+        if status.is_refusal_expected {
+            continue;
+        }
         if status.error.is_some() || (!status.knows_tools() && status.stage == Stage::Following) {
             note!("warning: upstream {name} {}", status.error.as_deref().unwrap_or("has not answered yet"));
         }

@@ -30,7 +30,13 @@ pub struct Args {
 pub fn run(args: Args) -> Outcome {
     runtime::once_listed(args.file.load(QUIET)?, async |gateway| {
         runtime::warn_of_gaps(gateway);
-        let (incoming, snapshot) = (args.view.incoming(gateway)?, gateway.snapshot());
+        let incoming = args.view.incoming(gateway)?;
+        if gateway.snapshot().overlays.is_some() && !incoming.caller.is_operator() {
+            // The key's accounts may be stored there.
+            gateway.meet_redis().await?;
+        }
+        // The report also names the tools outside the view, so every account matters.
+        let snapshot = gateway.prepare_for(incoming.reader(), &Default::default(), None).await;
         if args.toml {
             return print_maps(&snapshot, &incoming);
         }

@@ -94,6 +94,10 @@ impl Lock {
         changes.collect()
     }
 
+    pub fn has_tools_of(&self, upstream: &str) -> bool {
+        self.0.get(upstream).is_some_and(|tools| !tools.is_empty())
+    }
+
     pub fn approve(&mut self, change: Change) {
         let tools = self.0.entry(change.upstream.to_string()).or_default();
         match change.kind {

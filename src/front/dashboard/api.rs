@@ -57,6 +57,7 @@ fn upstream((source, server): (&Arc<Source>, &Server)) -> Value {
     json!({
         "name": source.upstream.name(),
         "state": state,
+        "is_for_accounts_only": status.is_for_accounts_only,
         "error": status.last_error.as_ref().map(|(at, text)| json!({ "age": at.elapsed().as_secs_f64(), "text": text })),
         "problems": problems.collect::<Value>(),
         "transport": source.upstream.transport_name(),

@@ -19,7 +19,7 @@ pub(super) async fn verify(request: &Request, target: &Target) -> Result<(), Cal
         // The caller's own account can confirm what the gateway, which has none, cannot.
         match error.is_about_credentials() && handle.upstream().takes_account_of(request.principal()) {
             true => request.needs_account(name, "needs a login"),
-            false => CallError::upstream(handle, &error),
+            false => request.upstream_error(handle, &error),
         }
     })?;
 

@@ -25,7 +25,7 @@ pub(super) async fn call(
                 "takes each caller's own account, so it serves only callers who sign in to the gateway",
             ),
         };
-        return Err(CallError::upstream(handle, &error));
+        return Err(request.upstream_error(handle, &error));
     }
     // The account may have been connected a moment ago, through another replica.
     let (shared, limit) = (core.snapshot(), upstream.config().timeout);

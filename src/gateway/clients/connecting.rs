@@ -1,7 +1,8 @@
 //! How each era of MCP is asked to connect an account, and learns that this is done.
 //!
 //! A modern client gets a URL elicitation in its result, and repeats its request once the user has agreed to open the
-//! link. A legacy client gets error -32042, and later a notice. Other clients get the link in a tool's error.
+//! link. A legacy client gets error -32042, and later a notice. Other clients get the link in a tool's error, and so
+//! does a modern one that declines: with no person at hand, a client may do that by itself.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use crate::gateway::state::Core;
 use crate::store::unix_time;
 use crate::upstream::credentials::Standing;
 use crate::wire::json::Val;
-use crate::wire::{self, Message, Method, Rope, RpcError};
+use crate::wire::{self, Message, Method, Rope};
 
 /// Under the minute after which many clients give a request up.
 const RETRY_WAIT: Duration = Duration::from_secs(50);
@@ -29,6 +30,7 @@ pub fn elicitation<'a>(request: &Request, error: &'a CallError) -> Option<Val<'a
     asked.filter(|asked| {
         error.kind == ErrorKind::NeedsAccount
             && may_ask
+            && answer(request).is_none_or(|answer| answer.is_accepted)
             && request.capabilities().check(Method::Elicit, *asked).is_ok()
     })
 }
@@ -47,28 +49,28 @@ pub fn ask(request: &Request, error: &CallError) -> Option<Output> {
     Some(Output::InputRequired([("inputRequests", requests.into_pieces())].into_iter().collect()))
 }
 
-/// Holds the retry of a modern client until the account is connected. An `accept` means only that the link was opened.
-pub async fn await_answered(request: &Request) -> Result<(), CallError> {
-    let answered = request.part(Message::input_responses).members().find_map(|member| {
+/// What a retry says to the question of [`ask`]. The client may have made all of it up.
+struct Answer {
+    asked: u64,
+    upstream: String,
+    is_accepted: bool,
+}
+
+fn answer(request: &Request) -> Option<Answer> {
+    request.part(Message::input_responses).members().find_map(|member| {
         let key = member.key().as_string()?;
         let (asked, upstream) = key.strip_prefix(OWN_QUESTION)?.split_once('.')?;
-        Some((asked.parse().ok()?, upstream.to_owned(), member.value.get("action").is("accept")))
-    });
-    match answered {
-        Some((asked, upstream, true)) => {
-            drop(timeout(RETRY_WAIT, connected(request.core, &request.caller.id, &upstream, asked)).await);
-            Ok(request.core.reauthorize(&request.caller).await.map(drop)?)
-        }
-        Some((_, upstream, false)) => {
-            let advice = format!(
-                "The user chose not to connect their {upstream:.100} account, so the request did not run. Repeat it \
-                 only if they ask you to."
-            );
-            let error = CallError::new(ErrorKind::Forbidden, RpcError::invalid_params(advice));
-            Err(error.because("The user declined to connect an account"))
-        }
-        None => Ok(()),
-    }
+        let is_accepted = member.value.get("action").is("accept");
+        Some(Answer { asked: asked.parse().ok()?, upstream: upstream.to_owned(), is_accepted })
+    })
+}
+
+/// Holds the retry of a modern client until the account is connected. An `accept` means only that the link was opened.
+/// Any other retry runs at once, and is not asked again.
+pub async fn await_answered(request: &Request) -> Result<(), CallError> {
+    let Some(Answer { asked, upstream, is_accepted: true }) = answer(request) else { return Ok(()) };
+    drop(timeout(RETRY_WAIT, connected(request.core, &request.caller.id, &upstream, asked)).await);
+    Ok(request.core.reauthorize(&request.caller).await.map(drop)?)
 }
 
 /// Tells a legacy client's listening stream when the account that it was asked for is connected.

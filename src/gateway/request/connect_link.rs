@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use http::StatusCode;
 use http::header::HOST;
 use serde_json::json;
 
 use super::admitted::Request;
 use super::error::{CallError, ErrorKind};
+use crate::catalog::listing_account;
 use crate::gateway::state::{Core, Handle};
 use crate::store::Purpose;
 use crate::upstream;
@@ -28,20 +30,45 @@ impl Core {
 impl Request {
     /// The upstream gave no usable reply. If an account would mend that, the caller gets the link.
     pub fn upstream_error(&self, handle: &Arc<Handle>, error: &upstream::Error) -> CallError {
-        match error.wants_account {
-            true => self.needs_account(handle.upstream_name(), &error.detail),
-            false => CallError::upstream(handle, error),
+        let (upstream, name) = (handle.upstream(), handle.upstream_name());
+        if error.wants_account {
+            return self.needs_account(name, &error.detail);
         }
+        let mut failure = CallError::upstream(handle, error);
+        let upstream::ErrorKind::Status(status) = error.kind else { return failure };
+        if status == StatusCode::FORBIDDEN && upstream.takes_account_of(self.principal()) {
+            failure.rpc.message = self.forbidden_advice(name);
+        } else if status == StatusCode::UNAUTHORIZED && self.caller.is_operator() && upstream.takes_accounts()
+        {
+            failure.rpc.message = operator_advice(upstream, error);
+        }
+        failure
     }
 
-    /// `cause` completes the sentence "The upstream …". The error has the form of MCP's for a URL elicitation.
-    pub fn needs_account(&self, upstream: &str, cause: &str) -> CallError {
+    /// A 403 is often about one call, so the link is only offered, and nobody is asked to open it.
+    fn forbidden_advice(&self, upstream: &str) -> String {
+        let (refused, which) = match self.core.people.is_connected(&self.caller.id, upstream) {
+            Some(false) => ("a caller with no account", "their own"),
+            _ => ("the user's own account", "another"),
+        };
+        format!(
+            "Upstream \"{upstream}\" refused this request from {refused} (HTTP 403 Forbidden). It did not run, and \
+             repeating it will not help. The user can ask for access there, or connect {which} account at {}",
+            self.connect_link(upstream)
+        )
+    }
+
+    fn connect_link(&self, upstream: &str) -> String {
         let snapshot = self.core.current();
         let server = &snapshot.policy.config.server;
         let host = self.headers.as_ref().and_then(|headers| headers.get(HOST)?.to_str().ok());
         let base = server.base_url(host.unwrap_or(&server.listen.to_string()));
-        let url =
-            format!("{base}{CONNECTIONS}/{upstream}?for={}", self.core.link_tag(&self.caller.id, upstream));
+        format!("{base}{CONNECTIONS}/{upstream}?for={}", self.core.link_tag(&self.caller.id, upstream))
+    }
+
+    /// `cause` completes the sentence "The upstream …". The error has the form of MCP's for a URL elicitation.
+    pub fn needs_account(&self, upstream: &str, cause: &str) -> CallError {
+        let url = self.connect_link(upstream);
         let advice = format!(
             "Upstream \"{upstream}\" {cause}. The request did not run. Ask the user to connect their own account at \
              {url} and then repeat the request."
@@ -56,4 +83,18 @@ impl Request {
         let rpc = RpcError::new(code::URL_ELICITATION_REQUIRED, advice).with_data(data);
         CallError::new(ErrorKind::NeedsAccount, rpc).because(format!("The upstream {cause}"))
     }
+}
+
+/// The operator connects no account, so a link would not help.
+fn operator_advice(upstream: &upstream::Upstream, error: &upstream::Error) -> String {
+    let (name, advice) = (upstream.name(), listing_account::advice(upstream));
+    let cause = match listing_account::has_key(upstream) {
+        Some(true) => &error.detail,
+        Some(false) => "takes each caller's own API key, and the operator has none",
+        None => "takes each caller's own account, and the operator has no working login",
+    };
+    format!(
+        "Upstream \"{name}\" {cause}. The request did not run. Add `--as KEY` to use the account that a key has \
+         connected, or {advice}."
+    )
 }

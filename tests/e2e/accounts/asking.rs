@@ -14,13 +14,15 @@ async fn a_modern_client_is_asked_and_its_retry_waits_for_the_account() {
         assert_lacks(&asked.raw, "alice");
 
         let retry = question::retry(call, asked.result());
-        let mut declined = retry.clone();
-        declined["inputResponses"]
-            .as_object_mut()
-            .unwrap()
-            .values_mut()
-            .for_each(|it| it["action"] = "decline".into());
-        assert_has(client.request("tools/call", declined).await.failure(), "chose not to connect");
+        for (action, upstream) in [("decline", "up"), ("cancel", "up"), ("decline", "made-up")] {
+            let mut declined = retry.clone();
+            declined["inputResponses"] =
+                json!({format!("toolcrib-connect.1.{upstream}"): {"action": action}});
+            let refused = client.request("tools/call", declined).await;
+            assert_eq!(link_in(refused.failure()), question["params"]["url"]);
+            assert_lacks(&refused.raw, "chose");
+            assert_lacks(&refused.raw, "made-up");
+        }
         let (answer, _) = tokio::join!(client.request("tools/call", retry), rig.connect("alice"));
         assert_eq!(answer.text(), "echo");
         assert!(rig.mock.calls().iter().all(|call| !call.raw.contains("toolcrib-connect")));
@@ -121,4 +123,19 @@ async fn an_anonymous_caller_can_connect_nothing_and_check_finds_no_fault() {
     let checked = rig.gateway.setup.run(&["check"]).await;
     assert!(checked.success, "{}", checked.all);
     assert_has(&checked.stdout, "each caller's own account");
+}
+
+#[tokio::test]
+async fn a_plain_403_names_the_persons_account_and_only_offers_the_link() {
+    let rig = Rig::start(ModernJson, "", "").await;
+    rig.connect("alice").await;
+    for era in Era::BOTH {
+        let client = rig.gateway.connect_as(era, "alice").await;
+        assert_eq!(rig.acts_as(&client).await, "alice");
+        rig.guard.ledger().forbids = true;
+        let refused = client.run("up__echo").await;
+        assert_has(refused.failure(), "from the user's own account (HTTP 403");
+        assert!(link_in(refused.failure()).starts_with(&page_url(&rig.gateway, "/up?for=")));
+        rig.guard.ledger().forbids = false;
+    }
 }

@@ -3,6 +3,7 @@
 mod asking;
 mod keys;
 mod lists;
+mod operator;
 mod pages;
 mod tokens;
 

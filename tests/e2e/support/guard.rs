@@ -54,6 +54,8 @@ pub struct Ledger {
     /// Each token that it was asked to revoke.
     pub revoked: Vec<String>,
     pub ignores_revocation: bool,
+    /// Whether the door answers a valid token with a plain 403.
+    pub forbids: bool,
     authorization: Form,
 }
 
@@ -169,6 +171,7 @@ impl Ledger {
     fn door(&mut self, credential: &str) -> Option<Response> {
         let (status, challenge) =
             match credential.strip_prefix("Bearer ").and_then(|token| self.tokens.get(token)) {
+                Some(_) if self.forbids => (403, "Bearer".to_owned()),
                 Some(scope) if scope.contains(&self.demands) => return None,
                 Some(_) => (403, format!(r#"Bearer error="insufficient_scope", scope="{}""#, self.demands)),
                 None if self.is_ajar && credential.is_empty() => return None,

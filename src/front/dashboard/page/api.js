@@ -4,6 +4,7 @@
  * @typedef {object} Upstream
  * @property {string} name
  * @property {"up" | "idle" | "down" | "starting"} state
+ * @property {boolean} is_for_accounts_only Whether only callers' own accounts can list it.
  * @property {{ age: number, text: string } | null} error The last one, also after it has recovered.
  * @property {string[]} problems
  * @property {string} transport

@@ -72,7 +72,8 @@ function charts({ history, step, calls, errors }) {
 }
 
 /** @param {Upstream} one */
-function upstream({ name, state, error, problems, transport, revision, tools, withheld, sessions }) {
+function upstream(one) {
+  const { name, state, error, problems, transport, revision, tools, withheld, sessions } = one;
   const size = h("span", "muted", ` · ${count(tools, "tool")}`, withheld > 0 && ", ");
   if (withheld) size.append(link("#withheld", `${number(withheld)} withheld`));
   return h(
@@ -80,6 +81,7 @@ function upstream({ name, state, error, problems, transport, revision, tools, wi
     "upstream",
     h("div", "spread", h("span", "", h("strong", "", name), size), h("span", `state ${state}`, state)),
     h("p", "muted", [transport, revision, count(sessions, "session")].filter(Boolean).join(" · ")),
+    one.is_for_accounts_only && h("p", "muted", "Each caller's own account lists its tools."),
     error && h("p", state === "down" ? "notice bad" : "notice past", `Last error, ${ago(error.age)}: ${error.text}`),
     ...problems.map((problem) => h("p", "notice", problem)),
   );

@@ -1,10 +1,11 @@
 //! Builds an overlay from a shared snapshot and some accounts' listings.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::listings::OwnListing;
-use crate::catalog::Server;
+use crate::catalog::pins::Review;
+use crate::catalog::{Server, listing_account};
 use crate::gateway::state::handle::Handle;
 use crate::gateway::state::overlay::Ingredients;
 use crate::gateway::state::snapshot::Snapshot;
@@ -20,11 +21,13 @@ pub struct Builder {
     cache: Cache,
     /// For the tools that the shared catalog lacks, by upstream and name.
     counters: HashMap<(Arc<str>, String), Arc<ToolCounters>>,
+    /// The upstreams of which the log has said that pins withhold an account's tools.
+    reported: HashSet<Arc<str>>,
 }
 
 impl Default for Builder {
     fn default() -> Self {
-        Self { cache: Cache::with_views_of(VIEW_BYTES), counters: HashMap::new() }
+        Self { cache: Cache::with_views_of(VIEW_BYTES), counters: HashMap::new(), reported: HashSet::new() }
     }
 }
 
@@ -38,11 +41,13 @@ impl Builder {
         metrics: &Metrics,
     ) -> Snapshot {
         let mut servers = shared.directory.catalog.servers.clone();
+        self.reported.retain(|name| shared.directory.catalog.server(name).is_some());
         for (at, own) in own {
             // This process has read the listing itself, so no call need wait for the upstream to confirm it.
             let mut server =
                 [Server { listing: Some(own.listing.clone()), pinned: None, ..servers[*at].clone() }];
-            ingredients.pins.in_force().hold(&mut server);
+            let review = ingredients.pins.in_force().hold(&mut server);
+            self.report(&server[0], &review);
             [servers[*at]] = server;
         }
         let directory =
@@ -58,6 +63,22 @@ impl Builder {
         });
         let handles = Handle::of_tools(&directory, counters);
         Snapshot { directory: directory.into(), handles, overlays: None, ..shared.clone() }
+    }
+
+    /// Once for each upstream, since every account may list other tools.
+    fn report(&mut self, Server { upstream, .. }: &Server, review: &Review) {
+        if let Some(first) = review.held.first()
+            && self.reported.insert(upstream.name().clone())
+        {
+            let advice = listing_account::advice(upstream);
+            tracing::warn!(
+                upstream = &**upstream.name(),
+                tools = review.held.len(),
+                first = first.tool,
+                remedy = format!("{advice}, for an account that has them, and then run `toolcrib pin`"),
+                "pins withhold tools that a caller's own account lists"
+            );
+        }
     }
 
     fn counters(&mut self, upstream: &Arc<str>, tool: &str, metrics: &Metrics) -> Arc<ToolCounters> {
