@@ -54,7 +54,8 @@ pub fn run(args: Args) -> Outcome {
         }
         found.faults.extend(snapshot.policy.identities.issuer_faults().await);
         if let Some(issued) = snapshot.policy.identities.issued() {
-            found.faults.extend(crate::login::provider_fault(issued).await);
+            found.faults.extend(crate::login::provider_fault(issued, &config.server).await);
+            found.warnings.extend(issued.settings.role_warning(config));
         }
         found.faults.extend(config.server.tls.as_ref().and_then(|tls| crate::front::Tls::load(tls).err()));
 

@@ -44,7 +44,8 @@ pub fn run(args: Args) -> Outcome {
         let logins = disconnect_all(&config, &store.accounts(), &caller).await.map_err(|error| {
             format!("cannot delete all upstream logins of {caller}; run this again: {error}")
         })?;
-        crate::login::forget(&config, &store, &caller).await.map_err(failed)?;
+        let is_known =
+            crate::login::forget(&config, &store, &caller).await.map_err(failed)? || !logins.is_empty();
         store.feed.settle().await;
         // A token's `iat` has whole seconds, so one from the rest of this second would count as revoked.
         sleep(Duration::from_secs(1) - Duration::from_nanos(unix_time().subsec_nanos().into())).await;
@@ -57,7 +58,13 @@ pub fn run(args: Args) -> Outcome {
                 _ => say!("Deleted their login at {upstream}, and revoked it."),
             }
         }
-        say!("{}", effect(&caller, auth));
+        match is_known || !would_be_known(&caller, auth) {
+            true => say!("{}", effect(&caller, auth)),
+            false => say!(
+                "But nobody with this id is signed in or has an upstream login, so check its spelling. The log has each \
+                 person's id beside their name, in the line \"a person signed in\"."
+            ),
+        }
         Ok(ExitCode::SUCCESS)
     })
 }
@@ -67,6 +74,13 @@ fn place(config: &Config) -> String {
         Some(_) => "Redis".to_owned(),
         None => state_dir(config).display().to_string(),
     }
+}
+
+/// Only those who sign in through `[auth.login]` leave a record.
+fn would_be_known(caller: &str, auth: &Auth) -> bool {
+    let is_of = |issuer: &str| caller.starts_with(&format!("jwt:{issuer}#"));
+    auth.login.as_ref().is_some_and(|login| is_of(&login.issuer))
+        && !auth.jwt.iter().any(|jwt| is_of(&jwt.issuer))
 }
 
 /// What has ended, and what has not.

@@ -49,8 +49,8 @@ pub struct Login {
     #[default(Jwt::default().subject_claim)]
     pub subject_claim: Vec<String>,
     pub roles: Vec<String>,
-    #[default(Jwt::default().roles_claim)]
-    pub roles_claim: String,
+    /// Absent: `roles`.
+    pub roles_claim: Option<String>,
     pub claim_roles: Option<BTreeMap<String, Vec<String>>>,
     #[serde(deserialize_with = "value::one")]
     #[schemars(with = "Text<Duration>")]
@@ -76,6 +76,9 @@ pub struct Login {
     /// Whether clients may also register themselves, or name a metadata document.
     #[default(true)]
     pub unlisted_clients: bool,
+    /// Whether an unlisted client may name a metadata document, which the gateway must then fetch.
+    #[default(true)]
+    pub client_documents: bool,
     /// Where clients' documents may be fetched although the address is not public.
     #[serde(deserialize_with = "value::many")]
     #[schemars(with = "Vec<Text<Url>>")]
@@ -94,6 +97,25 @@ pub struct LoginClient {
 }
 
 impl Login {
+    pub fn roles_claim(&self) -> String {
+        self.roles_claim.clone().unwrap_or_else(|| Jwt::default().roles_claim)
+    }
+
+    /// Why those who sign in will get no role, as far as the config shows.
+    pub fn role_warning(&self, config: &super::Config) -> Option<String> {
+        let why = match &self.claim_roles {
+            _ if !self.roles.is_empty() => return None,
+            _ if config.roles.is_empty() => ", since the config has no [roles]",
+            Some(map) if map.values().all(Vec::is_empty) => ", since `roles` and `claim_roles` name none",
+            _ if self.roles_claim.is_none() => {
+                " unless the provider sends the claim \"roles\". Set `roles_claim` to the claim that it sends, or give \
+                 everyone `roles`"
+            }
+            _ => return None,
+        };
+        Some(format!("auth.login: nobody who signs in gets a role{why}"))
+    }
+
     /// The provider as an issuer of ID tokens.
     pub fn as_issuer(&self) -> Jwt {
         Jwt {
@@ -102,7 +124,7 @@ impl Login {
             ca_file: self.ca_file.clone(),
             subject_claim: self.subject_claim.clone(),
             roles: self.roles.clone(),
-            roles_claim: self.roles_claim.clone(),
+            roles_claim: self.roles_claim(),
             claim_roles: self.claim_roles.clone(),
             ..Jwt::default()
         }

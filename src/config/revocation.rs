@@ -121,6 +121,7 @@ impl ListedCredentials {
         let may_stay = self.keep_issuer(&mut issuer, &listed.as_issuer(), running);
         (login.roles, login.claim_roles) = (issuer.roles, issuer.claim_roles);
         login.unlisted_clients &= listed.unlisted_clients;
+        login.client_documents &= listed.client_documents;
         login.document_origins.retain(|origin| listed.document_origins.contains(origin));
         login.clients.retain(|id, client| {
             listed.clients.get(id).is_some_and(|listed| {

@@ -20,7 +20,7 @@ const DROPPED_CLAIMS: [&str; 14] = [
     "typ", "picture",
 ];
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Account {
     pub claims: Value,
     pub refresh_token: Option<String>,
@@ -49,7 +49,7 @@ impl Account {
     }
 
     /// The refresh token may have changed even if this fails.
-    async fn refresh(&mut self, provider: &Provider, token: &str) -> Result<(), Doubt> {
+    pub async fn refresh(&mut self, provider: &Provider, token: &str) -> Result<(), Doubt> {
         let granted = provider.tokens(&[("grant_type", "refresh_token"), ("refresh_token", token)]).await?;
         self.refresh_token = granted.tokens.refresh.or(self.refresh_token.take());
         let claims = match &granted.id_token {
@@ -72,6 +72,14 @@ impl Account {
             None => None,
         };
         self.update(claims, userinfo)
+    }
+
+    /// Takes the refresh token of `renewed`, and its claims if they are newer.
+    pub fn adopt(&mut self, renewed: &Self) {
+        match renewed.checked > self.checked {
+            true => self.clone_from(renewed),
+            false => self.refresh_token.clone_from(&renewed.refresh_token),
+        }
     }
 
     /// Userinfo adds the claims that the ID token lacks.
@@ -105,10 +113,10 @@ impl Authority {
                 "The identity provider gave no refresh token, so the sign-in lasted 12 hours. Sign in again.";
             return if age(account.checked) < UNCHECKED_LIFETIME { Ok(()) } else { Err(Error::grant(ended)) };
         };
-        let refreshed =
-            async { account.refresh(&*self.caches.provider.get(&self.issued).await?, &token).await };
-        match refreshed.await {
-            Err(Doubt::Outage(cause)) if Some(age(account.checked)) < self.settings().outage_grace => {
+        match self.renew(id, account, token).await {
+            Err(Doubt::Outage(cause) | Doubt::Unwelcome(cause))
+                if Some(age(account.checked)) < self.settings().outage_grace =>
+            {
                 tracing::warn!(
                     caller = id,
                     cause,

@@ -10,11 +10,13 @@ const UNAVAILABLE: &str = "temporarily_unavailable";
 pub struct Error {
     pub code: &'static str,
     pub why: String,
+    /// Waiting does not help.
+    pub needs_operator: bool,
 }
 
 impl Error {
     pub fn new(code: &'static str, why: impl Into<String>) -> Self {
-        Self { code, why: why.into() }
+        Self { code, why: why.into(), needs_operator: false }
     }
 
     pub fn request(why: impl Into<String>) -> Self {

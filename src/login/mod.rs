@@ -14,6 +14,7 @@ mod id_jag;
 mod person;
 mod provider;
 mod refresh;
+mod renewal;
 mod round_trip;
 
 use std::sync::Arc;
@@ -24,7 +25,7 @@ use serde_json::{Value, json};
 pub use authorize::{Asked, Reply, Unfit};
 pub use clients::{Client, Voucher};
 pub use error::Error;
-pub use person::forget;
+pub use person::{display_name, forget};
 pub use provider::provider_fault;
 pub use round_trip::{Destination, SignedIn, Trip};
 
@@ -82,7 +83,7 @@ impl Authority {
             "authorization_grant_profiles_supported": ["urn:ietf:params:oauth:grant-profile:id-jag"],
             "code_challenge_methods_supported": ["S256"],
             "authorization_response_iss_parameter_supported": true,
-            "client_id_metadata_document_supported": is_open,
+            "client_id_metadata_document_supported": is_open && self.settings().client_documents,
         });
         for endpoint in ["token", "revocation"] {
             document[format!("{endpoint}_endpoint_auth_methods_supported")] = json!(clients::METHODS);

@@ -44,12 +44,18 @@ pub fn name(id: &str) -> String {
     short_digest(id)
 }
 
-/// Deletes the record of the caller `id`, with the provider's refresh token.
-pub async fn forget(config: &Config, store: &Store, id: &str) -> io::Result<()> {
-    match Issued::new(config, &store.sealer) {
-        Some(issued) => store.sign_ins.remove(&super::key(&issued, "person", &name(id))).await,
-        None => Ok(()),
-    }
+/// Deletes the record of the caller `id`, with the provider's refresh token. Says whether there was one.
+pub async fn forget(config: &Config, store: &Store, id: &str) -> io::Result<bool> {
+    let Some(issued) = Issued::new(config, &store.sealer) else { return Ok(false) };
+    let key = super::key(&issued, "person", &name(id));
+    let was_known = store.sign_ins.get(&key).await?.is_some();
+    store.sign_ins.remove(&key).await.map(|()| was_known)
+}
+
+/// What people call the person with these claims.
+pub fn display_name(claims: &serde_json::Value) -> Option<&str> {
+    let names = ["email", "preferred_username", "name", "sub"];
+    names.iter().find_map(|claim| claims[claim].as_str().filter(|name| !name.is_empty()))
 }
 
 impl Person {

@@ -35,6 +35,8 @@ pub enum Doubt {
     Refused(String),
     /// It said nothing about them.
     Outage(String),
+    /// It said no to the gateway itself.
+    Unwelcome(String),
     /// Its answer cannot be taken for a yes or a no.
     Unclear(String),
 }
@@ -63,9 +65,14 @@ impl Discovered {
     }
 }
 
-/// What keeps people from signing in, as far as the provider's metadata shows.
-pub async fn provider_fault(issued: &Arc<Issued>) -> Option<String> {
+/// What keeps people from signing in, as far as that shows without a person.
+pub async fn provider_fault(issued: &Arc<Issued>, server: &crate::config::Server) -> Option<String> {
+    let url = server.public_url.as_ref().map_or("http://localhost", |url| url.as_str().trim_end_matches('/'));
+    let redirect = format!("{}{}", url.trim_end_matches("/mcp"), super::CALLBACK);
     let fault = match Provider::discover(issued.clone()).await {
+        Ok(provider) if provider.endpoint.refuses_client(provider.fetcher(), &redirect).await => {
+            "it does not accept auth.login.client_id and client_secret".to_owned()
+        }
         Ok(_) => format!("its keys cannot be read: {}", issued.read_provider_keys().await.err()?),
         Err(fault) => fault,
     };
@@ -137,7 +144,8 @@ impl Provider {
         let usual = ["profile", "email", OFFLINE_ACCESS].into_iter();
         let usual = usual.filter(|scope| listed.is_none() || lists(listed, scope));
         // Gitea, Dex and Okta give the claim `groups` for the scope of that name.
-        let usual = usual.chain(Some(&*settings.roles_claim).filter(|scope| lists(listed, scope)));
+        let claim = settings.roles_claim();
+        let usual = usual.chain(Some(&*claim).filter(|scope| lists(listed, scope)));
         let chosen = settings.scopes.clone().unwrap_or_else(|| usual.map(str::to_owned).collect());
         indexmap::IndexSet::<_>::from_iter(["openid".to_owned()].into_iter().chain(chosen))
             .into_iter()
@@ -155,11 +163,14 @@ impl Provider {
     pub async fn tokens(&self, form: &[(&str, &str)]) -> Result<Granted, Doubt> {
         self.endpoint.grant(self.fetcher(), form).await.map_err(|failure| match failure {
             // A wrong secret is the operator's to mend, and must not sign anyone out.
-            _ if failure.is_about(Topic::Client) || failure.is_about(Topic::GrantType) => Doubt::Outage(
+            _ if failure.is_about(Topic::Client) || failure.is_about(Topic::GrantType) => Doubt::Unwelcome(
                 "it does not accept the gateway; check auth.login.client_id and client_secret, and that the client \
                  may use codes and refresh tokens"
                     .to_owned(),
             ),
+            Failure::Refused(refusal) if refusal.is_of_request() && form.contains(&("grant_type", "refresh_token")) => {
+                Doubt::Unclear(format!("it refused the request with {}", refusal.code()))
+            }
             Failure::Refused(refusal) => Doubt::Refused(format!("it refused with {}", refusal.code())),
             Failure::Unfit(why) => Doubt::Unclear(why),
             Failure::Unavailable(why) => Doubt::Outage(why),
@@ -205,6 +216,13 @@ impl From<Doubt> for super::Error {
             Doubt::Refused(why) => {
                 Self::grant(format!("The identity provider did not accept the sign-in: {why}."))
             }
+            Doubt::Unwelcome(cause) => Self {
+                needs_operator: true,
+                ..Self::unavailable(
+                    "The identity provider does not accept the gateway's own credentials.",
+                    cause,
+                )
+            },
             _ => Self::unavailable("The gateway cannot get an answer from the identity provider.", doubt),
         }
     }

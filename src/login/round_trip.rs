@@ -39,6 +39,8 @@ pub enum Destination {
 
 pub struct SignedIn {
     pub caller: String,
+    /// Their email address or user name, for the log.
+    pub name: String,
     /// In milliseconds since 1970.
     pub since: u64,
     /// Empty unless the destination is a client.
@@ -140,7 +142,7 @@ impl Authority {
             );
         }
         if !self.issued.names_roles(&account.claims) {
-            let claim = &self.settings().roles_claim;
+            let claim = self.settings().roles_claim();
             tracing::warn!(
                 caller = id,
                 claim,
@@ -155,7 +157,9 @@ impl Authority {
             person.add(family);
         }
         self.save(&locked).await?;
-        Ok(SignedIn { caller: id, since: trip.started, code })
+        let name =
+            format!("{:.200}", person::display_name(&locked.person.account.claims).unwrap_or_default());
+        Ok(SignedIn { caller: id, name, since: trip.started, code })
     }
 }
 

@@ -19,6 +19,8 @@ pub struct Refusal {
     /// Entra's number for the cause, which says much more than the code.
     number: Option<u32>,
     pub topic: Topic,
+    /// Whether it is plainly about the client's id or secret.
+    pub is_of_credentials: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,7 +49,12 @@ impl Refusal {
             {
                 Topic::Grant
             }
-            "invalid_request" if mentions("refresh token is invalid") => Topic::Grant,
+            "invalid_request"
+                if mentions("refresh token")
+                    && ["invalid", "expired", "revoked"].into_iter().any(mentions) =>
+            {
+                Topic::Grant
+            }
             _ if ABOUT_CLIENT.contains(&code) => Topic::Client,
             _ if ABOUT_GRANT.contains(&code) => Topic::Grant,
             "unsupported_grant_type" => Topic::GrantType,
@@ -59,7 +66,10 @@ impl Refusal {
             _ if mentions("prompt") => Topic::Consent,
             _ => Topic::Other,
         };
-        Self { code: code.to_owned(), number, topic }
+        // `unauthorized_client` alone does not show it, since a server may say that of an unknown code too.
+        let is_of_credentials = code == "invalid_client"
+            || (topic == Topic::Client && (mentions("secret") || mentions("credentials")));
+        Self { code: code.to_owned(), number, topic, is_of_credentials }
     }
 
     pub fn code(&self) -> &str {
@@ -68,6 +78,11 @@ impl Refusal {
 
     pub fn is_of_unknown_client(&self) -> bool {
         self.code == "invalid_client"
+    }
+
+    /// Whether it finds fault with the request, and says nothing of the grant or its person.
+    pub fn is_of_request(&self) -> bool {
+        self.code == "invalid_request" && self.topic != Topic::Grant
     }
 
     /// Empty, or a sentence to append.

@@ -83,6 +83,18 @@ impl Endpoint {
         }
     }
 
+    /// A token endpoint looks at the client before the code, so a code that does not exist shows whether it takes the client.
+    pub async fn refuses_client(&self, fetcher: Fetcher<'_>, redirect: &str) -> bool {
+        let unknown = "0".repeat(43);
+        let form = [
+            ("grant_type", "authorization_code"),
+            ("code", &unknown),
+            ("code_verifier", &unknown),
+            ("redirect_uri", redirect),
+        ];
+        matches!(self.request(fetcher, &form).await, Err(Failure::Refused(refusal)) if refusal.is_of_credentials)
+    }
+
     /// Asks the server to end a token (RFC 7009). `url` is its endpoint for that.
     pub async fn revoke(&self, fetcher: Fetcher<'_>, url: &Url, token: &str) -> Result<(), Failure> {
         let page = self.post(fetcher, url, &[("token", token)], self.proofs().0).await?;

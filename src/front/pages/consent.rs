@@ -65,14 +65,14 @@ fn question(request: &PageRequest, authority: &Authority, asked: &Asked) -> Mark
                     }
                 }
             }
-            dt { "Your access goes to" }
-            dd { strong { (place.name) } }
             dt { "You sign in at" }
             dd { (provider::name(authority)) }
+            dt { "Your access goes to" }
+            dd { strong { (place.name) } }
         }
         @if place.is_on_device {
             p.notice.warning {
-                "That address is on this device, where any program can claim this name. "
+                strong { (place.name) } " is on this device, where any program can claim the app's name. "
                 "Allow it only if you have just started to sign in from that app."
             }
         } @else {

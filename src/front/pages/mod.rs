@@ -13,7 +13,7 @@ mod sign_in;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use http::header::{ALLOW, SET_COOKIE};
+use http::header::{ACCEPT, ALLOW, SET_COOKIE};
 use http::{HeaderValue, Method, Response, StatusCode};
 
 use super::body::{Body, Refusal};
@@ -34,9 +34,20 @@ fn route(request: &Request) -> Option<Handler> {
         login::CALLBACK => |request| provider::callback(request).boxed(),
         sign_in::PATH => |request| sign_in::respond(request).boxed(),
         sign_in::SIGN_OUT => |request| sign_in::sign_out(request).boxed(),
+        "/" if is_visit(request) => {
+            |request| async move { Ok(layout::redirect(&request.href("/connections"))) }.boxed()
+        }
         path if connections::serves(path) => |request| connections::respond(request).boxed(),
         _ => return None,
     })
+}
+
+/// Whether a browser has opened a gateway at which it can sign in.
+fn is_visit(request: &Request) -> bool {
+    let accepted = request.head.headers.get(ACCEPT).and_then(|types| types.to_str().ok());
+    request.head.method == Method::GET
+        && accepted.is_some_and(|types| types.contains("text/html"))
+        && request.gateway().current().policy.config.auth.is_some()
 }
 
 pub fn serves(request: &Request) -> bool {

@@ -54,7 +54,7 @@ pub async fn callback(request: PageRequest) -> Answered {
         }
     };
     oauth::record(request.gateway(), "provider", None);
-    tracing::info!(caller = signed_in.caller, client, "a person signed in");
+    tracing::info!(caller = signed_in.caller, name = signed_in.name, client, "a person signed in");
     session::start_as_person(&request, signed_in, &mut response)?;
     Ok(response)
 }
@@ -65,6 +65,11 @@ fn refuse(request: &PageRequest, error: &Error, next: Markup) -> Response<Body> 
 }
 
 pub fn failed(title: &str, error: &Error, next: Markup) -> Response<Body> {
+    if error.needs_operator {
+        let next =
+            "Tell the gateway's operator, who must correct its settings. The gateway's log says which.";
+        return failure(error.status(), "Sign-in is not set up correctly", &error.why, next);
+    }
     if error.is_passing() {
         let next = "Wait a minute, and start the sign-in again. If it keeps failing, tell the gateway's operator, \
                     whose log has the cause.";

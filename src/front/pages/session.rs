@@ -16,7 +16,7 @@ use super::{cookies, sign_in};
 use crate::access::{AuthFailure, Caller, Proof};
 use crate::front::body::{Body, Refusal};
 use crate::front::oauth;
-use crate::login::SignedIn;
+use crate::login::{SignedIn, display_name};
 use crate::store::{short_digest, unix_time};
 
 const COOKIE: &str = "session";
@@ -147,21 +147,19 @@ async fn resume(request: &PageRequest) -> Result<Option<Arc<Caller>>, Refusal> {
 
 impl Browser {
     fn new(caller: Arc<Caller>, has_session: bool) -> Self {
-        let claimed = ["email", "preferred_username", "name", "sub"]
-            .iter()
-            .find_map(|claim| caller.claims.as_ref()?[claim].as_str().filter(|name| !name.is_empty()));
+        let claimed = caller.claims.as_ref().and_then(|claims| display_name(claims));
         let name = claimed.unwrap_or_else(|| caller.id.split_once(':').map_or(&caller.id, |(_, name)| name));
         Self { name: name.to_owned(), caller, has_session }
     }
 
-    /// "Signed in as NAME · Sign out", for the foot of a page. After signing out, the browser goes to `return_to`.
+    /// "Signed in as NAME" and "Sign out", for the foot of a page. After signing out, the browser goes to `return_to`.
     pub fn footer(&self, request: &PageRequest, return_to: &str) -> Markup {
         html! {
             @if self.has_session {
                 form.account.muted method="post" action=(request.href(sign_in::SIGN_OUT)) {
                     (request.csrf_field())
                     input type="hidden" name=(sign_in::RETURN_TO) value=(return_to);
-                    "Signed in as " strong { bdi { (self.name) } } " · " button.link { "Sign out" }
+                    span { "Signed in as " strong { bdi { (self.name) } } } " " button.link { "Sign out" }
                 }
             } @else if !self.caller.is_operator() {
                 p.account.muted { "Signed in as " strong { bdi { (self.name) } } }

@@ -87,6 +87,7 @@ fn form(request: &PageRequest, return_to: &str, error: Option<&str>) -> Response
     let hidden = html! { (request.csrf_field()) input type="hidden" name=(RETURN_TO) value=(return_to); };
     let content = html! {
         @if let Some(error) = error { p.notice.error role="alert" { (error) } }
+        @else if session::has_signed_out(request) { p.notice.success role="status" { "You are signed out." } }
         p { "The gateway needs to know who you are before it shows this page." }
         @if let Some(provider) = &provider {
             form.actions method="post" action=(request.href(PATH)) {

@@ -66,7 +66,12 @@ impl Authority {
         }
         self.require_unlisted_clients()?;
         if id.starts_with("https://") || id.starts_with("http://") {
-            return self.documented_client(id).await;
+            return match self.settings().client_documents {
+                true => self.documented_client(id).await,
+                false => Err(Error::client(
+                    "The gateway reads no metadata documents, so the client must register itself.",
+                )),
+            };
         }
         self.registered_client(id).ok_or_else(|| Error::client("The gateway does not know this client."))
     }

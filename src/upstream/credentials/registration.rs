@@ -7,7 +7,7 @@ use url::Url;
 
 use super::context::Context;
 use super::login::{Plan, Registration};
-use crate::oauth::token::{Endpoint, Failure};
+use crate::oauth::token::Endpoint;
 use crate::oauth::{Server, TIMEOUT, lists};
 use crate::store::Accounts;
 use crate::wire::headers;
@@ -37,7 +37,6 @@ pub async fn shared(
     }
 }
 
-/// A token endpoint looks at the client before the code, so a code that does not exist shows whether it knows the client.
 async fn is_forgotten(context: &Context, plan: &Plan, client: &Registration, redirect: &str) -> bool {
     let endpoint = Endpoint {
         url: plan.token_url.clone(),
@@ -49,15 +48,7 @@ async fn is_forgotten(context: &Context, plan: &Plan, client: &Registration, red
         is_entra: false,
         accepted: Default::default(),
     };
-    let unknown = "0".repeat(43);
-    let form = [
-        ("grant_type", "authorization_code"),
-        ("code", &unknown),
-        ("code_verifier", &unknown),
-        ("redirect_uri", redirect),
-    ];
-    let outcome = endpoint.request(context.fetcher(plan.found.zone), &form).await;
-    matches!(outcome, Err(Failure::Refused(refusal)) if refusal.is_of_unknown_client())
+    endpoint.refuses_client(context.fetcher(plan.found.zone), redirect).await
 }
 
 /// The client, and the first of `redirects` that the server takes. Some know this machine only as `localhost`.

@@ -92,3 +92,24 @@ async fn a_redis_that_loses_its_data_signs_nobody_out_and_brings_no_ended_sign_i
     assert!(first.setup.run(&["revoke", &format!("jwt:{}#alice", provider.url)]).await.success);
     assert_has(&app.on(&first).refresh(&kept).await.raw, "not known");
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_token_that_the_provider_replaces_while_redis_is_down_is_saved_afterwards() {
+    let (mut redis, provider, mock) =
+        (Redis::start().await, Provider::start().await, Mock::start("up", ModernJson));
+    let [first, second] = fleet(&[&mock], &config(&redis, &provider, "")).await;
+    let (app, tokens) = sign_in(&first, &second).await;
+    let (gate, app) = (provider.state().token_gate.clone(), app.on(&first));
+    let closed = gate.lock().await;
+    let outage = async {
+        until("the provider to replace its token", async || provider.state().refreshes == 1).await;
+        redis.ask::<()>(&["SAVE"]).await.unwrap();
+        redis.kill().await;
+        drop(closed);
+    };
+    assert_eq!(tokio::join!(app.refresh(&tokens), outage).0.status, 503);
+    redis.restore().await;
+    until("a refresh", async || app.on(&second).refresh(&tokens).await.status == 200).await;
+    assert!(provider.state().refreshes > 1);
+}

@@ -218,3 +218,14 @@ async fn the_providers_assertion_gives_a_token_with_no_browser() {
     }
     assert_refused(&present(&public, typ, json!({})).await, "invalid_grant", "used before");
 }
+
+#[tokio::test]
+async fn with_documents_off_none_is_fetched_and_clients_still_register() {
+    let (provider, _mock, gateway) = start("client_documents = false").await;
+    let app = App::new(&gateway, &publish(&provider, "/client.json", json!({})));
+    let url = format!("{}/.well-known/oauth-authorization-server", app.base);
+    assert_eq!(Browser::default().get(&url).await.json["client_id_metadata_document_supported"], false);
+    assert_has(&consent(&app, &[]).await, "must register itself");
+    assert_eq!(provider.state().document_reads, 0);
+    assert_eq!(App::register(&gateway).await.sign_in().await.status, 200);
+}

@@ -123,6 +123,7 @@ async fn a_browser_signs_in_through_the_provider_and_can_choose_another_account(
         assert_eq!(provider.state().visits.last().unwrap().get("prompt").map(String::as_str), prompt);
         if user == "alice" {
             browser.submit(&page, "Sign out", &[]).await;
+            assert_has(browser.open(&url).await.main(), "You are signed out");
         }
     }
     gateway.setup.configure(&[&mock], &format!("auth.blocked = ['jwt:*#bob']\n{}", provider.config("")));
@@ -134,7 +135,13 @@ async fn check_names_a_wrong_setting_and_a_provider_that_cannot_be_reached() {
     let (provider, mock) = (Provider::start().await, Mock::start("up", ModernJson));
     let check = async |config: &str| Setup::new(&[&mock], config).run(&["check"]).await;
     let usual = provider.config("");
-    assert!(check(&usual).await.success);
+    assert_has(&check(&usual).await.all, "0 faults, 0 warnings");
+    for (line, changed) in [("roles_claim = 'groups'", ""), ("staff = ['all']", "staff = []")] {
+        assert_has(&check(&usual.replace(line, changed)).await.all, "nobody who signs in gets a role");
+    }
+    let wrong = check(&usual.replace("hush", "wrong")).await;
+    assert!(!wrong.success);
+    assert_has(&wrong.all, "does not accept auth.login.client_id and client_secret");
     provider.state().is_down = true;
     for (config, fault) in [
         (usual.clone(), "nobody can sign in, because the request for OAuth metadata got HTTP 503"),
@@ -148,5 +155,39 @@ async fn check_names_a_wrong_setting_and_a_provider_that_cannot_be_reached() {
         let output = check(&config).await;
         assert!(!output.success);
         assert_has(&output.all, fault);
+    }
+}
+
+#[tokio::test]
+async fn a_wrong_secret_sends_people_to_the_operator() {
+    let provider = Provider::start().await;
+    let (_mock, gateway) = Gateway::over(ModernJson, &provider.config("").replace("hush", "wrong")).await;
+    let mut browser = Browser::default();
+    let callback = App::register(&gateway).await.callback_url(&mut browser, &[]).await;
+    let page = browser.open(&callback).await;
+    assert_has(page.main(), "must correct its settings");
+    assert_lacks(page.main(), "Wait a minute");
+}
+
+#[tokio::test]
+async fn the_log_names_a_person_and_revoke_says_when_it_knows_nobody_by_an_id() {
+    let (provider, _mock, gateway) = start("").await;
+    App::register(&gateway).await.sign_in().await;
+    gateway.until_logged("alice@example.com").await;
+    for (subject, said) in [("alicia", "nobody with this id"), ("alice", "have ended")] {
+        let output = gateway.setup.run(&["revoke", &format!("jwt:{}#{subject}", provider.url)]).await;
+        assert!(output.success);
+        assert_has(&output.stdout, said);
+    }
+}
+
+#[tokio::test]
+async fn only_a_browser_is_sent_from_the_root_to_its_connections() {
+    let (_provider, _mock, gateway) = start("").await;
+    for (accept, status, location) in [("text/html,*/*", 303, "/connections"), ("*/*", 404, "")] {
+        let headers = http::HeaderMap::from_iter([(http::header::ACCEPT, accept.parse().unwrap())]);
+        let url = gateway.url.replace("/mcp", "/");
+        let answer = Exchange::open("GET", &url, headers, String::new().into()).finish().await;
+        assert_eq!((answer.status, answer.header("location")), (status, location));
     }
 }

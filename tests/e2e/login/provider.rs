@@ -34,10 +34,12 @@ pub struct State {
     pub user: String,
     pub groups: Value,
     pub is_down: bool,
-    /// The error with which it answers every refresh.
+    /// The error with which it answers every refresh. A description may follow a colon.
     pub refresh_error: Option<&'static str>,
     /// While it is held, the next request for userinfo waits.
     pub userinfo_gate: Option<Arc<tokio::sync::Mutex<()>>>,
+    /// While it is held, the token endpoint does its work and holds its answer back.
+    pub token_gate: Arc<tokio::sync::Mutex<()>>,
     pub gives_refresh_tokens: bool,
     pub renews_id_tokens: bool,
     /// Merged into each ID token.
@@ -65,6 +67,7 @@ impl Provider {
             is_down: false,
             refresh_error: None,
             userinfo_gate: None,
+            token_gate: Arc::default(),
             gives_refresh_tokens: true,
             renews_id_tokens: true,
             id_claims: json!({}),
@@ -85,6 +88,10 @@ impl Provider {
                     drop(gate.lock().await);
                 }
                 let (status, document) = state.lock().answer(&request);
+                if request.uri().path() == "/token" {
+                    let gate = state.lock().token_gate.clone();
+                    drop(gate.lock().await);
+                }
                 let response = match document.as_str() {
                     Some(location) => Response::builder().status(302).header("location", location),
                     None => Response::builder().status(status),
@@ -174,6 +181,9 @@ impl State {
 
     fn token(&mut self, form: &Fields) -> (u16, Value) {
         let (user, nonce) = if let Some(code) = form.get("code") {
+            if code.len() > 9 {
+                return (400, json!({"error": "invalid_grant"}));
+            }
             self.redeemed += 1;
             let visit = &self.visits[code.parse::<usize>().unwrap()];
             assert_eq!(visit["code_challenge"], code_challenge(&form["code_verifier"]));
@@ -182,7 +192,8 @@ impl State {
         } else {
             self.refreshes += 1;
             if let Some(error) = self.refresh_error {
-                return (400, json!({"error": error}));
+                let (error, description) = error.split_once(':').unwrap_or((error, ""));
+                return (400, json!({"error": error, "error_description": description}));
             }
             match self.refresh_tokens.iter().find(|(_, token)| **token == form["refresh_token"]) {
                 Some((user, _)) => (user.clone(), None),

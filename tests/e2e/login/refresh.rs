@@ -163,3 +163,34 @@ async fn a_sign_in_that_cannot_be_checked_ends_after_12_hours() {
     }
     assert_refused(&tokens, "invalid_grant", "lasted 12 hours");
 }
+
+#[tokio::test]
+async fn a_slow_provider_holds_no_client_up_and_its_late_token_is_kept() {
+    let (provider, _mock, gateway) = start("").await;
+    let app = App::register(&gateway).await;
+    let (first, second) = (app.sign_in().await, app.sign_in().await);
+    let gate = provider.state().token_gate.clone();
+    let closed = gate.lock().await;
+    let (first, second) = (app.refresh(&first).await, app.refresh(&second).await);
+    assert_eq!((first.status, second.status, provider.state().refreshes), (200, 200, 1));
+    let before = stored(&gateway);
+    drop(closed);
+    until("the late token to be saved", async || stored(&gateway) != before).await;
+    for tokens in [first, second] {
+        holding(&gateway, &app.refresh(&tokens).await).run("up__echo").await.text();
+    }
+    assert_eq!(provider.state().refreshes, 3);
+}
+
+#[tokio::test]
+async fn invalid_request_ends_a_sign_in_only_if_it_is_about_the_token() {
+    let (provider, _mock, gateway) = start("").await;
+    let app = App::register(&gateway).await;
+    let tokens = app.sign_in().await;
+    provider.state().refresh_error = Some("invalid_request");
+    assert_eq!(app.refresh(&tokens).await.status, 503);
+    provider.state().refresh_error = None;
+    let tokens = app.refresh(&tokens).await;
+    provider.state().refresh_error = Some("invalid_request:Refresh token expired.");
+    assert_refused(&app.refresh(&tokens).await, "invalid_grant", "provider did not accept");
+}
