@@ -85,7 +85,12 @@ impl Context {
 
     pub fn login_advice(&self, problem: &str) -> String {
         let advice = format!("{problem}: run `toolcrib login {}`", self.upstream);
-        if self.login.is_reserved() { format!("{advice}. {}", self.sharing_advice()) } else { advice }
+        // Where callers connect their own accounts, nobody needs this login to be shared.
+        if self.login.is_reserved() && !self.demand.is_known() {
+            format!("{advice}. {}", self.sharing_advice())
+        } else {
+            advice
+        }
     }
 
     pub fn sharing_advice(&self) -> String {
