@@ -247,7 +247,11 @@ impl Response {
 
     /// Reads what little is left, so that the connection can be used again.
     pub fn finish(mut self) {
-        if self.connection.is_some() && self.chunk().now_or_never().is_none() {
+        if self.connection.is_some() {
+            drop(self.chunk().now_or_never());
+        }
+        // A part that was ready need not have been the last.
+        if self.connection.is_some() {
             tokio::spawn(tokio::time::timeout(
                 Duration::from_secs(1),
                 async move { self.collect(4096).await },
