@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use super::Outcome;
 use super::output::{confirm, say};
-use crate::config::{self, Approvals, Launch, ProjectFile};
+use crate::config::{self, Launch, ProjectApprovals, ProjectFile};
 use crate::setup::changes::{Changes, Edit};
 use crate::setup::from_home;
 
@@ -21,7 +21,7 @@ pub struct Args {
 pub fn run(args: Args) -> Outcome {
     let (config, launch) = (config::user_config(), Launch::here());
     let project = launch.project().ok_or("run this in a project's folder, and not in the home folder")?;
-    let mut approvals = Approvals::read(&config).map_err(|error| error.to_string())?;
+    let mut approvals = ProjectApprovals::read(&config).map_err(|error| error.to_string())?;
     if args.undo {
         let files = approvals.withdraw(project);
         save(&approvals)?;
@@ -61,9 +61,9 @@ pub fn run(args: Args) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-fn save(approvals: &Approvals) -> Result<(), String> {
+fn save(approvals: &ProjectApprovals) -> Result<(), String> {
     let (mut changes, text) =
         (Changes::default(), serde_json::to_string_pretty(approvals).map_err(|error| error.to_string())?);
-    changes.add(&Approvals::file_beside(&config::user_config()), Edit::Replace(text + "\n"));
+    changes.add(&ProjectApprovals::file_beside(&config::user_config()), Edit::Replace(text + "\n"));
     changes.commit().map(drop)
 }

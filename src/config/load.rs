@@ -15,7 +15,7 @@ use super::launch::{self, Launch};
 use super::layers::{self, Layers};
 use super::placement::{Placed, Placement};
 use super::schema::Config;
-use super::{Approvals, ListedCredentials, ProjectFile, search, traces, validate};
+use super::{ListedCredentials, ProjectApprovals, ProjectFile, search, traces, validate};
 
 /// Loads toolcrib's TOML or an MCP client's own file, and then the `TOOLCRIB__` settings among `variables`.
 pub fn load_with(path: &Path, variables: &Variables) -> Result<Config, Error> {
@@ -189,7 +189,7 @@ fn add_project_files(
     project: &Path,
     launch: &Launch,
 ) -> Result<(), Error> {
-    let approvals = Approvals::read(config)?;
+    let approvals = ProjectApprovals::read(config)?;
     for file in ProjectFile::all_in(project).iter().filter(|file| launch.client != Some(file.client)) {
         let name = file.path.display().to_string();
         if approvals.has(file) {

@@ -10,11 +10,12 @@ use std::path::PathBuf;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::Role;
 use super::document::Table;
 use super::expand::Scope;
 use super::identity::Jwt;
 use super::login::Login;
-use super::schema::{Admin, Auth, Config, Endpoint, Key, Role};
+use super::schema::{Admin, Auth, Config, Endpoint, Key};
 use super::{key_files, layers};
 
 /// No key has this digest. Having no digest at all would open the dashboard on loopback.

@@ -19,7 +19,7 @@ use url::Url;
 
 use super::identity::{self, Certificate, Jwt, Tls};
 use super::value::{self, Text};
-use super::{ArgumentSchema, Limit};
+use super::{Audit, Limit, Role};
 use crate::wire::Revision;
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -38,6 +38,8 @@ pub struct Config {
     pub auth: Option<Auth>,
     pub roles: BTreeMap<String, Role>,
     pub limits: BTreeMap<String, Limit>,
+    pub approvals: super::Approvals,
+    pub hooks: BTreeMap<String, super::Hook>,
     pub audit: Option<Audit>,
     pub results: super::Results,
     pub cluster: Option<super::Cluster>,
@@ -158,15 +160,6 @@ pub enum LogFormat {
     #[default]
     Text,
     Json,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Audit {
-    pub file: PathBuf,
-    /// Whether a line holds the call's arguments.
-    #[serde(default)]
-    pub arguments: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -332,16 +325,6 @@ pub struct Key {
     pub expires: Option<SystemTime>,
     #[serde(default)]
     pub roles: Vec<String>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Role {
-    pub allow: Vec<String>,
-    pub deny: Vec<String>,
-    /// By the rule that picks the tools.
-    #[schemars(with = "BTreeMap<String, serde_json::Value>")]
-    pub arguments: BTreeMap<String, ArgumentSchema>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, IntoStaticStr, VariantArray)]

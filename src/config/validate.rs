@@ -31,6 +31,8 @@ pub(super) fn check(config: &Config, upstreams: &[String]) -> Result<(), Fault> 
     super::credentials::check_origins(config)?;
     super::credentials::check_user_keys(config)?;
     super::limit::check(config, upstreams)?;
+    super::approvals::check(config, upstreams)?;
+    super::hook::check(config, upstreams)?;
     super::results::check(config)?;
     super::cluster::check(config)
 }

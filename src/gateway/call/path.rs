@@ -13,11 +13,11 @@ use crate::gateway::forwarding::{self, Destination};
 use crate::gateway::request::{
     CallError, CallService, Callee, Out, Output, Pending, Questions, Reply, Request, Target, ToolCall,
 };
-use crate::gateway::resolve;
 use crate::gateway::resources::Links;
 use crate::gateway::semantic_search::SemanticSearch;
 use crate::gateway::state::Core;
 use crate::gateway::stored_results::StoredResults;
+use crate::gateway::{record, resolve};
 use crate::generator::boxed;
 use crate::store::Results;
 
@@ -112,6 +112,11 @@ impl CallPath {
                 self.limiter.charge(request, &target, is_prepaid).await.inspect_err(refund)?
             }
         };
+
+        // Record: a call that may change something is written down first, so that a crash cannot hide it.
+        if request.core.audit.is_some() {
+            Box::pin(record::before_sending(request, &target)).await?;
+        }
 
         // Send: call the upstream, and carry its notices and questions to the client.
         let (target, mut reply) = match self.bridge.send(request, target, resumed, permits, out).await? {

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::ending::{Ending, safe_name};
 use crate::gateway::incoming::Incoming;
-use crate::gateway::request::{Notes, Reply, Request};
+use crate::gateway::request::{CallError, Notes, Reply, Request, Target};
 use crate::gateway::state::Core;
 use crate::telemetry::audit::{Audit, Entry};
 use crate::telemetry::{Outcome, TraceId};
@@ -61,6 +61,10 @@ impl<'a> Sender<'a> {
         core.metrics.count_request(self.method, reply.outcome);
         reply
     }
+}
+
+pub async fn before_sending(_: &Request, _: &Target) -> Result<(), CallError> {
+    Ok(())
 }
 
 /// Records a call, or any request that was refused. Connecting and listing leave no line.

@@ -1,18 +1,18 @@
 //! What is written down about a request: its metrics, its log line, its audit line and its spans.
 
+mod activity;
 mod audit;
 mod ending;
 mod spans;
 
 use tokio::time::Instant;
 
-pub use audit::Sender;
+pub use audit::{Sender, before_sending};
 pub use spans::Propagation;
 
 use super::incoming::Via;
 use super::request::{CallError, Reply, Request};
-use crate::telemetry::{Call, Outcome};
-use crate::wire::Method;
+use crate::telemetry::Outcome;
 use ending::Ending;
 
 /// Records a request when it is dropped, so a request whose client hangs up is recorded too.
@@ -74,9 +74,6 @@ impl Drop for Record<'_> {
             trace_id = %request.trace().own.trace,
             "request"
         );
-        if matches!(method, Method::CallTool | Method::GetPrompt | Method::ReadResource) {
-            let (started, caller) = (ending.started, request.caller.id.clone());
-            metrics.recent.add(Call { started, took, method, outcome, caller, tool: notes.tool });
-        }
+        activity::ended(request, notes, ending, took);
     }
 }

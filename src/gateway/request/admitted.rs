@@ -9,6 +9,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::error::CallError;
+use super::notes::Notes;
 use super::output::{Given, Output, Target};
 use super::reply::Reply;
 use crate::budget::Hold;
@@ -16,7 +17,7 @@ use crate::catalog::Tool;
 use crate::gateway::incoming::Incoming;
 use crate::gateway::sessions::Session;
 use crate::gateway::state::{Admission, ClientId, Core, Handle, Scope};
-use crate::telemetry::{ToolCounters, TraceContext, Tracer};
+use crate::telemetry::{TraceContext, Tracer};
 use crate::upstream::{CallState, Requester, Upstream};
 use crate::wire::json::{Json, Val};
 use crate::wire::meta::LogLevel;
@@ -49,16 +50,6 @@ pub enum Body {
         /// The client's own message, for a backend that speaks its protocol and passes it on.
         native: Option<Box<dyn Any + Send + Sync>>,
     },
-}
-
-/// What the stages of a call have found out, for metrics, the audit log and spans.
-#[derive(Default)]
-pub struct Notes {
-    pub tool: Option<Arc<ToolCounters>>,
-    /// Set only where requests are audited or traced.
-    pub upstream: Option<Arc<str>>,
-    /// Whether another replica has the request, and so records it.
-    pub is_forwarded: bool,
 }
 
 /// The code for one kind of client. The defaults are those of a client that makes a call and only waits for its result.

@@ -6,13 +6,15 @@
 mod admitted;
 mod connect_link;
 mod error;
+mod notes;
 mod output;
 mod reply;
 mod tool_call;
 
-pub use admitted::{Adapter, Body, Notes, Questions, Request};
+pub use admitted::{Adapter, Body, Questions, Request};
 pub use connect_link::CONNECTIONS;
 pub use error::{CallError, ErrorKind, Side};
+pub use notes::{Approver, HookNote, Notes};
 pub use output::{Caching, Given, Output, Target};
 pub use reply::{Out, Reply};
 pub use tool_call::{CallService, Callee, Pending, ToolCall};

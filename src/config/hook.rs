@@ -1,0 +1,15 @@
+//! `[hooks.NAME]`.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::error::Fault;
+use super::schema::Config;
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Hook {}
+
+pub(super) fn check(_: &Config, _: &[String]) -> Result<(), Fault> {
+    Ok(())
+}
