@@ -1,0 +1,1 @@
+//! Calls that wait for a person to confirm or approve them.

@@ -1,0 +1,1 @@
+//! Services that see calls and results, and allow, deny or replace them.
