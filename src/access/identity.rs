@@ -15,9 +15,13 @@ use super::certificates::{Certificates, ClientCertificate};
 use super::jwt::Tokens;
 use super::{Grant, Issued, LastKey, Roles};
 use crate::config;
+use crate::telemetry::audit::Actor;
 
 pub const ANONYMOUS: &str = "anonymous";
 pub const OPERATOR: &str = "operator";
+
+/// In bytes.
+const MAX_NAME: usize = 200;
 
 static API_KEY: HeaderName = HeaderName::from_static("x-api-key");
 
@@ -114,6 +118,25 @@ impl Caller {
             views: None,
             proof: Proof::Local,
         }
+    }
+
+    /// What people call it. A person may be able to choose this at their provider, so only `id` tells callers apart.
+    pub fn name(&self) -> &str {
+        let claimed = self.claims.as_deref().and_then(Self::name_in);
+        claimed.unwrap_or_else(|| self.id.split_once(':').map_or(&self.id, |(_, name)| name))
+    }
+
+    /// The name of the person with these claims.
+    pub fn name_in(claims: &serde_json::Value) -> Option<&str> {
+        let names = ["email", "preferred_username", "upn", "name", "sub"];
+        let name = names.iter().find_map(|claim| claims[claim].as_str().filter(|name| !name.is_empty()))?;
+        name.get(..name.floor_char_boundary(MAX_NAME))
+    }
+
+    /// As the audit log names it.
+    pub fn actor(&self) -> Actor<'_> {
+        let (caller, caller_name) = (Some(&*self.id), Some(self.name()));
+        Actor { caller, caller_name, roles: Some(&self.grant.roles), ..Actor::default() }
     }
 
     /// Whether it is the person who runs the gateway, and so the one whose logins are stored.

@@ -109,12 +109,7 @@ impl Tokens {
         if !has_scope && !caller.has_expired() {
             return Err(AuthFailure::InsufficientScope { issuer: index });
         }
-        let name = |claim| caller.claims.as_ref().and_then(|claims| claims[claim].as_str());
-        tracing::debug!(
-            caller = &*caller.id,
-            name = name("email").or(name("preferred_username")),
-            "verified a token"
-        );
+        tracing::debug!(caller = &*caller.id, name = caller.name(), "verified a token");
         self.verified.insert(self.seed.hash_one(token.as_bytes()), (caller.clone(), key));
         Ok(caller)
     }

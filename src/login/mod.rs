@@ -25,7 +25,7 @@ use serde_json::{Value, json};
 pub use authorize::{Asked, Reply, Unfit};
 pub use clients::{Client, Voucher};
 pub use error::Error;
-pub use person::{display_name, forget};
+pub use person::forget;
 pub use provider::provider_fault;
 pub use round_trip::{Destination, SignedIn, Trip};
 

@@ -52,12 +52,6 @@ pub async fn forget(config: &Config, store: &Store, id: &str) -> io::Result<bool
     store.sign_ins.remove(&key).await.map(|()| was_known)
 }
 
-/// What people call the person with these claims.
-pub fn display_name(claims: &serde_json::Value) -> Option<&str> {
-    let names = ["email", "preferred_username", "name", "sub"];
-    names.iter().find_map(|claim| claims[claim].as_str().filter(|name| !name.is_empty()))
-}
-
 impl Person {
     /// Makes room by dropping unused codes first, and then the client that has been idle longest.
     pub fn add(&mut self, family: Family) {

@@ -13,6 +13,7 @@ use super::account::Account;
 use super::authorize::{Approval, Reply};
 use super::family::Family;
 use super::{Authority, CALLBACK, Error, age, person};
+use crate::access::Caller;
 use crate::oauth::token::now;
 use crate::oauth::{code_challenge, random_text};
 use crate::store::short_digest;
@@ -157,8 +158,7 @@ impl Authority {
             person.add(family);
         }
         self.save(&locked).await?;
-        let name =
-            format!("{:.200}", person::display_name(&locked.person.account.claims).unwrap_or_default());
+        let name = Caller::name_in(&locked.person.account.claims).unwrap_or_default().to_owned();
         Ok(SignedIn { caller: id, name, since: trip.started, code })
     }
 }

@@ -16,7 +16,7 @@ use super::{cookies, sign_in};
 use crate::access::{AuthFailure, Caller, Proof};
 use crate::front::body::{Body, Refusal};
 use crate::front::oauth;
-use crate::login::{SignedIn, display_name};
+use crate::login::SignedIn;
 use crate::store::{short_digest, unix_time};
 
 const COOKIE: &str = "session";
@@ -147,9 +147,7 @@ async fn resume(request: &PageRequest) -> Result<Option<Arc<Caller>>, Refusal> {
 
 impl Browser {
     fn new(caller: Arc<Caller>, has_session: bool) -> Self {
-        let claimed = caller.claims.as_ref().and_then(|claims| display_name(claims));
-        let name = claimed.unwrap_or_else(|| caller.id.split_once(':').map_or(&caller.id, |(_, name)| name));
-        Self { name: name.to_owned(), caller, has_session }
+        Self { name: caller.name().to_owned(), caller, has_session }
     }
 
     /// "Signed in as NAME" and "Sign out", for the foot of a page. After signing out, the browser goes to `return_to`.

@@ -11,7 +11,7 @@ use super::ending::{Ending, safe_name};
 use crate::gateway::incoming::Incoming;
 use crate::gateway::request::{CallError, Notes, Reply, Request, Target};
 use crate::gateway::state::Core;
-use crate::telemetry::audit::{Audit, Entry};
+use crate::telemetry::audit::{Actor, Audit, Entry, Event};
 use crate::telemetry::{Outcome, TraceId};
 use crate::view::built_in::BuiltIn;
 use crate::wire::Method;
@@ -61,6 +61,12 @@ impl<'a> Sender<'a> {
         core.metrics.count_request(self.method, reply.outcome);
         reply
     }
+}
+
+/// An event in the course of a request, with its caller and its trace.
+pub fn event<'a>(kind: &'static str, request: &'a Request) -> Event<'a> {
+    let actor = Actor { address: request.address, ..request.caller.actor() };
+    Event::new(kind, actor).in_trace(request.trace().own.trace)
 }
 
 pub async fn before_sending(_: &Request, _: &Target) -> Result<(), CallError> {

@@ -7,7 +7,7 @@ mod spans;
 
 use tokio::time::Instant;
 
-pub use audit::{Sender, before_sending};
+pub use audit::{Sender, before_sending, event};
 pub use spans::Propagation;
 
 use super::incoming::Via;

@@ -3,6 +3,8 @@
 //! A request only adds its line to a bounded buffer. A thread of its own does the writing, so a slow disk loses
 //! lines, which are counted, and never holds up a call.
 
+mod event;
+
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::net::IpAddr;
@@ -15,6 +17,8 @@ use parking_lot::Mutex;
 use prometheus::IntCounter;
 use serde::Serialize;
 use serde_json::value::RawValue;
+
+pub use event::{Actor, Event};
 
 use super::TraceId;
 use crate::config;
@@ -58,8 +62,14 @@ pub struct Entry<'a> {
 }
 
 #[derive(Serialize)]
-struct Line<'a> {
+struct Line<'a, T> {
     time: String,
+    #[serde(flatten)]
+    content: &'a T,
+}
+
+#[derive(Serialize)]
+struct Ended<'a> {
     trace_id: TraceId,
     #[serde(flatten)]
     entry: &'a Entry<'a>,
@@ -78,8 +88,11 @@ impl Audit {
     }
 
     pub fn record(&self, entry: &Entry<'_>, trace_id: TraceId, took: Duration) {
-        let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
-        let line = Line { time, trace_id, entry, duration_ms: took.as_micros() as f64 / 1000.0 };
+        self.add(&Ended { trace_id, entry, duration_ms: took.as_micros() as f64 / 1000.0 });
+    }
+
+    fn add(&self, content: &impl Serialize) {
+        let line = Line { time: humantime::format_rfc3339_millis(SystemTime::now()).to_string(), content };
         let mut text = Vec::with_capacity(320);
         let written = serde_json::to_writer(&mut text, &line);
         text.push(b'\n');
