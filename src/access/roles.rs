@@ -9,7 +9,7 @@ use quick_cache::sync::Cache;
 use wildmatch::WildMatch;
 
 use super::arguments::Terms;
-use crate::config;
+use crate::config::{self, Effect};
 
 const CACHED_GRANTS: usize = 4096;
 
@@ -19,6 +19,8 @@ pub struct Item<'a> {
     /// A rule that grants may match any of these.
     pub names: &'a [&'a str],
     pub upstream: Option<&'a str>,
+    /// What a tool's hints say of it.
+    pub effect: Option<Effect>,
     /// Whether the written group of this name holds it.
     pub in_group: &'a dyn Fn(&str) -> bool,
     /// Whether a name or a group in a rule that restricts takes it in. That is read more widely than in a grant, and
@@ -29,7 +31,7 @@ pub struct Item<'a> {
 impl<'a> Item<'a> {
     /// What only `*` and `upstream:NAME` match.
     pub fn unnamed(kind: ItemKind, upstream: Option<&'a str>) -> Self {
-        Self { kind, names: &[], upstream, in_group: &|_| false, is_caught_by: &|_| false }
+        Self { kind, names: &[], upstream, effect: None, in_group: &|_| false, is_caught_by: &|_| false }
     }
 }
 
@@ -78,6 +80,8 @@ pub struct Rule {
 pub enum Pattern {
     Everything,
     Named(ItemKind, WildMatch),
+    /// Tools by name, but only those whose hints say this.
+    Hinted(Effect, WildMatch),
     Upstream(WildMatch),
     Group(String),
 }
@@ -178,21 +182,24 @@ impl Rule {
             Some(("agent", pattern)) => named(ItemKind::Agent, pattern),
             Some(("upstream", pattern)) => Pattern::Upstream(WildMatch::new(pattern)),
             Some(("group", name)) => Pattern::Group(name.to_owned()),
-            _ => named(ItemKind::Tool, text),
+            _ => match Effect::split(text) {
+                (Some(effect), names) => Pattern::Hinted(effect, WildMatch::new(names)),
+                (None, names) => named(ItemKind::Tool, names),
+            },
         };
         Self { role: role.to_owned(), text: text.to_owned(), pattern }
     }
 
-    pub(super) fn all(role: &str, texts: &[String]) -> Vec<Self> {
+    pub fn all(role: &str, texts: &[String]) -> Vec<Self> {
         texts.iter().map(|text| Self::new(role, text)).collect()
     }
 
     /// Whether it applies to the thing in `deny`, as a rule for arguments, or in a limit.
-    pub(super) fn restricts(&self, item: &Item<'_>) -> bool {
+    pub fn restricts(&self, item: &Item<'_>) -> bool {
         match self.pattern {
             // The config refuses an upstream's name that is not exact.
             Pattern::Everything | Pattern::Upstream(_) => self.grants(item),
-            Pattern::Named(..) | Pattern::Group(_) => (item.is_caught_by)(self),
+            Pattern::Named(..) | Pattern::Hinted(..) | Pattern::Group(_) => (item.is_caught_by)(self),
         }
     }
 
@@ -205,6 +212,9 @@ impl Rule {
             Pattern::Named(kind, pattern) => {
                 let own = if item.kind == ItemKind::Agent { ItemKind::Tool } else { item.kind };
                 *kind == own && item.names.iter().any(|name| pattern.matches(name))
+            }
+            Pattern::Hinted(effect, pattern) => {
+                item.effect == Some(*effect) && item.names.iter().any(|name| pattern.matches(name))
             }
             Pattern::Upstream(pattern) => item.upstream.is_some_and(|upstream| pattern.matches(upstream)),
             Pattern::Group(name) => (item.in_group)(name),

@@ -4,16 +4,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use wildmatch::WildMatch;
-
-use super::exclusions::Exclusions;
+use super::exclusions::{Exclusions, OfferedNames};
+use super::hints::{Corrections, HINTS, HintFault};
 use super::offer::{self, Offer};
 use super::schema;
 use crate::config;
 use crate::wire::Rope;
 use crate::wire::json::{Edits, Json, Val};
-
-const HINTS: &[&str] = &["readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"];
 
 /// Optional members of annotations, and of a prompt's arguments.
 const NESTED_OPTIONAL: &[&str] =
@@ -42,21 +39,22 @@ pub struct Tools {
     /// By name, with the reason.
     pub withheld: Vec<(String, String)>,
     pub exclusions: Exclusions,
+    pub hint_faults: Vec<HintFault>,
 }
 
 /// `others` are the names of more tools that the upstream has, whose definitions were not kept.
 pub fn tools(listed: &[Json], others: Vec<String>, upstream: &str, config: &config::Upstream) -> Tools {
     let names = listed.iter().map(|tool| tool.root().get("name").as_string().unwrap_or_default());
     let names: Vec<String> = names.chain(others).collect();
-    let exclusions = Exclusions::new(&names, upstream, config);
-    let read_only: Vec<_> = config.read_only.iter().map(|pattern| WildMatch::new(pattern)).collect();
+    let offered = OfferedNames::new(&names, upstream, &config.prefix);
+    let (exclusions, corrections) = (Exclusions::new(&offered, config), Corrections::new(&offered, config));
     let (mut admitted, mut withheld, mut seen) = (Vec::new(), Vec::new(), HashMap::new());
     for (tool, name) in listed.iter().zip(names).filter(|(_, name)| !exclusions.tools.contains(name)) {
         let outcome = match seen.insert(name.clone(), tool.text()) {
             Some(earlier) if earlier == tool.text() => continue,
             _ if name.is_empty() => Err("it has no name".to_owned()),
             Some(_) => Err("an earlier tool of this upstream has the same name".to_owned()),
-            None => admit(&name, tool, read_only.iter().any(|pattern| pattern.matches(&name))),
+            None => admit(&name, tool, &corrections),
         };
         match outcome {
             Ok(offer) => admitted.push(offer),
@@ -64,7 +62,12 @@ pub fn tools(listed: &[Json], others: Vec<String>, upstream: &str, config: &conf
         }
     }
     admitted.sort_by(|a, b| a.name.cmp(&b.name));
-    Tools { served: offer::pack(admitted, &config.prefix), withheld, exclusions }
+    Tools {
+        served: offer::pack(admitted, &config.prefix),
+        withheld,
+        exclusions,
+        hint_faults: corrections.faults,
+    }
 }
 
 /// Prompts, resources or templates that have a name and a `key` of their own.
@@ -108,7 +111,7 @@ pub fn skills(listed: Vec<Json>, problems: &mut Vec<String>) -> Vec<Json> {
     listed.into_iter().filter(|entry| valid(entry)).collect()
 }
 
-fn admit(name: &str, listed: &Json, marked_read_only: bool) -> Result<Offer, String> {
+fn admit(name: &str, listed: &Json, corrections: &Corrections) -> Result<Offer, String> {
     let tidied = tidy(listed)?;
     let tool = tidied.root();
     let mut edits = Edits::default();
@@ -128,7 +131,10 @@ fn admit(name: &str, listed: &Json, marked_read_only: bool) -> Result<Offer, Str
     }
 
     let definition = if edits.is_empty() { tidied.clone() } else { reparse(edits.apply(tool))? };
-    Offer::new(name, definition, marked_read_only)
+    match corrections.apply(name, definition.root()) {
+        Some(corrected) => Ok(Offer::new(name, reparse(corrected)?)?.corrected_from(&definition)),
+        None => Offer::new(name, definition),
+    }
 }
 
 /// Leaves out optional members that are null and icons that are malformed, and refuses members of the wrong type.
@@ -151,7 +157,7 @@ fn tidy(entry: &Json) -> Result<Json, String> {
     let mut edits = Edits::default();
     for object in root.get("arguments").items().chain([root.get("annotations")]) {
         let nulls: Vec<&str> =
-            NESTED_OPTIONAL.iter().chain(HINTS).copied().filter(|key| object.get(key).is_null()).collect();
+            NESTED_OPTIONAL.iter().chain(&HINTS).copied().filter(|key| object.get(key).is_null()).collect();
         if !nulls.is_empty() {
             edits.replace(object, Rope::object(|kept| kept.copy(object, &nulls)).into_bytes());
         }

@@ -7,7 +7,7 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::exclusions::Exclusions;
-use super::{Offer, admission};
+use super::{HintFault, Offer, admission};
 use crate::upstream::{Error, Lists, News, Profile, Upstream};
 use crate::wire::Method;
 use crate::wire::json::Json;
@@ -32,6 +32,7 @@ pub struct Listing {
     /// Tools that are not served, by name, with the reason.
     pub withheld: Vec<(String, String)>,
     pub exclusions: Exclusions,
+    pub hint_faults: Vec<HintFault>,
     pub problems: Vec<String>,
     /// The same problems, for the prompts, resources, templates and skills in turn.
     problems_by_list: [Vec<String>; 4],
@@ -77,8 +78,8 @@ impl Listing {
             let admit = move || admission::tools(&tools, Vec::new(), &name, &config);
             let _turn = ADMITTING.acquire().await;
             let admitted = tokio::task::spawn_blocking(admit).await.map_err(Error::invalid)?;
-            (listing.tools, listing.withheld, listing.exclusions) =
-                (admitted.served, admitted.withheld, admitted.exclusions);
+            (listing.tools, listing.withheld, listing.exclusions, listing.hint_faults) =
+                (admitted.served, admitted.withheld, admitted.exclusions, admitted.hint_faults);
             (listing.knows_tools, listing.fresh_for) = (true, lists.fresh_for);
         }
         listing.made = Instant::now();
@@ -99,6 +100,7 @@ impl Listing {
             skills,
             withheld,
             exclusions,
+            hint_faults: Vec::new(),
             problems,
             problems_by_list: methods.map(|method| vec![format!("{} has no answer yet", method.as_str())]),
             fresh_for: None,
@@ -114,7 +116,12 @@ impl Listing {
         let mut admitted = admission::tools(&definitions, others, upstream.name(), upstream.config());
         // Without its definition, a tool stays out until the new upstream has listed it.
         admitted.exclusions.tools.extend(self.exclusions.tools.iter().cloned());
-        Self { tools: admitted.served, exclusions: admitted.exclusions, ..self.clone() }
+        Self {
+            tools: admitted.served,
+            exclusions: admitted.exclusions,
+            hint_faults: admitted.hint_faults,
+            ..self.clone()
+        }
     }
 
     /// `None` if it has no resources or templates to lose.
@@ -132,6 +139,7 @@ impl Listing {
         let same = |a: &[Json], b: &[Json]| a.iter().map(Json::text).eq(b.iter().map(Json::text));
         (self.knows_tools, self.tools.len()) == (other.knows_tools, other.tools.len())
             && self.tools.iter().zip(&other.tools).all(|(a, b)| a.same_as(b))
+            && self.hint_faults == other.hint_faults
             && same(&self.prompts, &other.prompts)
             && same(&self.resources, &other.resources)
             && same(&self.templates, &other.templates)

@@ -2,6 +2,7 @@
 
 mod admission;
 mod exclusions;
+mod hints;
 mod listing;
 pub mod listing_account;
 mod names;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+pub use hints::HintFault;
 pub use listing::{ListedBy, Listing};
 pub use names::{BUILT_IN, Name, has_prefix, shown as shown_name};
 pub use offer::{Offer, Run};

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::tool::app_uris;
-use super::{Renaming, schema, write_with};
-use crate::config::full_name;
+use super::{Renaming, hints, schema, write_with};
+use crate::config::{Effect, full_name};
 use crate::wire::Rope;
 use crate::wire::headers::Param;
 use crate::wire::json::{Edits, Json, Val, quote};
@@ -31,7 +31,11 @@ pub struct Offer {
     /// Set if some of its arguments are shown under other names.
     pub renaming: Option<Box<Renaming>>,
     pub header_params: Vec<Param>,
+    /// By its hints, after the operator's corrections. A tool is never both.
     pub read_only: bool,
+    pub destructive: bool,
+    /// The text of the definition before its hints were corrected, if they were.
+    uncorrected: Option<Bytes>,
     /// A legacy tool that can only be run as a task.
     pub needs_task: bool,
     /// Whether it names the page of an MCP App.
@@ -53,7 +57,7 @@ pub struct Run {
 
 impl Offer {
     /// It is not complete until [`pack`] has placed its definition.
-    pub(super) fn new(name: &str, definition: Json, marked_read_only: bool) -> Result<Self, String> {
+    pub(super) fn new(name: &str, definition: Json) -> Result<Self, String> {
         let tool = definition.root();
         let (meta, has_app) = (tool.get("_meta"), app_uris(tool).any(Val::is_string));
         let visibility = meta.get("ui").get("visibility");
@@ -65,12 +69,15 @@ impl Offer {
                 (meta.get("openai/widgetAccessible").is_true(), meta.get("openai/visibility").is("private"))
             }
         };
+        let effect = hints::effect(tool);
         Ok(Self {
             name: name.into(),
             wrapped_output: schema::wrap_output(tool.get("outputSchema")),
             renaming: Renaming::of(tool.get("inputSchema")),
             header_params: schema::header_params(tool.get("inputSchema"))?,
-            read_only: marked_read_only || tool.get("annotations").get("readOnlyHint").is_true(),
+            read_only: effect == Some(Effect::ReadOnly),
+            destructive: effect == Some(Effect::Destructive),
+            uncorrected: None,
             needs_task: tool.get("execution").get("taskSupport").is("required"),
             has_app,
             is_for_app,
@@ -82,8 +89,20 @@ impl Offer {
         })
     }
 
-    /// The definition under the name that its server gave it.
+    pub(super) fn corrected_from(self, offered: &Json) -> Self {
+        // A copy, which does not hold on to the whole list that it came in.
+        Self { uncorrected: Some(Bytes::copy_from_slice(offered.text())), ..self }
+    }
+
+    pub fn effect(&self) -> Option<Effect> {
+        self.read_only.then_some(Effect::ReadOnly).or(self.destructive.then_some(Effect::Destructive))
+    }
+
+    /// The definition with the name and the hints that its server gave it.
     pub(super) fn as_offered(&self) -> Json {
+        if let Some(text) = &self.uncorrected {
+            return Json::parse(text.clone()).unwrap_or_default();
+        }
         let (tool, mut edits) = (self.definition.root(), Edits::default());
         edits.replace(tool.get("name"), quote(&self.name));
         Json::parse(edits.apply(tool).into_bytes()).unwrap_or_default()
@@ -91,6 +110,7 @@ impl Offer {
 
     pub(super) fn same_as(&self, other: &Self) -> bool {
         (&self.name, self.size, self.definition.text()) == (&other.name, other.size, other.definition.text())
+            && self.uncorrected == other.uncorrected
     }
 }
 
@@ -143,7 +163,7 @@ mod tests {
     use super::{Json, Offer, pack};
 
     fn offer(name: &str, text: &'static str) -> Offer {
-        Offer::new(name, Json::parse(text.into()).unwrap(), false).unwrap()
+        Offer::new(name, Json::parse(text.into()).unwrap()).unwrap()
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! The one tool that is shown for an upstream whose own tools only a connected account can list.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -25,10 +26,11 @@ impl Listing {
             "inputSchema": { "type": "object", "properties": {} },
             "annotations": { "readOnlyHint": true },
         });
-        // The operator's filters are about the upstream's own tools.
+        // The operator's filters and corrections are about the upstream's own tools.
         let unfiltered = config::Upstream {
             include_tools: Vec::new(),
             exclude_tools: Vec::new(),
+            hints: BTreeMap::new(),
             ..upstream.config().clone()
         };
         let definition = Json::parse(definition.to_string().into()).unwrap_or_default();

@@ -189,6 +189,8 @@ pub struct Upstream {
     pub exclude_tools: Vec<String>,
     /// Patterns over the server's own tool names that count as read-only.
     pub read_only: Vec<String>,
+    /// Corrections of the server's hints, by a pattern over its own tool names.
+    pub hints: BTreeMap<String, Hints>,
     pub breaker: Breaker,
     /// Changes with any setting, and with the contents of the files that they name.
     pub fingerprint: u64,
@@ -217,6 +219,35 @@ pub struct Breaker {
     #[schemars(with = "Text<Duration>")]
     #[default(Duration::from_secs(5))]
     pub probe_timeout: Duration,
+}
+
+/// A hint that is absent stays as the server gave it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Hints {
+    pub read_only: Option<bool>,
+    /// True also makes the tool not read-only.
+    pub destructive: Option<bool>,
+    pub idempotent: Option<bool>,
+    pub open_world: Option<bool>,
+}
+
+/// What `readonly:` or `destructive:` before a pattern asks of a tool's hints.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Effect {
+    ReadOnly,
+    Destructive,
+}
+
+impl Effect {
+    /// The effect that a pattern for tools asks for, if any, and its part for names.
+    pub fn split(pattern: &str) -> (Option<Self>, &str) {
+        match pattern.split_once(':') {
+            Some(("readonly", names)) => (Some(Self::ReadOnly), names),
+            Some(("destructive", names)) => (Some(Self::Destructive), names),
+            _ => (None, pattern),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -270,7 +301,7 @@ pub enum Isolation {
 #[serde(default, deny_unknown_fields)]
 pub struct Group {
     pub description: String,
-    /// Patterns over shown names.
+    /// Patterns over shown names, each of which may have `readonly:` or `destructive:` before it.
     pub tools: Vec<String>,
     pub prompts: Vec<String>,
     /// Patterns over URIs.

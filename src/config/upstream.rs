@@ -18,7 +18,7 @@ use super::credentials::WrittenHeaders;
 use super::error::{Fault, refuse_if};
 use super::expand::{CALLER_DIR, Scope};
 use super::nodes::Urls;
-use super::schema::{Agent, Endpoint, HttpEndpoint, Isolation, StdioEndpoint, Upstream};
+use super::schema::{Agent, Endpoint, Hints, HttpEndpoint, Isolation, StdioEndpoint, Upstream};
 use super::value::{FromText, Text};
 use super::{Breaker, credentials, layers, names, validate};
 use crate::wire::Revision;
@@ -26,7 +26,7 @@ use crate::wire::Revision;
 /// A fixed value for one of these would break framing or join callers' sessions.
 const RESERVED_HEADERS: [&str; 3] = ["content-length", "transfer-encoding", "mcp-session-id"];
 /// No session or process depends on these, so a reload that changes nothing else keeps those.
-const APART_FROM_CONNECTION: [&str; 9] = [
+const APART_FROM_CONNECTION: [&str; 10] = [
     "prefix",
     "aliases",
     "timeout",
@@ -35,6 +35,7 @@ const APART_FROM_CONNECTION: [&str; 9] = [
     "include_tools",
     "exclude_tools",
     "read_only",
+    "hints",
     "breaker",
 ];
 /// Under the minute after which many MCP clients cancel a call, and with it the agent's task.
@@ -75,6 +76,7 @@ pub(super) struct Written {
     include_tools: Vec<String>,
     exclude_tools: Vec<String>,
     read_only: Vec<String>,
+    hints: BTreeMap<String, Hints>,
     breaker: Breaker,
 }
 
@@ -127,6 +129,7 @@ pub(super) fn read(name: &str, mut table: Value, scope: Scope<'_>) -> Result<Ups
         include_tools: written.include_tools,
         exclude_tools: written.exclude_tools,
         read_only: written.read_only,
+        hints: written.hints,
         breaker: written.breaker,
         fingerprint: hasher.hash_one((&table, &roots)),
         written_connection: hasher.hash_one(&connection),
@@ -138,7 +141,16 @@ pub(super) fn read(name: &str, mut table: Value, scope: Scope<'_>) -> Result<Ups
     }
     validate::within(&["max_sessions"], upstream.max_sessions, 1..=validate::MAX_COUNT)?;
     validate::within(&["breaker", "failures"], upstream.breaker.failures, 1..=validate::MAX_COUNT)?;
+    upstream.hints.iter().try_for_each(|(pattern, hints)| check_hints(pattern, hints))?;
     Ok(upstream)
+}
+
+fn check_hints(pattern: &str, hints: &Hints) -> Result<(), Fault> {
+    let key = ["hints", pattern];
+    let message = "corrects nothing; add `read_only`, `destructive`, `idempotent` or `open_world`";
+    refuse_if(*hints == Hints::default(), &key, message)?;
+    let message = "a tool cannot be both read-only and destructive; set one of them to false";
+    refuse_if(hints.read_only == Some(true) && hints.destructive == Some(true), &key, message)
 }
 
 fn refuse(table: &Value, keys: &[&str], needed: &str) -> Result<(), Fault> {

@@ -9,14 +9,15 @@ use tracing_subscriber::filter::LevelFilter;
 
 use super::error::{Fault, refuse_if};
 use super::names;
-use super::schema::{Auth, Config};
+use super::schema::{Auth, Config, Effect};
 
 pub(super) const MAX_COUNT: usize = 10_000_000;
 
 /// What may stand before the colon of a role's pattern.
-const KINDS: [&str; 6] = ["group", "upstream", "prompt", "resource", "skill", "agent"];
+const KINDS: [&str; 8] =
+    ["group", "upstream", "prompt", "resource", "skill", "agent", "readonly", "destructive"];
 /// The same, for a rule that picks only tools.
-pub(super) const TOOL_KINDS: [&str; 3] = ["group", "upstream", "agent"];
+pub(super) const TOOL_KINDS: [&str; 5] = ["group", "upstream", "agent", "readonly", "destructive"];
 
 /// `upstreams` also names imported servers that were skipped, so that a role may still mention them.
 pub(super) fn check(config: &Config, upstreams: &[String]) -> Result<(), Fault> {
@@ -81,6 +82,7 @@ fn groups(config: &Config) -> Result<(), Fault> {
             let message = "selects nothing; add `tools`, `prompts` or `resources`";
             return Err(Fault::at(&["groups", name], message));
         }
+        group.tools.iter().try_for_each(|member| names_after_effect(&["groups", name, "tools"], member))?;
         let mut taken = BTreeMap::new();
         for (tool, new_name) in &group.rename {
             let key = ["groups", name, "rename", tool];
@@ -112,17 +114,33 @@ pub(super) fn patterns<'a>(
     config: &Config,
     upstreams: &[String],
 ) -> Result<(), Fault> {
-    for (kind, target) in patterns.into_iter().filter_map(|pattern| pattern.split_once(':')) {
+    for pattern in patterns {
+        names_after_effect(key, pattern)?;
+        let Some((kind, target)) = pattern.split_once(':') else { continue };
         match kind {
             "group" => exists(key, "written group", target, config.groups.keys())?,
             "upstream" => exists(key, "upstream", target, upstreams)?,
-            // A tool's full name may hold a colon after its prefix.
-            _ if kind.contains("__") || kind.contains(['*', '?']) => {}
+            _ if is_start_of_name(kind) => {}
             // Anything else would match nothing, which in `deny` is a hole.
             _ => exists(key, "kind of pattern", kind, kinds)?,
         }
     }
     Ok(())
+}
+
+/// A tool's full name may hold a colon after its prefix.
+fn is_start_of_name(before_colon: &str) -> bool {
+    before_colon.contains("__") || before_colon.contains(['*', '?'])
+}
+
+/// Kinds do not nest, so `destructive:upstream:ops` would match nothing. So would `destructive: *`.
+fn names_after_effect(key: &[&str], pattern: &str) -> Result<(), Fault> {
+    let (Some(_), names) = Effect::split(pattern) else { return Ok(()) };
+    let is_nested = names.split_once(':').is_some_and(|(kind, _)| !is_start_of_name(kind));
+    let message = format!(
+        "{pattern:?} needs a pattern over tool names right after its first colon, such as `*` or `github__*`"
+    );
+    refuse_if(is_nested || names.is_empty() || names.starts_with(char::is_whitespace), key, message)
 }
 
 fn auth(auth: &Auth, config: &Config) -> Result<(), Fault> {

@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::Directory;
 use crate::access::{ItemKind, Pattern, Rule};
-use crate::catalog::Miss;
-use crate::config::Config;
+use crate::catalog::{HintFault, Miss};
+use crate::config::{Config, Effect};
 
 const NAMES_SHOWN: usize = 3;
 
@@ -41,6 +41,9 @@ impl Directory {
             let key = format!("upstreams.{}.exclude_tools", server.upstream.name());
             let misses = server.listing.iter().flat_map(|listing| &listing.exclusions.misses);
             findings.extend(misses.map(|miss| Finding::of_name(&key, "tool", miss)));
+            let key = format!("upstreams.{}.hints", server.upstream.name());
+            let faults = server.listing.iter().flat_map(|listing| &listing.hint_faults);
+            findings.extend(faults.map(|fault| Finding::of_hint(&key, fault)));
         }
         findings
     }
@@ -80,11 +83,30 @@ impl Finding {
             Some(meant) => {
                 format!("but resembles {meant}, so it restricts that instead. Correct it or remove it.")
             }
+            None if Effect::split(&miss.written).0.is_some() => {
+                "so it restricts nothing. An upstream's `hints` can correct what its tools say of themselves."
+                    .to_owned()
+            }
             None if noun == "tool" => "so it restricts nothing. `toolcrib tools` shows the names.".to_owned(),
             None => "so it restricts nothing that is listed.".to_owned(),
         };
         let text = format!("{key}: {:?} matches no {noun}, {effect}", miss.written);
         Self { text, is_near_miss: !miss.meant.is_empty() }
+    }
+
+    fn of_hint(key: &str, fault: &HintFault) -> Self {
+        let text = match fault {
+            HintFault::Miss(miss) if !miss.meant.is_empty() => return Self::of_name(key, "tool", miss),
+            HintFault::Miss(Miss { written, .. }) => format!(
+                "{key}: {written:?} matches no tool as it is written. Use the server's own name for the tool, with \
+                 no prefix."
+            ),
+            HintFault::Overruled { written, hint } => format!(
+                "{key}: {written:?} does not change {hint}, because another entry sets it the other way and the \
+                 more cautious value wins. Narrow that entry or remove this one."
+            ),
+        };
+        Self { text, is_near_miss: false }
     }
 
     fn of_property(key: &str, miss: &Miss) -> Self {

@@ -8,7 +8,7 @@ use wildmatch::WildMatch;
 use super::cache::Analysis;
 use super::prospect::could_match;
 use crate::catalog::{Catalog, Name, Presentation};
-use crate::config;
+use crate::config::{self, Effect};
 
 #[derive(Default)]
 pub struct Group {
@@ -108,10 +108,20 @@ pub(super) fn search_text(tool: usize, groups: &[&Group], written: bool) -> Stri
 }
 
 fn from_config(catalog: &Catalog, name: &str, group: &config::Group) -> Group {
-    let mut tools = matching(&group.tools, catalog.tools.iter().map(|tool| &tool.name));
+    let mut tools = Vec::new();
+    for effect in [None, Some(Effect::ReadOnly), Some(Effect::Destructive)] {
+        let members = group.tools.iter().map(|member| Effect::split(member));
+        let patterns: Vec<_> = members.filter(|(of, _)| *of == effect).map(|(_, names)| names).collect();
+        if !patterns.is_empty() {
+            let named = matching(&patterns, catalog.tools.iter().map(|tool| &tool.name)).into_iter();
+            tools.extend(
+                named.filter(|tool| effect.is_none() || catalog.tools[*tool].offer.effect() == effect),
+            );
+        }
+    }
     tools.extend(catalog.stand_ins().filter(|tool| {
         let prefix = &catalog.servers[catalog.tools[*tool].name.server].upstream.config().prefix;
-        group.tools.iter().any(|pattern| could_match(pattern, prefix))
+        group.tools.iter().any(|pattern| could_match(Effect::split(pattern).1, prefix))
     }));
     tools.sort_unstable();
     tools.dedup();
@@ -134,12 +144,12 @@ fn from_config(catalog: &Catalog, name: &str, group: &config::Group) -> Group {
     }
 }
 
-fn matching<'a>(patterns: &[String], names: impl Iterator<Item = &'a Name>) -> Vec<usize> {
+fn matching<'a>(patterns: &[impl AsRef<str>], names: impl Iterator<Item = &'a Name>) -> Vec<usize> {
     // Frozen groups are long lists of plain names.
-    let (wild, plain): (Vec<&String>, Vec<&String>) =
-        patterns.iter().partition(|pattern| pattern.contains(['*', '?']));
-    let wild: Vec<WildMatch> = wild.into_iter().map(|pattern| WildMatch::new(pattern)).collect();
-    let matches = |name: &String| plain.contains(&name) || wild.iter().any(|pattern| pattern.matches(name));
+    let (wild, plain): (Vec<&str>, Vec<&str>) =
+        patterns.iter().map(AsRef::as_ref).partition(|pattern| pattern.contains(['*', '?']));
+    let wild: Vec<WildMatch> = wild.into_iter().map(WildMatch::new).collect();
+    let matches = |name: &str| plain.contains(&name) || wild.iter().any(|pattern| pattern.matches(name));
     names
         .enumerate()
         .filter(|(_, name)| matches(&name.shown) || (name.full != name.shown && matches(&name.full)))

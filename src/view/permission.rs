@@ -6,8 +6,8 @@ use super::prospect::could_match;
 use super::restrictions::Reach;
 use super::{Directory, Group};
 use crate::access::{Conditions, Decision, Grant, Item, ItemKind, Pattern, Rule};
-use crate::catalog::{Name, folders};
-use crate::config::full_name;
+use crate::catalog::{Name, connect_name, folders};
+use crate::config::{Effect, full_name};
 
 /// How rules find one thing.
 #[derive(Clone, Copy)]
@@ -29,7 +29,7 @@ impl Directory {
                 let prefix =
                     &self.catalog.servers[self.catalog.tools[tool].name.server].upstream.config().prefix;
                 grant.allows_by(|pattern| {
-                    matches!(pattern, Pattern::Named(ItemKind::Tool, names) if could_match(&names.to_string(), prefix))
+                    matches!(pattern, Pattern::Named(ItemKind::Tool, names) | Pattern::Hinted(_, names) if could_match(&names.to_string(), prefix))
                 })
             }
             decision => decision,
@@ -49,22 +49,35 @@ impl Directory {
 
     /// Whether a limit's rule takes in a tool that was found earlier. One that has left the catalog since escapes no limit.
     pub fn catches_tool(&self, rule: &Rule, upstream: &str, own: &str) -> bool {
-        let tool = self.catalog.server(upstream).and_then(|server| self.catalog.own_tool(server, own));
+        let tool = self.catalog.server(upstream).and_then(|index| {
+            let server = &self.catalog.servers[index];
+            match server.has_stand_in() && own == connect_name(&server.upstream) {
+                true => self.catalog.tools_of(index).next(),
+                false => self.catalog.own_tool(index, own),
+            }
+        });
         tool.is_none_or(|tool| self.reach(rule).tools.contains(&tool))
     }
 
     /// Whether the roles would allow a tool or a prompt that is not in the catalog. `own` is its name without a prefix.
+    /// A tool's hints are not known yet, so it is enough that some hints would do.
     pub fn would_allow(&self, grant: &Grant, kind: ItemKind, upstream: &str, name: &str, own: &str) -> bool {
-        let is_caught_by = &|rule: &Rule| {
-            let (reach, names) = (self.reach(rule), [name, &full_name(upstream, own)]);
-            match kind {
-                ItemKind::Agent => reach.matches(ItemKind::Tool, &names) || reach.matches(kind, &[upstream]),
-                kind => reach.matches(kind, &names),
-            }
+        let effects: &[_] = match kind {
+            ItemKind::Tool | ItemKind::Agent => &[None, Some(Effect::ReadOnly), Some(Effect::Destructive)],
+            _ => &[None],
         };
-        grant
-            .decide(&Item { names: &[name], is_caught_by, ..Item::unnamed(kind, Some(upstream)) })
-            .is_allowed()
+        effects.iter().any(|&effect| {
+            let is_caught_by = &|rule: &Rule| {
+                let (reach, names) = (self.reach(rule), [name, &full_name(upstream, own)]);
+                match kind {
+                    ItemKind::Tool => reach.matches_tool(effect, &names),
+                    ItemKind::Agent => reach.matches_tool(effect, &names) || reach.matches(kind, &[upstream]),
+                    kind => reach.matches(kind, &names),
+                }
+            };
+            let item = Item { names: &[name], effect, is_caught_by, ..Item::unnamed(kind, Some(upstream)) };
+            grant.decide(&item).is_allowed()
+        })
     }
 
     pub fn decide_prompt<'g>(&self, grant: &'g Grant, prompt: usize) -> Decision<'g> {
@@ -159,7 +172,8 @@ impl Directory {
             is_in: &|group| group.holds(tool),
             is_within: &|reach| reach.tools.contains(&tool),
         };
-        self.with_thing(subject, judge)
+        let effect = self.catalog.tools[tool].offer.effect();
+        self.with_thing(subject, |item| judge(&Item { effect, ..*item }))
     }
 
     fn with_thing<T>(&self, subject: Subject<'_>, judge: impl FnOnce(&Item<'_>) -> T) -> T {
@@ -167,6 +181,7 @@ impl Directory {
             kind: subject.kind,
             names: subject.names,
             upstream: subject.server.map(|server| &**self.catalog.server_name(server)),
+            effect: None,
             in_group: &|name| self.group(name).is_some_and(|group| group.written && (subject.is_in)(group)),
             is_caught_by: &|rule| (subject.is_within)(&self.reach(rule)),
         })

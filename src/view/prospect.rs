@@ -6,7 +6,7 @@
 use super::Declaration;
 use crate::access::{Decision, Grant, Item, ItemKind, Pattern, Rule};
 use crate::catalog::has_prefix;
-use crate::config::{Config, full_name};
+use crate::config::{Config, Effect, full_name};
 
 pub struct Prospect<'a> {
     pub config: &'a Config,
@@ -59,7 +59,7 @@ impl Prospect<'_> {
                 Pattern::Upstream(names) | Pattern::Named(ItemKind::Agent, names) => {
                     names.matches(self.upstream)
                 }
-                Pattern::Named(ItemKind::Tool | ItemKind::Prompt, names) => {
+                Pattern::Named(ItemKind::Tool | ItemKind::Prompt, names) | Pattern::Hinted(_, names) => {
                     self.may_match(&names.to_string())
                 }
                 Pattern::Group(name) => self.is_in_group(name),
@@ -70,7 +70,11 @@ impl Prospect<'_> {
         match self.config.groups.get(name) {
             Some(written) => {
                 !written.resources.is_empty()
-                    || written.tools.iter().chain(&written.prompts).any(|pattern| self.may_match(pattern))
+                    || written
+                        .tools
+                        .iter()
+                        .chain(&written.prompts)
+                        .any(|pattern| self.may_match(Effect::split(pattern).1))
             }
             None if self.config.upstreams.contains_key(name) => name == self.upstream,
             None => name.strip_prefix(self.upstream).is_some_and(|domain| domain.starts_with('-')),

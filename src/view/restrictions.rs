@@ -15,7 +15,7 @@ use super::permission::spellings;
 use super::properties::Declared;
 use crate::access::{ItemKind, Pattern, Rule};
 use crate::catalog::{Miss, Name, Restriction};
-use crate::config::{self, Config, full_name};
+use crate::config::{self, Config, Effect, full_name};
 
 pub(super) struct Restrictions {
     groups: BTreeMap<String, config::Group>,
@@ -33,6 +33,8 @@ pub(super) struct Reach {
     pub skills: BTreeSet<usize>,
     /// For what has no index: URIs, and names that no upstream has listed.
     patterns: Vec<(ItemKind, Restriction)>,
+    /// The same for tools, but only those with an effect.
+    hinted: Vec<(Effect, Restriction)>,
     pub misses: Vec<(ItemKind, Miss)>,
     /// Made only for a rule on arguments.
     pub properties: OnceLock<Declared>,
@@ -60,6 +62,12 @@ impl Reach {
         let mut patterns = self.patterns.iter().filter(|(of, _)| *of == kind);
         patterns.any(|(_, pattern)| names.iter().any(|name| pattern.matches(name)))
     }
+
+    pub fn matches_tool(&self, effect: Option<Effect>, names: &[&str]) -> bool {
+        let mut hinted = self.hinted.iter().filter(|(of, _)| Some(*of) == effect);
+        self.matches(ItemKind::Tool, names)
+            || hinted.any(|(_, pattern)| names.iter().any(|name| pattern.matches(name)))
+    }
 }
 
 impl Directory {
@@ -68,9 +76,15 @@ impl Directory {
             return reach.clone();
         }
         let mut reach = Reach::default();
-        let mut add = |kind, written: &str| self.extend_reach(&mut reach, kind, written);
+        let mut add = |kind, written: &str| match (kind, Effect::split(written)) {
+            (ItemKind::Tool, (Some(effect), names)) => {
+                self.extend_by_hint(&mut reach, written, effect, names)
+            }
+            _ => self.extend_reach(&mut reach, kind, written),
+        };
         match &rule.pattern {
             Pattern::Named(kind, pattern) => add(*kind, &pattern.pattern()),
+            Pattern::Hinted(..) => add(ItemKind::Tool, &rule.text),
             Pattern::Group(name) => {
                 // A reload may have just added the group. Until its members are known, anything may be one.
                 let anything = vec!["*".to_owned()];
@@ -97,6 +111,27 @@ impl Directory {
         let reach = Arc::new(reach);
         self.restrictions.reaches.insert(rule.text.clone(), reach.clone());
         reach
+    }
+
+    /// Adds those of the tools that `names` would reach by itself which have the effect.
+    fn extend_by_hint(&self, reach: &mut Reach, written: &str, effect: Effect, names: &str) {
+        let (catalog, mut named) = (&self.catalog, Reach::default());
+        self.extend_reach(&mut named, ItemKind::Tool, names);
+        // A stand-in's own hint says nothing of the tools that it leads to.
+        let fits =
+            |tool: &usize| catalog.tools[*tool].offer.effect() == Some(effect) && !catalog.is_stand_in(*tool);
+        let tools: Vec<usize> = named.tools.iter().copied().filter(fits).collect();
+        let owners = self.owners(names);
+        let may_come = catalog.servers.iter().enumerate().any(|(index, server)| {
+            (owners.is_empty() || owners.contains(&index)) && (!server.knows_tools() || server.has_stand_in())
+        });
+        let is_miss = if tools.is_empty() { !may_come } else { !named.misses.is_empty() };
+        if is_miss {
+            let meant = tools.iter().map(|tool| catalog.tools[*tool].name.shown.clone()).collect();
+            reach.misses.push((ItemKind::Tool, Miss { written: written.to_owned(), meant }));
+        }
+        reach.tools.extend(tools);
+        reach.hinted.extend(named.patterns.into_iter().map(|(_, pattern)| (effect, pattern)));
     }
 
     fn extend_reach(&self, reach: &mut Reach, kind: ItemKind, written: &str) {

@@ -40,6 +40,7 @@ mod groups;
 mod guidance;
 mod handshakes;
 mod hidden;
+mod hints;
 mod hooks;
 mod http;
 mod identities;

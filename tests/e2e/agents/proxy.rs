@@ -258,6 +258,9 @@ async fn a_rule_on_the_agent_or_on_its_tool_holds_on_both_roads() {
         ("allow = ['*'], deny = ['agent:u*']", false),
         ("allow = ['up__*'], deny = ['agent:up']", false),
         ("allow = ['agent:up'], deny = ['*send']", false),
+        ("allow = ['destructive:up__*']", true),
+        ("allow = ['readonly:*']", false),
+        ("allow = ['agent:up'], deny = ['destructive:*']", false),
     ];
     let role = |(index, (rules, _))| {
         key_table(&format!("k{index}"), &[&format!("r{index}")])
