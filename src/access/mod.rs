@@ -22,7 +22,7 @@ pub use jwt::issued::{AccessToken, Issued, at_millis};
 pub use jwt::{strings, verify_with_key_set};
 pub use last_key::LastKey;
 pub use limits::{
-    CallInfo, CallLimits, Cap, ConcurrencyLimiter, Ledger, LimitKind, Limits, Permits, Refusal, SharedLimits,
-    Waiter,
+    BudgetsLeft, CallInfo, CallLimits, Cap, ConcurrencyLimiter, KeyCache, Ledger, LimitKind, Limits, Permits,
+    Refusal, SharedLimits, Waiter,
 };
 pub use roles::{Decision, Grant, Item, ItemKind, Pattern, Roles, Rule};

@@ -30,6 +30,8 @@ pub struct Limit {
     pub burst: Option<u64>,
     /// Calls in a day of UTC.
     pub daily: Option<u64>,
+    /// Calls in a calendar month of UTC.
+    pub monthly: Option<u64>,
     pub in_flight: Option<usize>,
     /// How many calls may wait for a slot in flight. Absent: as many as may run.
     pub queue: Option<usize>,
@@ -49,17 +51,23 @@ pub(super) fn check(config: &Config, upstreams: &[String]) -> Result<(), Fault> 
             let message = format!("`{needs}` is missing, and `{setting}` needs it");
             refuse_if(is_set && !has, &["limits", name], message)?;
         }
-        if limit.rate.is_none() && limit.daily.is_none() && limit.in_flight.is_none() {
-            return Err(Fault::at(&["limits", name], "limits nothing; add `rate`, `daily` or `in_flight`"));
+        if limit.rate.is_none() && limit.daily.or(limit.monthly).is_none() && limit.in_flight.is_none() {
+            return Err(Fault::at(
+                &["limits", name],
+                "limits nothing; add `rate`, `daily`, `monthly` or `in_flight`",
+            ));
         }
         within(&key("burst"), limit.burst.unwrap_or(1), 1..=MAX_CALLS)?;
         within(&key("daily"), limit.daily.unwrap_or(1), 1..=MAX_CALLS)?;
+        within(&key("monthly"), limit.monthly.unwrap_or(1), 1..=MAX_CALLS)?;
         within(&key("in_flight"), limit.in_flight.unwrap_or(1), 1..=MAX_COUNT)?;
         within(&key("queue"), limit.queue.unwrap_or(0), 0..=MAX_COUNT)?;
         for (setting, list) in [("roles", &limit.roles), ("tools", &limit.tools)] {
             let message = "is empty, so the limit never applies; fill it or remove it";
             refuse_if(list.as_ref().is_some_and(Vec::is_empty), &key(setting), message)?;
         }
+        let message = "counts by role, but there are no roles; add a [roles.NAME] table";
+        refuse_if(limit.per.contains(&Per::Role) && config.roles.is_empty(), &key("per"), message)?;
         roles_exist(&key("roles"), limit.roles.iter().flatten(), config)?;
         patterns(&key("tools"), limit.tools.iter().flatten(), &TOOL_KINDS, config, upstreams)?;
     }

@@ -365,6 +365,7 @@ pub enum Per {
     Tool,
     Upstream,
     Group,
+    Role,
 }
 
 /// `count` calls, at least one, in each `period`.

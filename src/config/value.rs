@@ -221,7 +221,7 @@ impl Choice for Isolation {
 }
 
 impl Choice for Per {
-    const EXPECTED: &str = r#""caller", "tool", "upstream" or "group""#;
+    const EXPECTED: &str = r#""caller", "role", "tool", "upstream" or "group""#;
 }
 
 pub(super) fn choose<T>(text: &str, choices: impl IntoIterator<Item = (&'static str, T)>) -> Option<T> {

@@ -1,4 +1,4 @@
-//! Limits for some roles or tools, daily quotas, and caps on calls in flight.
+//! Limits for some roles or tools, daily and monthly quotas, budgets for each role, and caps on calls in flight.
 
 use crate::support::*;
 
@@ -41,6 +41,51 @@ async fn a_daily_quota_refuses_until_midnight_and_other_refusals_do_not_use_it()
     assert_eq!(read.status, 429);
     assert!((1..=86_400).contains(&read.header("retry-after").parse().unwrap()));
     assert_eq!(mock.calls().len(), 2);
+}
+
+#[tokio::test]
+async fn a_monthly_quota_refuses_until_the_first_of_the_next_month() {
+    let (mock, gateway) = Gateway::over(ModernJson, "limits.l = { monthly = 1, daily = 1 }").await;
+    let client = gateway.client(Modern);
+    assert!(!client.run("up__echo").await.failed());
+    let wait: u64 = client.read("mock://up/readme").await.header("retry-after").parse().unwrap();
+    let back = std::time::SystemTime::now() + std::time::Duration::from_secs(wait);
+    assert_has(&humantime::format_rfc3339(back).to_string(), "-01T00:00:");
+    assert!(wait <= 31 * 86_400 && mock.calls().len() == 1);
+}
+
+#[tokio::test]
+async fn each_role_has_a_budget_and_a_further_role_is_no_way_round() {
+    let roles = "roles = { staff.allow = ['*'], sales.allow = ['*'], ops.allow = ['*'] }\n";
+    let callers =
+        [("ann", &["sales"][..]), ("bob", &["sales", "ops"]), ("cy", &["ops", "staff"]), ("di", &["staff"])];
+    let cases = [
+        ("per = ['role']", "ann+ bob+ ann- bob- cy+ cy- di+ di-"),
+        ("per = ['role'], roles = ['sales', 'ops']", "di+ di+ di+ cy+ bob+ cy- bob- ann+ ann-"),
+        ("per = ['role'], roles = ['sales']", "cy+ cy+ cy+ bob+ ann+ bob-"),
+        ("per = ['role', 'caller']", "ann+ ann+ ann- bob+ bob+ bob-"),
+    ];
+    each(&cases, async |(limit, calls)| {
+        let keys: String = callers.iter().map(|(name, roles)| key_table(name, roles)).collect();
+        let config = format!("{keys}{roles}limits.teams = {{ monthly = 2, {limit} }}");
+        let (_mock, gateway) = Gateway::over(ModernJson, &config).await;
+        for (caller, outcome) in calls.split(' ').map(|call| call.split_at(call.len() - 1)) {
+            let answer = gateway.client(Modern).key(caller).run("up__echo").await;
+            assert_eq!(answer.failed(), outcome == "-", "{caller} in {calls}");
+            if answer.failed() {
+                assert_has(answer.failure(), "Monthly quota \"teams\" is used up for the role ");
+            }
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn callers_with_no_role_share_one_budget() {
+    let config = "roles.other = {}\nlimits.teams = { per = ['role'], monthly = 1 }";
+    let (_mock, gateway) = Gateway::over(ModernJson, config).await;
+    assert!(!gateway.client(Modern).run("up__echo").await.failed());
+    assert_has(gateway.client(Modern).run("up__echo").await.failure(), "is used up until the next month");
 }
 
 #[tokio::test]
@@ -103,6 +148,8 @@ async fn a_limit_that_could_never_apply_is_an_error() {
         ("daily = 1, roles = ['nobody']", "there is no role `nobody`"),
         ("daily = 1, tools = []", "is empty"),
         ("daily = 1, tools = ['prompt:x']", "kind of pattern"),
+        ("monthly = 0", "must be from 1"),
+        ("monthly = 1, per = ['role']", "there are no roles"),
         ("in_flight = 0", "must be from 1"),
     ];
     each(&cases, async |(limit, error)| {

@@ -22,7 +22,7 @@ async fn restart(mut gateway: Gateway) -> Gateway {
 
 #[tokio::test]
 async fn long_quotas_outlast_a_restart_exactly() {
-    each(&["daily = 5", "rate = '5/day'", "rate = '5/h'"], async |limit| {
+    each(&["daily = 5", "monthly = 5", "rate = '5/day'", "rate = '5/h'"], async |limit| {
         let (_mock, gateway) = Gateway::over(ModernJson, &format!("limits.l.{limit}")).await;
         assert_eq!(calls(&gateway, 3).await, "+++");
         let gateway = restart(gateway).await;
@@ -30,6 +30,15 @@ async fn long_quotas_outlast_a_restart_exactly() {
         assert_eq!(calls(&restart(gateway).await, 1).await, "-");
     })
     .await;
+}
+
+#[tokio::test]
+async fn the_budget_of_a_role_outlasts_a_restart() {
+    let config = two_callers() + "limits.l = { per = ['role'], monthly = 1 }";
+    let (_mock, gateway) = Gateway::over(ModernJson, &config).await;
+    assert!(!gateway.client(Modern).key("alice").run("up__echo").await.failed());
+    let gateway = restart(gateway).await;
+    assert_has(gateway.client(Modern).key("bob").run("up__echo").await.failure(), "for the role all");
 }
 
 #[tokio::test]

@@ -39,10 +39,11 @@ pub struct Permits {
 impl ConcurrencyLimiter {
     /// A slot under every cap, if all have one now.
     pub fn try_acquire(&self, caps: &[Cap<'_>]) -> Option<Permits> {
-        caps.iter()
-            .map(|cap| self.state(cap).running.free.try_acquire_owned().ok())
-            .collect::<Option<_>>()
-            .map(|own| Permits { own, shared: None })
+        let mut permits = Permits::default();
+        for cap in caps {
+            permits.own.push(self.state(cap).running.free.try_acquire_owned().ok()?);
+        }
+        Some(permits)
     }
 
     /// Waits its turn at each cap, where the queue has room.

@@ -1,55 +1,92 @@
 //! The keys of budgets and caps. They come from a digest, so that no caller can pick a name that lands on another's budget.
 
+use std::hash::{Hash, Hasher};
+
 use aws_lc_rs::digest::{Context, SHA256};
 use quick_cache::Equivalent;
 use quick_cache::sync::Cache;
 use smart_default::SmartDefault;
 
+use super::Measure;
+
 const CACHED: usize = 8192;
 
-/// What is counted together: a limit's name, a caller, an upstream, a tool and a group. Each that the limit does not
-/// count by is empty.
-#[derive(Hash)]
-pub(super) struct Scope<'a>(pub [&'a str; 5]);
+/// What is counted together: a limit's name, a caller, an upstream, a tool, a group and a role. Each that the limit
+/// does not count by is empty.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Scope<T>(pub [T; 6]);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Keys {
-    pub rate: u64,
-    pub daily: u64,
+    rate: u64,
+    daily: u64,
     pub in_flight: u64,
+    monthly: u64,
 }
 
-/// Saves most calls the digest.
+/// Saves most calls the digest, and knows whose budgets were used lately.
 #[derive(SmartDefault)]
-pub(super) struct KeyCache(#[default(Cache::new(CACHED))] Cache<[Box<str>; 5], Keys>);
+pub struct KeyCache(#[default(Cache::new(CACHED))] Cache<Scope<Box<str>>, Keys>);
 
 impl KeyCache {
-    pub fn get(&self, scope: &Scope<'_>) -> Keys {
+    pub(super) fn get(&self, scope: &Scope<&str>) -> Keys {
         self.0.get(scope).unwrap_or_else(|| {
             let keys = scope.keys();
-            self.0.insert(scope.0.map(Box::from), keys);
+            self.0.insert(scope.owned(), keys);
             keys
         })
     }
+
+    pub(super) fn recent(&self) -> impl Iterator<Item = (Scope<Box<str>>, Keys)> {
+        self.0.iter()
+    }
 }
 
-impl Scope<'_> {
-    fn keys(&self) -> Keys {
+impl Keys {
+    pub fn of(self, measure: Measure) -> u64 {
+        match measure {
+            Measure::Rate { .. } => self.rate,
+            Measure::Daily { .. } => self.daily,
+            Measure::Monthly { .. } => self.monthly,
+        }
+    }
+}
+
+impl Scope<&str> {
+    pub fn owned(&self) -> Scope<Box<str>> {
+        Scope(self.0.map(Box::from))
+    }
+
+    pub fn keys(&self) -> Keys {
         let mut context = Context::new(&SHA256);
-        for part in self.0 {
+        // Stored counts go by these keys, and those that have no role were made without that part.
+        let [others @ .., role] = &self.0;
+        for part in others.iter().chain(Some(role).filter(|role| !role.is_empty())) {
             context.update(part.as_bytes());
             // UTF-8 never holds this byte.
             context.update(&[0xff]);
         }
         let digest = context.finish();
         let word = |index: usize| u64::from_be_bytes(digest.as_ref().as_chunks().0[index]);
-        Keys { rate: word(0), daily: word(1), in_flight: word(2) }
+        Keys { rate: word(0), daily: word(1), in_flight: word(2), monthly: word(3) }
     }
 }
 
-impl Equivalent<[Box<str>; 5]> for Scope<'_> {
-    fn equivalent(&self, key: &[Box<str>; 5]) -> bool {
-        self.0.iter().zip(key).all(|(own, other)| **own == **other)
+/// Most parts are empty, so this and the comparison below spend nothing on them.
+impl<T: AsRef<str>> Hash for Scope<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        for part in self.0.iter().map(T::as_ref).filter(|part| !part.is_empty()) {
+            state.write(part.as_bytes());
+        }
+    }
+}
+
+impl Equivalent<Scope<Box<str>>> for Scope<&str> {
+    fn equivalent(&self, key: &Scope<Box<str>>) -> bool {
+        self.0
+            .iter()
+            .zip(&key.0)
+            .all(|(own, other)| if own.is_empty() { other.is_empty() } else { **own == **other })
     }
 }
 
@@ -61,13 +98,14 @@ mod tests {
     fn keys_are_the_same_in_every_process_and_keep_their_parts_apart() {
         let cache = KeyCache::default();
         let keys = |parts| cache.get(&Scope(parts));
-        assert_eq!(keys(["l", "key:ci", "", "", ""]).rate, 0x944f3fec42e425f1);
-        assert_ne!(keys(["l", "a", "bc", "", ""]), keys(["l", "ab", "c", "", ""]));
+        assert_eq!(keys(["l", "key:ci", "", "", "", ""]).rate, 0x944f3fec42e425f1);
+        assert_ne!(keys(["l", "a", "bc", "", "", ""]), keys(["l", "ab", "c", "", "", ""]));
+        assert_ne!(keys(["l", "", "", "", "a", ""]), keys(["l", "", "", "", "", "a"]));
     }
 
     #[test]
     fn a_scope_is_found_again_by_its_borrowed_parts() {
-        let (cache, scope) = (KeyCache::default(), Scope(["l", "key:ci", "up", "", "group"]));
+        let (cache, scope) = (KeyCache::default(), Scope(["l", "key:ci", "up", "", "group", "role"]));
         let keys = cache.get(&scope);
         assert_eq!(cache.0.get(&scope), Some(keys));
     }

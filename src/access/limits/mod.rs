@@ -7,7 +7,9 @@
 mod concurrency;
 mod keys;
 mod ledger;
+mod left;
 mod pending;
+mod period;
 mod shared;
 mod take;
 
@@ -17,11 +19,13 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 pub use concurrency::{ConcurrencyLimiter, Permits};
+pub use keys::KeyCache;
 pub use ledger::Ledger;
+pub use left::BudgetsLeft;
 pub use shared::SharedLimits;
 pub use take::Waiter;
 
-use self::keys::{KeyCache, Keys, Scope};
+use self::keys::{Keys, Scope};
 use super::{Caller, Item, Rule};
 use crate::config::{self, Per};
 
@@ -30,18 +34,29 @@ const NO_GROUP: &[String] = &[String::new()];
 
 pub struct Limits {
     limits: Vec<Limit>,
-    keys: KeyCache,
 }
 
 struct Limit {
     name: String,
     settings: config::Limit,
     tools: Option<Vec<Rule>>,
+    per: CountedBy,
+    measures: Vec<Measure>,
+}
+
+/// What has a budget of its own under a limit.
+#[derive(Clone, Copy)]
+struct CountedBy {
+    caller: bool,
+    upstream: bool,
+    tool: bool,
+    group: bool,
+    role: bool,
 }
 
 /// What decides which limits apply to a call, and whose budgets it uses.
-pub struct CallInfo<'a> {
-    pub caller: &'a Caller,
+pub struct CallInfo<'c, 'a> {
+    pub caller: &'c Caller,
     /// For limits that apply to some tools only.
     pub item: &'a Item<'a>,
     /// A tool's or a prompt's name. Resources of one upstream count as one.
@@ -59,6 +74,8 @@ pub struct CallLimits<'a> {
 #[derive(Debug, Clone, Copy)]
 pub struct Budget<'a> {
     pub limit: &'a str,
+    /// Whose it is, if the limit counts by role.
+    pub role: Option<&'a String>,
     pub key: u64,
     pub measure: Measure,
 }
@@ -71,6 +88,8 @@ pub enum Measure {
     Rate { interval: Duration, burst: u64 },
     /// All come back at midnight UTC.
     Daily { calls: u64 },
+    /// All come back as the next month begins in UTC.
+    Monthly { calls: u64 },
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -85,6 +104,7 @@ pub struct Cap<'a> {
 #[derive(Debug)]
 pub struct Refusal {
     pub limit: String,
+    pub role: Option<String>,
     pub kind: LimitKind,
     pub wait: Duration,
 }
@@ -94,6 +114,7 @@ pub struct Refusal {
 pub enum LimitKind {
     Rate,
     Daily,
+    Monthly,
     InFlight,
 }
 
@@ -101,8 +122,8 @@ impl Limits {
     pub fn new(limits: &BTreeMap<String, config::Limit>) -> Self {
         let mut limits: Vec<_> = limits.iter().map(|(name, settings)| Limit::new(name, settings)).collect();
         // A call that waits behind its own caller's calls must not hold a slot that others share.
-        limits.sort_by_key(|limit| !limit.settings.per.contains(&Per::Caller));
-        Self { limits, keys: KeyCache::default() }
+        limits.sort_by_key(|limit| !limit.per.caller);
+        Self { limits }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -113,17 +134,15 @@ impl Limits {
         self.limits.iter().map(|limit| limit.name.as_str())
     }
 
-    pub fn for_call(&self, call: &CallInfo<'_>) -> CallLimits<'_> {
-        let mut applying = CallLimits::default();
+    pub fn for_call<'a>(&'a self, call: &CallInfo<'a, '_>, keys: &KeyCache) -> CallLimits<'a> {
+        let (mut applying, caller) = (CallLimits::default(), call.caller);
         for limit in self.limits.iter().filter(|limit| limit.applies_to(call)) {
-            let by = |per| limit.settings.per.contains(&per);
-            let part = |is_counted, text| if is_counted { text } else { "" };
-            let caller = part(by(Per::Caller), &*call.caller.id);
-            let upstream = part(by(Per::Upstream) || by(Per::Tool), call.item.upstream.unwrap_or_default());
-            let tool = part(by(Per::Tool), call.tool);
-            for group in if by(Per::Group) { call.groups } else { NO_GROUP } {
-                let scope = Scope([&limit.name, caller, upstream, tool, group]);
-                limit.add_to(&mut applying, self.keys.get(&scope));
+            let upstream = call.item.upstream.unwrap_or_default();
+            for group in if limit.per.group { call.groups } else { NO_GROUP } {
+                limit.each_role(&caller.grant.roles, |role| {
+                    let scope = limit.scope(&caller.id, upstream, call.tool, group, role);
+                    limit.add_to(&mut applying, keys.get(&scope), role);
+                });
             }
         }
         applying
@@ -133,24 +152,68 @@ impl Limits {
 impl Limit {
     fn new(name: &str, settings: &config::Limit) -> Self {
         let tools = settings.tools.as_ref().map(|rules| Rule::all(name, rules));
-        Self { name: name.to_owned(), settings: settings.clone(), tools }
+        let by = |per| settings.per.contains(&per);
+        let per = CountedBy {
+            caller: by(Per::Caller),
+            upstream: by(Per::Upstream) || by(Per::Tool),
+            tool: by(Per::Tool),
+            group: by(Per::Group),
+            role: by(Per::Role),
+        };
+        let rate = settings.rate.map(|rate| Measure::Rate {
+            interval: Duration::from_nanos(nanos(rate.period) / rate.count.max(1)),
+            burst: settings.burst.unwrap_or(rate.count),
+        });
+        let daily = settings.daily.map(|calls| Measure::Daily { calls });
+        let monthly = settings.monthly.map(|calls| Measure::Monthly { calls });
+        let measures = [rate, daily, monthly].into_iter().flatten().collect();
+        Self { name: name.to_owned(), settings: settings.clone(), tools, per, measures }
     }
 
-    fn applies_to(&self, call: &CallInfo<'_>) -> bool {
-        let held = |role| call.caller.grant.roles.contains(role);
-        self.settings.roles.as_ref().is_none_or(|roles| roles.iter().any(held))
+    fn applies_to(&self, call: &CallInfo<'_, '_>) -> bool {
+        self.is_for(&call.caller.grant.roles)
             && self.tools.as_ref().is_none_or(|rules| rules.iter().any(|rule| rule.restricts(call.item)))
     }
 
-    fn add_to<'a>(&'a self, applying: &mut CallLimits<'a>, keys: Keys) {
-        let (limit, settings) = (self.name.as_str(), &self.settings);
-        if let Some(rate) = settings.rate {
-            let interval = Duration::from_nanos(nanos(rate.period) / rate.count.max(1));
-            let measure = Measure::Rate { interval, burst: settings.burst.unwrap_or(rate.count) };
-            applying.budgets.push(Budget { limit, key: keys.rate, measure });
+    fn is_for(&self, held: &[String]) -> bool {
+        self.settings.roles.as_ref().is_none_or(|roles| roles.iter().any(|role| held.contains(role)))
+    }
+
+    /// A call counts for each of its caller's roles that the limit is for, so that no further role is a way round.
+    /// `None` stands for all callers who have no role, and for everyone where the limit does not count by role.
+    fn each_role<'r>(&self, held: &'r [String], mut count: impl FnMut(Option<&'r String>)) {
+        if !self.per.role || held.is_empty() {
+            return count(None);
         }
-        if let Some(calls) = settings.daily {
-            applying.budgets.push(Budget { limit, key: keys.daily, measure: Measure::Daily { calls } });
+        held.iter().filter(|role| self.is_for(std::slice::from_ref(role))).map(Some).for_each(count);
+    }
+
+    #[inline]
+    fn scope<'a>(
+        &'a self,
+        caller: &'a str,
+        upstream: &'a str,
+        tool: &'a str,
+        group: &'a str,
+        role: Option<&'a String>,
+    ) -> Scope<&'a str> {
+        let (per, part) = (self.per, |is_counted, text| if is_counted { text } else { "" });
+        let role = role.map_or("", String::as_str);
+        Scope([
+            &self.name,
+            part(per.caller, caller),
+            part(per.upstream, upstream),
+            part(per.tool, tool),
+            group,
+            role,
+        ])
+    }
+
+    #[inline]
+    fn add_to<'a>(&'a self, applying: &mut CallLimits<'a>, keys: Keys, role: Option<&'a String>) {
+        let (limit, settings) = (self.name.as_str(), &self.settings);
+        for &measure in &self.measures {
+            applying.budgets.push(Budget { limit, role, key: keys.of(measure), measure });
         }
         if let Some(in_flight) = settings.in_flight {
             let (queue, patience) =
@@ -163,7 +226,12 @@ impl Limit {
 impl Refusal {
     fn full(cap: &Cap<'_>) -> Self {
         // Nobody knows when a running call will end.
-        Self { limit: cap.limit.to_owned(), kind: LimitKind::InFlight, wait: Duration::from_secs(1) }
+        Self {
+            limit: cap.limit.to_owned(),
+            role: None,
+            kind: LimitKind::InFlight,
+            wait: Duration::from_secs(1),
+        }
     }
 
     pub fn seconds(&self) -> u64 {
@@ -172,9 +240,13 @@ impl Refusal {
 
     pub fn cause(&self) -> String {
         let limit = &self.limit;
+        let whose = self.role.as_ref().map(|role| format!(" for the role {role}")).unwrap_or_default();
         match self.kind {
-            LimitKind::Rate => format!("Rate limit \"{limit}\" is used up"),
-            LimitKind::Daily => format!("Daily quota \"{limit}\" is used up until midnight UTC"),
+            LimitKind::Rate => format!("Rate limit \"{limit}\" is used up{whose}"),
+            LimitKind::Daily => format!("Daily quota \"{limit}\" is used up{whose} until midnight UTC"),
+            LimitKind::Monthly => {
+                format!("Monthly quota \"{limit}\" is used up{whose} until the next month begins in UTC")
+            }
             LimitKind::InFlight => format!("Limit \"{limit}\" allows no more calls at once"),
         }
     }

@@ -29,6 +29,12 @@ pub(super) struct PendingCharge {
     added: u64,
 }
 
+impl PendingCharge {
+    pub fn is_monthly(&self) -> bool {
+        matches!(self.measure, Measure::Monthly { .. })
+    }
+}
+
 impl PendingCharges {
     /// Notes one call, which found the budget at `debt`.
     pub fn note(&self, key: String, measure: Measure, debt: u64, now: SystemTime) {

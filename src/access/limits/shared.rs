@@ -66,10 +66,7 @@ impl SharedLimits {
         }
         let mut take = Take::new(budgets.len(), waiter, LEASE_MS);
         for (budget, debt) in budgets.iter().zip(ledger.debts(budgets, now)) {
-            let terms = Terms::of(budget.measure, now);
-            let key = take::key(&self.redis, budget, &terms);
-            // Pending charges reach Redis by themselves, and must not count twice.
-            take.budget(&key, &terms, debt.saturating_sub(self.pending.of(&key, &terms)));
+            self.add_budget(&mut take, budget, debt, now);
         }
         let caps: Vec<_> =
             applying.caps.iter().map(|cap| self.redis.key(format_args!("cap:{:016x}", cap.key))).collect();
@@ -87,6 +84,24 @@ impl SharedLimits {
         let cap = || full.checked_sub(1).and_then(|full| applying.caps.get(full)).map(Refusal::full);
         // With no cause, the script's rounding was stricter than the ledger's.
         Ok(refusal.or_else(cap).map_or(Ok(None), Err))
+    }
+
+    /// What all replicas owe to some budgets, each of which comes with the debt that this replica knows of.
+    pub(super) async fn debts(&self, known: &[(Budget<'_>, u64)], now: SystemTime) -> Result<Vec<u64>, Down> {
+        let mut take = Take::only_reading(known.len());
+        let pending: Vec<_> =
+            known.iter().map(|(budget, debt)| self.add_budget(&mut take, budget, *debt, now)).collect();
+        let stored = take.read(&self.redis).await?;
+        Ok(stored.into_iter().zip(pending).map(|(stored, pending)| stored.saturating_add(pending)).collect())
+    }
+
+    /// Returns the budget's pending charges. They reach Redis by themselves, and must not count twice.
+    fn add_budget(&self, take: &mut Take, budget: &Budget<'_>, debt: u64, now: SystemTime) -> u64 {
+        let terms = Terms::of(budget.measure, now);
+        let key = take::key(&self.redis, budget, &terms);
+        let pending = self.pending.of(&key, &terms);
+        take.budget(&key, &terms, debt.saturating_sub(pending));
+        pending
     }
 
     /// Charges the budgets on this replica alone, for a call that Redis did not answer.

@@ -2,8 +2,9 @@
 -- KEYS: the budgets, and then each cap with the call that is next in line for it.
 -- ARGV: the number of budgets, the call's name, the milliseconds that a slot is held for, and the microseconds that the
 -- call has waited, or -1 if it will not wait. Then for each budget a call's cost, the allowance, the debt that the
--- replica knows of, and for a daily one the milliseconds that are left of the day. Then each cap's size.
+-- replica knows of, and for a quota the milliseconds that are left of its day or month. Then each cap's size.
 -- Returns whether it took, the number of a cap that is full, and each budget's debt before this call.
+-- If a slot is held for no time, it changes nothing and returns only the debts.
 local time = redis.call('TIME')
 local now = time[1] * 1e6 + time[2]
 local budgets, call, lease = tonumber(ARGV[1]), ARGV[2], tonumber(ARGV[3])
@@ -17,15 +18,18 @@ local function terms(budget)
 end
 
 for budget = 1, budgets do
-  local cost, allowance, debt, day = terms(budget)
+  local cost, allowance, debt, left = terms(budget)
   local stored = redis.call('GET', KEYS[budget])
   if stored then
     local since, owed = struct.unpack('<dd', stored)
     -- A rate's debt is in nanoseconds, and time pays it off. The replica's figure for it is a moment out of date.
-    debt = day > 0 and math.max(owed, debt) or math.max(0, owed - math.max(0, now - since) * 1e3)
+    debt = left > 0 and math.max(owed, debt) or math.max(0, owed - math.max(0, now - since) * 1e3)
   end
   debts[budget] = math.min(debt, allowance)
   fits = fits and debts[budget] + cost <= allowance
+end
+if lease == 0 then
+  return debts
 end
 for at = budgets + 1, #KEYS, 2 do
   local cap = (at - budgets + 1) / 2
@@ -45,9 +49,9 @@ for at = budgets + 1, #KEYS, 2 do
 end
 
 for budget = 1, budgets do
-  local cost, _, _, day = terms(budget)
+  local cost, _, _, left = terms(budget)
   local debt = debts[budget] + (fits and cost or 0)
-  local kept = string.format('%d', (day > 0 and day or debt / 1e6) + 1000)
+  local kept = string.format('%d', (left > 0 and left or debt / 1e6) + 1000)
   redis.call('SET', KEYS[budget], struct.pack('<dd', now, debt), 'PX', kept)
 end
 for at = budgets + 1, fits and #KEYS or 0, 2 do

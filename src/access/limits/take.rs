@@ -31,9 +31,14 @@ impl Take {
         Self(script)
     }
 
+    /// A run that takes nothing and writes nothing.
+    pub fn only_reading(budgets: usize) -> Self {
+        Self::new(budgets, Waiter { call: 0, waited: None }, 0)
+    }
+
     /// `debt` is what the replica knows of, in case Redis has lost it.
     pub fn budget(&mut self, key: &str, terms: &Terms, debt: u64) {
-        let left_ms = terms.day.map_or(0, |(_, left)| left.div_ceil(1_000_000));
+        let left_ms = terms.period.map_or(0, |(_, left)| left.div_ceil(1_000_000));
         self.0.key(key).arg(terms.cost).arg(terms.allowance.min(MAX_DEBT)).arg(debt).arg(left_ms);
     }
 
@@ -45,8 +50,13 @@ impl Take {
     pub async fn run(&self, redis: &Redis) -> Result<(bool, usize, Vec<u64>), Down> {
         redis.run_once(&self.0).await
     }
+
+    /// Each budget's debt, for a run that is [`only_reading`](Self::only_reading). It holds up no call's connection.
+    pub async fn read(&self, redis: &Redis) -> Result<Vec<u64>, Down> {
+        redis.run_bulk(&self.0).await
+    }
 }
 
 pub(super) fn key(redis: &Redis, budget: &Budget<'_>, terms: &Terms) -> String {
-    redis.key(format_args!("budget:{:016x}:{}", budget.key, terms.day.map_or(0, |(number, _)| number)))
+    redis.key(format_args!("budget:{:016x}:{}", budget.key, terms.last_day()))
 }

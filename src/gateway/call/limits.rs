@@ -7,8 +7,8 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use crate::access::{
-    CallInfo, CallLimits, Cap, ConcurrencyLimiter, Item, ItemKind, Ledger, LimitKind, Permits, Refusal, Rule,
-    SharedLimits, Waiter,
+    BudgetsLeft, CallInfo, CallLimits, Cap, ConcurrencyLimiter, Item, ItemKind, KeyCache, Ledger, LimitKind,
+    Permits, Refusal, Rule, SharedLimits, Waiter,
 };
 use crate::gateway::request::{CallError, ErrorKind, Request, Target};
 use crate::gateway::resolve::is_still_granted;
@@ -21,6 +21,7 @@ pub struct Limiter {
     pub ledger: Ledger,
     pub concurrency: ConcurrencyLimiter,
     pub shared: Option<Arc<SharedLimits>>,
+    keys: KeyCache,
 }
 
 /// A call that may have to wait for its limits.
@@ -39,7 +40,15 @@ impl Limiter {
             ledger: Ledger::default(),
             concurrency: ConcurrencyLimiter::default(),
             shared: core.redis.clone().map(SharedLimits::new),
+            keys: KeyCache::default(),
         }
+    }
+
+    /// What is left of the most spent budgets. It is too slow for the path of a call.
+    pub async fn budgets_left(&self, at_most: usize) -> BudgetsLeft {
+        let snapshot = self.core.snapshot();
+        let policy = &snapshot.policy;
+        policy.limits.left(&policy.config, &self.keys, &self.ledger, self.shared.as_deref(), at_most).await
     }
 
     /// Takes all that the limits ask of a call, or nothing. A later round that `is_prepaid` needs only its slots.
@@ -53,7 +62,7 @@ impl Limiter {
         if snapshot.policy.limits.is_empty() {
             return Ok(Permits::default());
         }
-        let mut limits = limits_of(&snapshot, request, &target.handle);
+        let mut limits = limits_of(&snapshot, request, &target.handle, &self.keys);
         if is_prepaid {
             limits.budgets.clear();
         }
@@ -66,17 +75,24 @@ impl Limiter {
         };
         match arrived.filter(|_| !(call.limits.budgets.is_empty() && call.limits.caps.is_empty())) {
             Some((shared, arrived)) => Box::pin(self.share(shared, arrived, &mut call, &mut permits)).await?,
-            None => {
-                self.ledger.take(&call.limits.budgets, SystemTime::now()).map_err(|why| self.refuse(&why))?
-            }
+            None => self
+                .ledger
+                .take(&call.limits.budgets, SystemTime::now())
+                .map_err(|why| self.refuse(call.request, &why))?,
         }
         Ok(permits)
     }
 
     async fn queue(&self, call: &mut Waiting<'_>) -> Result<Permits, CallError> {
         // A call that a budget will refuse must not take another's place in line.
-        self.ledger.peek(&call.limits.budgets, SystemTime::now()).map_err(|why| self.refuse(&why))?;
-        let permits = self.concurrency.acquire(&call.limits.caps).await.map_err(|why| self.refuse(&why))?;
+        self.ledger
+            .peek(&call.limits.budgets, SystemTime::now())
+            .map_err(|why| self.refuse(call.request, &why))?;
+        let permits = self
+            .concurrency
+            .acquire(&call.limits.caps)
+            .await
+            .map_err(|why| self.refuse(call.request, &why))?;
         call.reauthorize().await.map(|()| permits)
     }
 
@@ -109,11 +125,12 @@ impl Limiter {
             call.reauthorize().await?;
             pause = (pause * 2).min(Duration::from_millis(40));
         };
-        taken.map_err(|why| self.refuse(&why))?;
+        taken.map_err(|why| self.refuse(call.request, &why))?;
         call.reauthorize().await
     }
 
-    fn refuse(&self, refusal: &Refusal) -> CallError {
+    fn refuse(&self, request: &Request, refusal: &Refusal) -> CallError {
+        request.notes.lock().checks().limit = Some(refusal.limit.as_str().into());
         self.core.metrics.rate_limited.with_label_values(&[&refusal.limit]).inc();
         let data = json!({ "retryAfterSeconds": refusal.seconds() });
         let error = CallError::new(
@@ -142,7 +159,12 @@ impl Waiting<'_> {
     }
 }
 
-fn limits_of<'a>(snapshot: &'a Snapshot, request: &Request, handle: &Handle) -> CallLimits<'a> {
+fn limits_of<'a>(
+    snapshot: &'a Snapshot,
+    request: &'a Request,
+    handle: &Handle,
+    keys: &KeyCache,
+) -> CallLimits<'a> {
     let (kind, tool) = match handle.method {
         Method::CallTool => (ItemKind::tool_of(handle.upstream().config()), &*handle.subject),
         Method::GetPrompt => (ItemKind::Prompt, &*handle.subject),
@@ -156,10 +178,8 @@ fn limits_of<'a>(snapshot: &'a Snapshot, request: &Request, handle: &Handle) -> 
             && own().as_deref().map_or(snapshot, Arc::as_ref).directory.catches_tool(rule, upstream, tool)
     };
     let item = Item { is_caught_by, ..Item::unnamed(kind, Some(upstream)) };
-    snapshot.policy.limits.for_call(&CallInfo {
-        caller: &request.caller,
-        item: &item,
-        tool,
-        groups: &handle.groups,
-    })
+    snapshot
+        .policy
+        .limits
+        .for_call(&CallInfo { caller: &request.caller, item: &item, tool, groups: &handle.groups }, keys)
 }

@@ -23,6 +23,24 @@ async fn rates_and_quotas_are_shared_exactly() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn the_monthly_budget_of_each_role_is_shared_exactly() {
+    let others = key_table("cy", &["ops"]) + &key_table("di", &["all", "ops"]) + "roles.ops.allow = ['*']\n";
+    let (redis, mock, gateways) =
+        trio(ModernJson, &(others + "limits.l = { per = ['role'], monthly = 10 }")).await;
+    let calls = gateways.iter().cycle().zip(["alice", "bob"].repeat(15));
+    join_all(calls.map(|(at, caller)| passes(at, caller))).await;
+    assert_eq!(mock.calls().len(), 10);
+    assert!(!passes(&gateways[0], "di").await && passes(&gateways[1], "cy").await);
+
+    let refused = gateways[2].client(Modern).key("alice").read("mock://up/readme").await;
+    let wait: i64 = refused.header("retry-after").parse().unwrap();
+    let keys: Vec<String> = redis.ask(&["KEYS", "*:budget:*"]).await.unwrap();
+    assert_eq!(keys.len(), 2);
+    assert!((redis.ask::<i64>(&["TTL", &keys[0]]).await.unwrap() - wait).abs() < 60);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn a_shared_rate_refills_and_a_refusal_uses_up_nothing() {
     let (_redis, _mock, [a, b, _]) =
         trio(ModernJson, "limits = { fast = { rate = '4/s', burst = 1 }, slow.daily = 3 }").await;
@@ -82,7 +100,7 @@ async fn a_call_costs_one_round_trip_however_many_limits_it_has() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn without_redis_limits_go_on_locally_from_the_shared_count_and_restore_it() {
-    each(&["rate = '6/h'", "daily = 6"], async |limit| {
+    each(&["rate = '6/h'", "daily = 6", "monthly = 6"], async |limit| {
         let (mut redis, _mock, [a, b, c]) = trio(ModernJson, &format!("limits.l = {{ {limit} }}")).await;
         for gateway in [&a, &a, &a, &b] {
             assert!(passes(gateway, "alice").await && passes(gateway, "bob").await);
@@ -108,7 +126,7 @@ async fn without_redis_limits_go_on_locally_from_the_shared_count_and_restore_it
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn calls_made_without_redis_add_up_afterwards() {
-    let limits = [("daily = 12", 1.0), ("rate = '12/day'", 7200e9)];
+    let limits = [("daily = 12", 1.0), ("monthly = 12", 1.0), ("rate = '12/day'", 7200e9)];
     each(&limits.map(|limit| [(limit, 0), (limit, 2)]).concat(), async |((limit, cost), saved)| {
         let (mut redis, mock, [a, b, c]) = trio(ModernJson, &format!("limits.l.{limit}")).await;
         for _ in 0..saved {
@@ -152,7 +170,7 @@ async fn a_call_that_a_slow_redis_charges_late_counts_once() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn calls_made_without_redis_outlast_the_replica_that_made_them() {
-    each(&[("daily = 6", 1.0), ("rate = '6/day'", 14_400e9)], async |(limit, cost)| {
+    each(&[("daily = 6", 1.0), ("monthly = 6", 1.0), ("rate = '6/day'", 14_400e9)], async |(limit, cost)| {
         let (mut redis, _mock, [mut a, b, _]) = trio(ModernJson, &format!("limits.l.{limit}")).await;
         assert!(passes(&a, "alice").await);
         redis.kill().await;

@@ -19,6 +19,9 @@ struct Handover {
     ledger: SavedCounts,
     #[serde(rename = "arrears")]
     pending: Vec<(String, PendingCharge)>,
+    /// Apart from the others, so that a version with no monthly quotas still reads the rest.
+    #[serde(default)]
+    monthly: Vec<(String, PendingCharge)>,
 }
 
 impl SharedLimits {
@@ -35,6 +38,7 @@ impl SharedLimits {
         if left.pending.is_empty() && left.ledger.is_empty() {
             return Ok(());
         }
+        left.monthly = left.pending.extract_if(.., |(_, owed)| owed.is_monthly()).collect();
         files::replace(&dir.join(format!("{:016x}.json", fastrand::u64(..))), &serde_json::to_vec(&left)?)
     }
 
@@ -47,7 +51,7 @@ impl SharedLimits {
                 ledger.raise_to(&left.ledger);
                 // Of two replicas that start together, the one that removes the file owes its pending charges.
                 if std::fs::remove_file(&path).is_ok() {
-                    self.pending.inherit(left.pending, SystemTime::now());
+                    self.pending.inherit([left.pending, left.monthly].concat(), SystemTime::now());
                 }
             }
         }

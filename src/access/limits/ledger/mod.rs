@@ -1,6 +1,6 @@
 //! Rates and quotas in this process's memory, by the generic cell rate algorithm: each budget is one timestamp.
 //!
-//! A daily quota is a budget whose clock stands at the coming midnight, and whose calls cost a nanosecond each.
+//! A quota is a budget whose clock stands at the end of its day or month, and whose calls cost a nanosecond each.
 
 mod file;
 mod handover;
@@ -14,11 +14,11 @@ use smallvec::SmallVec;
 use smart_default::SmartDefault;
 
 use self::saved::SavedCounts;
+use super::period::{DAY, Period};
 use super::{Budget, LimitKind, Measure, Refusal, nanos};
 
 const SHARDS: usize = 250;
 const MAX_BUDGETS: usize = 500_000;
-const DAY: u64 = 86_400_000_000_000;
 
 #[derive(SmartDefault)]
 pub struct Ledger(#[default((0..SHARDS).map(|_| Mutex::default()).collect())] Box<[Mutex<Shard>]>);
@@ -34,7 +34,8 @@ struct Account {
     spent: u32,
     /// What `full_at` is in the stored copy, as far as this process knows.
     saved: u64,
-    is_daily: bool,
+    /// Absent for a rate.
+    period: Option<Period>,
 }
 
 /// A measure at one moment, in nanoseconds.
@@ -42,8 +43,8 @@ pub(super) struct Terms {
     pub clock: u64,
     pub cost: u64,
     pub allowance: u64,
-    /// For a daily quota: the day's number, and what is left of it.
-    pub day: Option<(u64, u64)>,
+    /// For a quota: its period, and what is left of that.
+    pub period: Option<(Period, u64)>,
 }
 
 /// What is owed to each of some budgets.
@@ -132,11 +133,16 @@ impl Held<'_> {
         let lacking = self.balances.iter().filter_map(|Balance { budget, terms, debt, .. }| {
             let excess =
                 debt.saturating_add(terms.cost).checked_sub(terms.allowance).filter(|excess| *excess > 0)?;
-            let wait = terms.day.map_or((excess, LimitKind::Rate), |(_, left)| (left, LimitKind::Daily));
-            Some((wait, budget.limit))
+            let wait = terms.period.map_or((excess, LimitKind::Rate), |(period, left)| (left, period.kind()));
+            Some((wait, budget))
         });
-        let ((wait, kind), limit) = lacking.min_by_key(|((wait, _), _)| std::cmp::Reverse(*wait))?;
-        Some(Refusal { limit: limit.to_owned(), kind, wait: Duration::from_nanos(wait) })
+        let ((wait, kind), budget) = lacking.min_by_key(|((wait, _), _)| std::cmp::Reverse(*wait))?;
+        Some(Refusal {
+            limit: budget.limit.to_owned(),
+            role: budget.role.cloned(),
+            kind,
+            wait: Duration::from_nanos(wait),
+        })
     }
 
     fn store(&mut self, charged: bool) {
@@ -145,17 +151,17 @@ impl Held<'_> {
             update(&mut self.shards[*shard].1, budget.key, |account| {
                 account.full_at = terms.clock.saturating_add(owed);
                 account.spent = (owed as f64 / terms.allowance as f64 * 1e6) as u32;
-                account.is_daily = terms.day.is_some();
+                account.period = terms.period.map(|(period, _)| period);
             });
         }
     }
 }
 
 impl Account {
-    fn debt(&mut self, &Terms { clock, allowance, day, .. }: &Terms) -> u64 {
+    fn debt(&mut self, &Terms { clock, allowance, period, .. }: &Terms) -> u64 {
         // No debt is larger than the budget, even after the clock is set back or the limit is changed.
-        // Today's count stays as it is, though, for when its quota is raised again.
-        if day.is_none() || self.full_at >= clock.saturating_add(DAY) {
+        // The count of a quota stays as it is, though, for when that is raised again.
+        if period.is_none() || self.full_at >= clock.saturating_add(DAY) {
             self.full_at = self.full_at.min(clock.saturating_add(allowance));
         }
         self.full_at.saturating_sub(clock).min(allowance)
@@ -173,13 +179,21 @@ impl Terms {
                 clock: now,
                 cost: nanos(interval),
                 allowance: nanos(interval).saturating_mul(burst),
-                day: None,
+                period: None,
             },
-            Measure::Daily { calls } => {
-                let midnight = coming_midnight(now);
-                Self { clock: midnight, cost: 1, allowance: calls, day: Some((now / DAY, midnight - now)) }
-            }
+            Measure::Daily { calls } => Self::of_quota(Period::Day, calls, now),
+            Measure::Monthly { calls } => Self::of_quota(Period::Month, calls, now),
         }
+    }
+
+    fn of_quota(period: Period, calls: u64, now: u64) -> Self {
+        let end = period.end(now);
+        Self { clock: end, cost: 1, allowance: calls, period: Some((period, end - now)) }
+    }
+
+    /// Tells a quota's periods apart: the number of the period's last day. Zero for a rate.
+    pub fn last_day(&self) -> u64 {
+        self.period.map_or(0, |_| self.clock / DAY - 1)
     }
 }
 
@@ -201,10 +215,6 @@ fn make_room<T>(budgets: &mut HashMap<u64, T>, weight: impl Fn(&T) -> (u32, u64)
     lightest.iter().for_each(|(_, key)| _ = budgets.remove(key));
 }
 
-fn coming_midnight(now: u64) -> u64 {
-    (now / DAY + 1).saturating_mul(DAY)
-}
-
 fn since_1970(time: SystemTime) -> u64 {
     time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, nanos)
 }
@@ -214,18 +224,23 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::access::{CallInfo, Caller, Grant, Item, ItemKind, Limits};
+    use crate::access::{CallInfo, Caller, Grant, Item, ItemKind, KeyCache, Limits};
 
     fn at(hours: u64) -> SystemTime {
         SystemTime::UNIX_EPOCH + Duration::from_secs((20_000 * 24 + hours) * 3600)
     }
 
     fn hourly(key: u64, burst: u64) -> Budget<'static> {
-        Budget { limit: "hourly", key, measure: Measure::Rate { interval: Duration::from_secs(3600), burst } }
+        Budget {
+            limit: "hourly",
+            role: None,
+            key,
+            measure: Measure::Rate { interval: Duration::from_secs(3600), burst },
+        }
     }
 
     fn daily(calls: u64) -> Budget<'static> {
-        Budget { limit: "daily", key: 0, measure: Measure::Daily { calls } }
+        Budget { limit: "daily", role: None, key: 0, measure: Measure::Daily { calls } }
     }
 
     #[test]
@@ -238,6 +253,22 @@ mod tests {
         assert_eq!((refusal.kind, refusal.seconds()), (LimitKind::Daily, 3 * 3600));
         assert_eq!([22, 23].map(|hour| ledger.take(&[daily(3)], at(hour)).is_ok()), [true, false]);
         assert_eq!([24; 3].map(|hour| ledger.take(&[daily(2)], at(hour)).is_ok()), [true, true, false]);
+    }
+
+    #[test]
+    fn a_monthly_quota_follows_the_calendar() {
+        let (ledger, quota) =
+            (Ledger::default(), Budget { measure: Measure::Monthly { calls: 1 }, ..daily(1) });
+        let time = |text: &str| humantime::parse_rfc3339(&format!("{text}Z")).unwrap();
+        for (first, last) in
+            [("2027-12-01", "2027-12-31"), ("2028-01-01", "2028-01-31"), ("2028-02-01", "2028-02-29")]
+        {
+            ledger.take(&[quota], time(&format!("{first}T00:00:00"))).unwrap();
+            let late = time(&format!("{last}T23:59:59"));
+            ledger.sweep(late);
+            let refusal = ledger.take(&[quota], late).unwrap_err();
+            assert_eq!((refusal.kind, refusal.seconds()), (LimitKind::Monthly, 1));
+        }
     }
 
     #[test]
@@ -281,10 +312,11 @@ mod tests {
     fn a_million_callers_fit_in_bounded_memory_and_free_no_heavy_one() {
         let limits = Limits::new(&toml::from_str("l.daily = 3").unwrap());
         let (ledger, grant) = (Ledger::default(), Arc::new(Grant::everything()));
-        let item = Item::unnamed(ItemKind::Tool, None);
+        let (item, keys) = (Item::unnamed(ItemKind::Tool, None), KeyCache::default());
         let call = |id: &str| {
             let caller = Caller::new(id, grant.clone());
-            let applying = limits.for_call(&CallInfo { caller: &caller, item: &item, tool: "", groups: &[] });
+            let applying =
+                limits.for_call(&CallInfo { caller: &caller, item: &item, tool: "", groups: &[] }, &keys);
             ledger.take(&applying.budgets, at(0)).is_ok()
         };
         let bytes = || {

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Account, Ledger, MAX_BUDGETS, coming_midnight, make_room, nanos, shard_of, since_1970, update};
+use super::{Account, Ledger, MAX_BUDGETS, make_room, nanos, shard_of, since_1970, update};
 
 /// By each budget's key: when it is full again, and the share that is spent.
 #[derive(Default, Serialize, Deserialize)]
@@ -81,7 +81,7 @@ impl Account {
             // A debt shrinks when its limit is changed, and the stored one must not bring it back.
             self.full_at
         } else {
-            let clock = if self.is_daily { coming_midnight(now) } else { now };
+            let clock = self.period.map_or(now, |period| period.end(now));
             stored.max(clock).saturating_add(self.full_at.saturating_sub(self.saved.max(clock)))
         }
     }
@@ -96,8 +96,12 @@ mod tests {
     fn ledgers_that_share_saved_counts_count_each_call_once() {
         let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
         let interval = Duration::from_secs(60);
-        let budgets = [(1, Measure::Daily { calls: 999 }), (2, Measure::Rate { interval, burst: 999 })]
-            .map(|(key, measure)| Budget { limit: "l", key, measure });
+        let budgets = [
+            (1, Measure::Daily { calls: 999 }),
+            (2, Measure::Rate { interval, burst: 999 }),
+            (3, Measure::Monthly { calls: 999 }),
+        ]
+        .map(|(key, measure)| Budget { limit: "l", role: None, key, measure });
         for seed in 0..50 {
             let (mut random, mut counts, mut calls) =
                 (fastrand::Rng::with_seed(seed), SavedCounts::default(), 0);
@@ -124,7 +128,7 @@ mod tests {
             ledgers.iter().for_each(|ledger| drop(ledger.merge_into(&mut counts, now)));
             let next = Ledger::default();
             next.rebase(&counts, now);
-            assert_eq!(next.debts(&budgets, now)[..], [calls, calls * nanos(interval)], "seed {seed}");
+            assert_eq!(next.debts(&budgets, now)[..], [calls, calls * nanos(interval), calls], "seed {seed}");
         }
     }
 }
