@@ -26,3 +26,4 @@ pub use limits::{
     Refusal, SharedLimits, Waiter,
 };
 pub use roles::{Decision, Grant, Item, ItemKind, Pattern, Roles, Rule};
+pub use unambiguous::check_repeats;

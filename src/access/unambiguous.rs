@@ -30,6 +30,11 @@ pub(super) fn read<'a>(
     serde_json::from_slice(arguments.raw()).map_err(|error| format!("they cannot be read exactly: {error}"))
 }
 
+/// For a reader outside the gateway, such as a hook or a person, which must see what the upstream will.
+pub fn check_repeats(arguments: Val<'_>) -> Result<(), String> {
+    Walk { keys: Vec::new(), reads_numbers: false, values: 0 }.value(arguments, 0)
+}
+
 struct Walk<'a> {
     /// What the rules name: folded, and as written.
     keys: Vec<(String, &'a str)>,
@@ -51,7 +56,7 @@ impl Walk<'_> {
         let mut seen = HashSet::new();
         for member in value.members() {
             let key = member.key().as_string().ok_or("a key is not valid Unicode")?;
-            let folded = fold(&key);
+            let folded = if self.keys.is_empty() { String::new() } else { fold(&key) };
             let named =
                 || self.keys.iter().filter(|(known, _)| *known == folded).map(|(_, written)| *written);
             let meant = named().next();

@@ -226,7 +226,10 @@ fn anchor(config: &mut Config, scope: Scope<'_>) {
         *path = scope.path(&path);
     }
     let of_identity = super::identity::paths(&mut config.server.tls, &mut config.auth);
-    for path in config.skills.dirs.iter_mut().chain(&mut config.server.state_dir).chain(of_identity) {
+    let of_hooks = config.hooks.values_mut().filter_map(|hook| hook.ca_file.as_mut());
+    let of_services = of_hooks.chain(config.approvals.webhook.as_mut().and_then(|it| it.ca_file.as_mut()));
+    let folders = config.skills.dirs.iter_mut().chain(&mut config.server.state_dir);
+    for path in folders.chain(of_identity).chain(of_services) {
         *path = scope.path(&path);
     }
 }

@@ -31,6 +31,7 @@ mod revocation;
 mod role;
 mod schema;
 mod search;
+mod service;
 mod traces;
 mod upstream;
 mod validate;
@@ -48,7 +49,7 @@ pub use error::Error;
 pub use expand::{
     CALLER_DIR, PROJECT_DIR, PROJECT_NAME, Piece, Variables, escape, literal, pieces, references,
 };
-pub use hook::Hook;
+pub use hook::{Hook, HookMode, Phase};
 pub use identity::{Jwt, Tls};
 pub use import::{
     ENTRY_NAME, KnownClient, Permission, Survey, Surveyed, has_relative_folder, is_client_file, names_script,
@@ -68,6 +69,7 @@ pub use revocation::ListedCredentials;
 pub use role::Role;
 pub use schema::*;
 pub use search::{EmbeddingsEndpoint, Search};
+pub use service::Service;
 pub use traces::Traces;
 pub use upstream::basic_credential;
 pub use watched::{Stamp, Watched, stamp};

@@ -81,9 +81,7 @@ impl ListedCredentials {
 
     fn narrow_auth(&self, auth: &mut Auth, running: &Config) {
         let Auth { anonymous, anonymous_roles, blocked, keys, jwt, login, certificates } = auth;
-        let newly_blocked: Vec<_> =
-            self.auth.blocked.iter().filter(|it| !blocked.contains(it)).cloned().collect();
-        blocked.extend(newly_blocked);
+        add_missing(blocked, &self.auth.blocked);
         let listed_keys = self.auth.keys.values().chain(self.included.values().flatten().flatten());
         let listed_keys: BTreeMap<_, _> = listed_keys.rev().map(|key| (key.sha256, key)).collect();
         keys.retain(|_, key| {
@@ -163,9 +161,13 @@ impl ListedCredentials {
     /// has come or gone, since neither the old roles nor the new would then be safe.
     fn keep_roles(&self, held: &mut Vec<String>, listed: &[String], running: &Config) -> bool {
         let only_grants = |name: &String, role: Option<&Role>| {
-            let mut limited = running.limits.values().flat_map(|limit| limit.roles.iter().flatten());
+            let hooked = running.hooks.values().map(|hook| &hook.roles);
+            let mut limited =
+                running.limits.values().map(|limit| &limit.roles).chain(hooked).flatten().flatten();
             role.is_some_and(|role| {
-                role.deny.is_empty() && (role.arguments.is_empty() || !role.allow.is_empty())
+                role.deny.is_empty()
+                    && role.asks_about().next().is_none()
+                    && (role.arguments.is_empty() || !role.allow.is_empty())
             }) && !limited.any(|role| role == name)
         };
         let mut added = listed.iter().filter(|name| !held.contains(name));
@@ -178,7 +180,7 @@ impl ListedCredentials {
     fn narrow_role(&self, name: &str, role: &mut Role, running: &Config) {
         let closed = Role { deny: vec!["*".to_owned()], ..Role::default() };
         let removed = Role::default();
-        let Role { allow, deny, arguments } =
+        let listed @ Role { allow, deny, arguments, confirm, approve } =
             self.roles.get(name).map_or(&removed, |listed| listed.as_ref().unwrap_or(&closed));
         let allows_all = |rules: &[String]| rules.iter().any(|rule| rule == "*");
         match (allows_all(&role.allow), allows_all(allow)) {
@@ -187,15 +189,22 @@ impl ListedCredentials {
             (false, false) => role.allow.retain(|rule| allow.contains(rule)),
         }
         // A rule on a group that is not loaded would match nothing, and two schemas cannot be compared.
-        let mut groups = deny.iter().chain(arguments.keys()).filter_map(|rule| rule.strip_prefix("group:"));
+        let rules = deny.iter().chain(arguments.keys()).chain(listed.asks_about());
+        let mut groups = rules.filter_map(|rule| rule.strip_prefix("group:"));
         let can_apply = groups.all(|group| running.groups.contains_key(group))
             && arguments
                 .iter()
                 .all(|(rule, new)| role.arguments.entry(rule.clone()).or_insert(new.clone()) == new);
-        for rule in if can_apply { deny } else { &closed.deny } {
-            if !role.deny.contains(rule) {
-                role.deny.push(rule.clone());
-            }
+        add_missing(&mut role.deny, if can_apply { deny } else { &closed.deny });
+        add_missing(&mut role.confirm, confirm);
+        add_missing(&mut role.approve, approve);
+    }
+}
+
+fn add_missing<T: Clone + PartialEq>(list: &mut Vec<T>, more: &[T]) {
+    for item in more {
+        if !list.contains(item) {
+            list.push(item.clone());
         }
     }
 }

@@ -1,22 +1,19 @@
 //! The backend that asks an OpenAI-style `/v1/embeddings` endpoint.
 
 use futures_util::future::BoxFuture;
-use http::header::{ACCEPT, CONTENT_TYPE};
-use http::{HeaderValue, Method, StatusCode};
+use http::StatusCode;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::task::spawn_blocking;
 
 use super::{Backend, Priority};
 use crate::config::EmbeddingsEndpoint;
-use crate::net::{Client, Error, ErrorKind, Target};
-use crate::wire::headers::JSON;
+use crate::net::{Error, ErrorKind, JsonService};
 
 const MAX_REPLY: usize = 16 << 20;
 
 pub(super) struct Endpoint {
-    client: Client,
-    target: Target,
+    service: JsonService,
     model: String,
     identity: String,
 }
@@ -35,28 +32,21 @@ struct Embedding {
 impl Endpoint {
     /// Connects to nothing.
     pub fn open(settings: &EmbeddingsEndpoint) -> Result<Self, String> {
-        let client = Client::new(&settings.url, &settings.headers, settings.ca_file.as_deref())?;
         Ok(Self {
-            target: client.target("").ok_or("its path is not valid in HTTP")?,
-            client,
+            service: JsonService::new(&settings.url, &settings.headers, settings.ca_file.as_deref())?,
             model: settings.model.clone(),
             identity: format!("{} {}", settings.url, settings.model),
         })
     }
 
     async fn post(&self, texts: Vec<String>) -> Result<Vec<Vec<f32>>, Error> {
-        let mut headers = self.client.headers();
-        headers.extend([CONTENT_TYPE, ACCEPT].map(|name| (name, HeaderValue::from_static(JSON))));
         let body = json!({ "model": self.model, "input": texts }).to_string();
-        let mut response = self.client.send(Method::POST, &self.target, headers, body.into()).await?;
-        if !response.status.is_success() {
-            // The body is not shown, since it may quote the key or a caller's query.
-            let mut error = Error::status(response.status);
-            if matches!(response.status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND) {
+        let mut response = self.service.post(body.into()).await.map_err(|mut error| {
+            if matches!(error.kind, ErrorKind::Status(StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND)) {
                 error.detail.push_str("; check its `url` and `model`");
             }
-            return Err(error);
-        }
+            error
+        })?;
         let body = response.collect(MAX_REPLY).await.map_err(|error| match error.kind {
             ErrorKind::TooLarge => Error::invalid(format!("it is larger than {} MiB", MAX_REPLY >> 20)),
             _ => error,

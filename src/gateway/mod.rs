@@ -4,11 +4,13 @@
 //! call through these modules, and says which may import which.
 
 mod answer;
+mod approvals;
 mod bridge;
 mod builtin;
 mod call;
 mod clients;
 mod forwarding;
+mod hooks;
 mod incoming;
 mod lifecycle;
 mod parts;
@@ -24,6 +26,7 @@ mod stored_results;
 mod subscriptions;
 
 pub use answer::{Answer, Detached};
+pub use approvals::{APPROVALS, Choice, Desk};
 pub use incoming::{Incoming, Via};
 pub use parts::Gateway;
 pub use request::{CONNECTIONS, Reply};

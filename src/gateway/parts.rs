@@ -6,6 +6,7 @@ use std::sync::Weak;
 use parking_lot::Mutex;
 
 use super::answer::Answer;
+use super::approvals::Desk;
 use super::call::CallPath;
 use super::incoming::Incoming;
 use super::record::Sender;
@@ -41,6 +42,10 @@ impl Gateway {
 
     pub(super) fn refuse(&self, sender: Sender<'_>, id: &[u8], error: &RpcError) -> Answer {
         Answer::ready(self.core, sender.refuse(self.core, Reply::not_admitted(id, error)))
+    }
+
+    pub fn approvals(&self) -> Desk {
+        Desk(self.core)
     }
 
     pub fn semantic_search(&self) -> &SemanticSearch {

@@ -4,6 +4,7 @@
 //! one plain value: a login has a version, a session is a hash, and stored results count against quotas of bytes.
 
 mod accounts;
+pub mod approvals;
 mod feed;
 pub mod files;
 mod key_use;

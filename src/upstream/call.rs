@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -84,6 +84,7 @@ pub struct Round {
 pub struct CallState {
     node: AtomicU32,
     queued: Mutex<Option<(Arc<dyn SendQueue>, u64)>>,
+    is_held: AtomicBool,
 }
 
 /// Holds requests until an upstream reads them.
@@ -150,9 +151,14 @@ impl CallState {
         NodeId::new(self.node.load(Ordering::Relaxed))
     }
 
-    /// Whether the call waits for a child to read it.
+    /// Whether the call waits for a child to read it, or for a person to approve it.
     pub fn is_unsent(&self) -> bool {
-        self.queued.lock().as_ref().is_some_and(|(queue, request)| queue.holds(*request))
+        self.is_held.load(Ordering::Relaxed)
+            || self.queued.lock().as_ref().is_some_and(|(queue, request)| queue.holds(*request))
+    }
+
+    pub fn set_held(&self, is_held: bool) {
+        self.is_held.store(is_held, Ordering::Relaxed);
     }
 
     pub(super) fn set_node(&self, node: Option<NodeId>) {

@@ -7,9 +7,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Change, ChangeKind, canonical};
+use super::{Change, ChangeKind};
 use crate::catalog::Listing;
 use crate::wire::Rope;
+use crate::wire::json::canonical;
 use crate::wire::json::{Json, Val};
 
 const FORMAT: u64 = 1;

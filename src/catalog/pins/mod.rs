@@ -1,6 +1,5 @@
 //! Pins: while there is a lock file, only the tool definitions that it holds are served.
 
-mod canonical;
 mod lock;
 
 use std::collections::HashMap;

@@ -2,6 +2,7 @@
 //!
 //! A handler gets a [`PageRequest`], whose posted form has already passed the check against forgery.
 
+mod approvals;
 mod connections;
 mod consent;
 mod cookies;
@@ -38,6 +39,7 @@ fn route(request: &Request) -> Option<Handler> {
             |request| async move { Ok(layout::redirect(&request.href("/connections"))) }.boxed()
         }
         path if connections::serves(path) => |request| connections::respond(request).boxed(),
+        path if approvals::serves(path) => |request| approvals::respond(request).boxed(),
         _ => return None,
     })
 }

@@ -9,6 +9,7 @@ mod job;
 mod lost_state;
 mod notices;
 mod older;
+mod own_questions;
 mod parking;
 mod polling;
 mod questions;
@@ -23,8 +24,9 @@ use std::sync::Arc;
 
 pub use notices::{Recipient, encode_notice};
 pub use older::fit_output;
+pub use own_questions::{Elicited, ask_in_result, elicit, own_answers};
 pub use results::{translate_error, write_result};
-pub use rounds::{OWN_QUESTION, Resumed, Rounds, holder};
+pub use rounds::{Continuation, Resumed, Rounds, STATE_LIFETIME, holder};
 pub use tasks::{TaskIds, find_task, find_watchable_task, unsealed_answer};
 
 use super::request::{CallError, Out, Output, Request, Target};

@@ -97,3 +97,8 @@ impl<'a> Recipient<'a> {
 pub(super) fn new_id() -> String {
     format!("toolcrib-{:016x}", fastrand::u64(..))
 }
+
+/// Tells a legacy client that the question with this id no longer needs its answer.
+pub(super) fn withdrawal(id: &str) -> Rope {
+    wire::notification(Method::Cancelled.as_str(), |params| _ = params.key("requestId").string(id))
+}

@@ -6,23 +6,25 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::job::Job;
-use super::notices::{Recipient, new_id};
+use super::notices::{Recipient, new_id, withdrawal};
 use super::questions::{check_question, is_modern, method_of, takes_questions};
 use super::roots;
 use super::rounds::{Parked, Rounds};
 use super::work::Failure;
+use crate::gateway::hooks;
 use crate::gateway::request::{CallError, Out, Output, Request, Target};
 use crate::gateway::sessions::Session;
 use crate::gateway::state::Handle;
 use crate::generator::{Generator, Step};
 use crate::upstream::{self, ErrorKind, Question, Signal};
-use crate::wire::{self, Message, Method, Rope, RpcError};
+use crate::wire::{Message, Method, Rope, RpcError};
 
 /// A legacy server sends questions that belong together one by one. A modern client should get them as one.
 const GATHER_FOR: Duration = Duration::from_millis(40);
 
 struct Relay<'a> {
     request: &'a Request,
+    target: &'a Target,
     handle: &'a Handle,
     out: &'a Out,
     /// Questions for a modern client, which go in its next result.
@@ -52,13 +54,23 @@ pub(super) async fn run(
     out: &Out,
 ) -> Result<Output, CallError> {
     let handle = &target.handle;
-    let mut relay = Relay { request, handle, out, waiting, asked: Vec::new(), unmet: None, is_unread: false };
+    let mut relay = Relay {
+        request,
+        target: &target,
+        handle,
+        out,
+        waiting,
+        asked: Vec::new(),
+        unmet: None,
+        is_unread: false,
+    };
     let end = relay.run(job).await;
     drop(relay);
     match end {
         Ok(End::Reply(reply)) => Ok(Output::Upstream(target, reply)),
         Ok(End::Parked(parked)) => Ok(rounds.park(request, &target, parked)?),
         Err(Failure::Rpc(error)) => Err(CallError::relayed(handle, error)),
+        Err(Failure::Withheld(error)) => Err(*error),
         Err(Failure::Upstream(error)) => {
             report(request, handle, &error);
             Err(request.upstream_error(handle, &error))
@@ -102,7 +114,7 @@ impl Relay<'_> {
                 },
             };
             match step {
-                Step::Item(Signal::Notice(notice)) => Box::pin(self.notice(&notice)).await,
+                Step::Item(Signal::Notice(notice)) => Box::pin(self.notice(notice)).await?,
                 Step::Item(Signal::Questions(questions)) => Box::pin(self.questions(questions)).await,
                 // A server that asks for roots does not wait for them, but needs them for later calls.
                 Step::Done(outcome)
@@ -158,7 +170,7 @@ impl Relay<'_> {
         End::Parked(Parked { job, questions: std::mem::take(&mut self.waiting) })
     }
 
-    async fn notice(&mut self, notice: &Message) {
+    async fn notice(&mut self, notice: Message) -> Result<(), Failure> {
         let request = self.request;
         if notice.method() == Method::Cancelled {
             let key = String::from_utf8_lossy(notice.params().get("requestId").raw());
@@ -168,10 +180,14 @@ impl Relay<'_> {
                 self.withdraw(&id).await;
             }
         } else if request.streams
-            && let Some(message) = request.adapter.encode_notice(request, self.handle, notice)
+            && let Some(notice) = hooks::check_notice(request, self.target, notice)
+                .await
+                .map_err(|error| Failure::Withheld(error.into()))?
+            && let Some(message) = request.adapter.encode_notice(request, self.handle, &notice)
         {
             self.emit(message).await;
         }
+        Ok(())
     }
 
     async fn emit(&mut self, message: Rope) {
@@ -220,10 +236,7 @@ impl Relay<'_> {
     async fn withdraw(&mut self, id: &str) {
         let Some(session) = &self.request.session else { return };
         if session.state.lock().questions.remove(id).is_some() {
-            let message = wire::notification(Method::Cancelled.as_str(), |params| {
-                _ = params.key("requestId").string(id)
-            });
-            self.send_legacy(session, id, message).await;
+            self.send_legacy(session, id, withdrawal(id)).await;
         }
     }
 

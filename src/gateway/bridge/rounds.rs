@@ -23,10 +23,10 @@ use crate::wire::json::{Member, Val, quote, read_mended};
 use crate::wire::{Message, Rope, RpcError};
 
 /// Starts the key of a question that the gateway asks for itself. No upstream gets the answer.
-pub const OWN_QUESTION: &str = "toolcrib-connect.";
+pub(super) const OWN_QUESTION: &str = "toolcrib.";
 const FREE_RETRIES: usize = 16;
 /// How long a modern upstream's state is taken back. The upstream may allow less.
-const STATE_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+pub const STATE_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Rounds {
     /// Each call with the arguments that it was made with.
@@ -47,6 +47,17 @@ pub enum Resumed {
     Round { round: Round, is_prepaid: bool },
 }
 
+/// Whether a request belongs to a call that was let through earlier.
+#[derive(Clone, Copy)]
+pub enum Continuation {
+    /// The call is alive upstream.
+    Parked,
+    /// It has the arguments of the round before, whose state has not been used yet.
+    NextRound,
+    /// It has a state that covers nothing, or none.
+    None,
+}
+
 #[derive(Default, Serialize, Deserialize)]
 struct State {
     id: u64,
@@ -64,6 +75,16 @@ struct State {
     /// The replica that has the parked call, or knows whether the state has been used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     replica: Option<ReplicaId>,
+}
+
+impl Resumed {
+    pub fn continuation(&self) -> Continuation {
+        match self {
+            Self::Parked(_) => Continuation::Parked,
+            Self::Round { is_prepaid: true, .. } => Continuation::NextRound,
+            Self::Round { .. } => Continuation::None,
+        }
+    }
 }
 
 impl Default for Rounds {
@@ -116,7 +137,8 @@ impl Rounds {
         }
         let is_own =
             |member: Member<'_>| member.key().as_str().is_some_and(|key| key.starts_with(OWN_QUESTION));
-        let is_for_upstream = responses.is_set() && !responses.members().any(is_own);
+        // The gateway's own questions have no state. With one, such a key is that of another gateway upstream.
+        let is_for_upstream = responses.is_set() && (sealed.is_set() || !responses.members().any(is_own));
         let mut round = Round { responses: is_for_upstream.then(|| responses.bytes()), ..Round::default() };
         if !sealed.is_set() {
             return Ok(Resumed::Round { round, is_prepaid: false });

@@ -6,8 +6,9 @@ use tokio::sync::oneshot;
 
 use super::questions::{check_question, is_modern, method_of};
 use crate::catalog::Tool;
+use crate::gateway::hooks;
 use crate::gateway::record::Propagation;
-use crate::gateway::request::{Given, Request, Target};
+use crate::gateway::request::{CallError, Request, Target};
 use crate::gateway::state::Handle;
 use crate::generator::Emitter;
 use crate::upstream::{self, Accepts, Call, Question, Requester, Round, Signal};
@@ -19,6 +20,8 @@ const MAX_QUESTIONS_AT_ONCE: usize = 256;
 pub enum Failure {
     Upstream(upstream::Error),
     Rpc(RpcError),
+    /// A hook has withheld a part of the result.
+    Withheld(Box<CallError>),
 }
 
 pub(super) struct Work<'a> {
@@ -98,12 +101,17 @@ impl<'a> Work<'a> {
 
     /// The `task` parameter of a legacy client that asks for one.
     pub fn legacy_task(&self) -> Val<'a> {
-        let may_ask = !is_modern(self.request) && self.target.given == Given::Request;
-        if may_ask { self.request.part(Message::task) } else { Val::missing() }
+        if self.target.asks_for_task(self.request) {
+            self.request.part(Message::task)
+        } else {
+            Val::missing()
+        }
     }
 
     pub fn has_tasks_extension(&self) -> bool {
-        is_modern(self.request) && self.request.capabilities().has_tasks()
+        is_modern(self.request)
+            && self.request.capabilities().has_tasks()
+            && !hooks::withholds_results(self.request, self.target)
     }
 
     /// Puts a modern upstream's `inputRequests` to the client, and returns the `inputResponses` if there are any.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::gateway::request::{CallError, ErrorKind, Request, Target};
+use crate::gateway::request::{CallError, Request, Target};
 use crate::gateway::stored_results::StoredResults;
 use crate::wire::RpcError;
 
@@ -29,6 +29,5 @@ pub fn check(request: &Request, target: &Target) -> Result<(), CallError> {
     let advice = format!(
         "These arguments are not allowed: {fault}. The call did not run. Change them, or ask the gateway's operator."
     );
-    Err(CallError::new(ErrorKind::Forbidden, RpcError::invalid_params(advice))
-        .because("The arguments are not allowed"))
+    Err(CallError::forbidden(advice).because("The arguments are not allowed"))
 }

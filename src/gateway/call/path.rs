@@ -1,5 +1,6 @@
 //! The stages of a call, as a tower service.
 
+use std::ops::ControlFlow;
 use std::task::{Context, Poll};
 
 use tower::Service;
@@ -7,6 +8,7 @@ use tower::Service;
 use super::limits::Limiter;
 use super::{arguments, pins, stand_in};
 use crate::access::Permits;
+use crate::gateway::approvals::{self, Ticket};
 use crate::gateway::bridge::{self, Bridge, Resumed};
 use crate::gateway::builtin::BuiltIns;
 use crate::gateway::forwarding::{self, Destination};
@@ -17,7 +19,7 @@ use crate::gateway::resources::Links;
 use crate::gateway::semantic_search::SemanticSearch;
 use crate::gateway::state::Core;
 use crate::gateway::stored_results::StoredResults;
-use crate::gateway::{record, resolve};
+use crate::gateway::{hooks, record, resolve};
 use crate::generator::boxed;
 use crate::store::Results;
 
@@ -95,7 +97,7 @@ impl CallPath {
             Box::pin(arguments::expand(&self.stored, request, &mut target)).await?;
         }
 
-        // Check: apply the roles' rules to the arguments. Nothing changes the arguments after this.
+        // Check: apply the roles' rules to the arguments.
         arguments::check(request, &target)?;
 
         // Verify: a pinned tool whose upstream may have changed unseen waits for a new list.
@@ -103,8 +105,24 @@ impl CallPath {
             Box::pin(pins::verify(request, &target)).await?;
         }
 
+        // Hook: the operator's services may deny the call or replace its arguments. Nothing changes them after this.
+        let mut guarded = None;
+        if target.guards.is_some() {
+            Box::pin(hooks::check_call(request, &mut target)).await?;
+            arguments::check(request, &target)?;
+            guarded = Some(Box::new(target.clone()));
+        }
+
+        // Approve: people agree to exactly these arguments. A later round of a call has been approved already.
+        let (resumed, mut ticket) = (self.bridge.rounds.resume(request, &target)?, None);
+        if guarded.is_some() {
+            match Box::pin(approvals::obtain(request, &target, resumed.continuation(), out)).await? {
+                ControlFlow::Continue(given) => ticket = given,
+                ControlFlow::Break(question) => return Ok(question),
+            }
+        }
+
         // Charge: count the call against the limits. A parked call has paid, and still holds its permits.
-        let resumed = self.bridge.rounds.resume(request, &target)?;
         let permits = match resumed {
             Resumed::Parked(_) => Permits::default(),
             Resumed::Round { is_prepaid, .. } => {
@@ -118,11 +136,23 @@ impl CallPath {
             Box::pin(record::before_sending(request, &target)).await?;
         }
 
-        // Send: call the upstream, and carry its notices and questions to the client.
-        let (target, mut reply) = match self.bridge.send(request, target, resumed, permits, out).await? {
-            Output::Upstream(target, reply) if takes_references => (target, reply),
-            other => return Ok(other),
+        // Send: use the approval up, call the upstream, and carry its notices and questions to the client.
+        if let Some(ticket) = &ticket {
+            Box::pin(ticket.spend(request)).await?;
+        }
+        let (target, mut reply) = match self.bridge.send(request, target, resumed, permits, out).await {
+            Ok(Output::Upstream(target, reply)) => (target, reply),
+            Ok(other) => return Ok(other),
+            Err(error) => return Err(Box::pin(conclude_failure(request, guarded, ticket, error)).await),
         };
+
+        // Hook: the same services may withhold or replace the result, before any of it is stored.
+        if guarded.is_some() {
+            reply = Box::pin(hooks::check_result(request, &target, reply)).await?;
+        }
+        if !takes_references {
+            return Ok(Output::Upstream(target, reply));
+        }
 
         // Shorten: make the result's URIs readable through the gateway, and store its large parts.
         reply = self.links.show_uris(request, &target.handle, reply);
@@ -138,6 +168,21 @@ fn note(request: &Request, target: &Target) {
     let mut notes = request.notes.lock();
     notes.tool.clone_from(&target.handle.counters);
     notes.upstream = request.core.records_requests().then(|| target.handle.upstream_name().clone());
+}
+
+async fn conclude_failure(
+    request: &Request,
+    guarded: Option<Box<Target>>,
+    ticket: Option<Ticket>,
+    error: CallError,
+) -> CallError {
+    if let Some(ticket) = ticket {
+        ticket.give_back(request, &error).await;
+    }
+    match guarded {
+        Some(target) => hooks::check_error(request, &target, error).await,
+        None => error,
+    }
 }
 
 async fn forward(request: &Request, target: &Target, out: &Out) -> Result<Option<Reply>, CallError> {

@@ -5,11 +5,10 @@
 
 use tokio::time::timeout;
 
-use crate::gateway::request::{CallError, ErrorKind, Request, Side, Target};
+use crate::gateway::request::{CallError, Request, Side, Target};
 use crate::gateway::resolve;
 use crate::gateway::state::Snapshot;
 use crate::upstream;
-use crate::wire::RpcError;
 
 pub(super) async fn verify(request: &Request, target: &Target) -> Result<(), CallError> {
     let (handle, name) = (&target.handle, target.handle.upstream_name());
@@ -31,7 +30,7 @@ pub(super) async fn verify(request: &Request, target: &Target) -> Result<(), Cal
         "Upstream \"{name}\" has changed this tool, and it is no longer offered. The call did not run. \
          List the tools again, or ask the gateway's operator."
     );
-    Err(CallError::new(ErrorKind::Forbidden, RpcError::invalid_params(message))
+    Err(CallError::forbidden(message)
         .caused_by(Side::Upstream(handle.clone()), false)
         .because("The tool differs from its pin"))
 }

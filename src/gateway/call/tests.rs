@@ -16,7 +16,7 @@ use crate::config::{self, Config};
 use crate::gateway::answer::{Answer, serve};
 use crate::gateway::incoming::{Incoming, Via};
 use crate::gateway::request::{Adapter, Body, CallError, CallService, Callee, Output, Reply, Request};
-use crate::gateway::state::{Core, Handle, Policy, Snapshot};
+use crate::gateway::state::{Core, GuardTable, Handle, Policy, Snapshot};
 use crate::generator::Step;
 use crate::store::{Sealer, Store};
 use crate::telemetry::{Metrics, Outcome};
@@ -157,6 +157,7 @@ impl Rig {
         let counters = TOOLS.map(|tool| Arc::new(metrics.tool(tool, "files")));
         let snapshot = Snapshot {
             handles: Handle::of_tools(&directory, counters),
+            guards: GuardTable::new(&policy.guards, &directory),
             directory: directory.into(),
             built_for: policy.clone(),
             policy,

@@ -21,6 +21,9 @@ use crate::wire::a2a::{self, Operation, State};
 use crate::wire::json::{Json, Val};
 use crate::wire::{Kind, Message, Rope, RpcError, code};
 
+/// Where a hook and an approver find the parameters of the client's own request.
+const PARAMS: &str = "a2a";
+
 struct A2a;
 
 /// What a listener needs to know besides the answer.
@@ -120,13 +123,14 @@ async fn admit(
     let tool =
         view.agent_tool(directory, agent, operation).map(|tool| view.tool_name(directory, tool).to_owned());
     let tool = tool.or_else(|| directory.silent_agent(&incoming.caller.grant, agent, operation));
-    Ok((tool, Json::parse(as_arguments(forward).into_bytes())?, gateway.core.admit(false)?))
+    Ok((tool, as_arguments(forward)?, gateway.core.admit(false)?))
 }
 
 /// What an MCP client would give the agent's tool to do the same.
-fn as_arguments(forward: &Forward) -> Rope {
-    let params = forward.message.params();
-    Rope::object(|out| match params.get("message") {
+fn as_arguments(forward: &Forward) -> Result<Json, RpcError> {
+    let request = forward.current();
+    let params = request.params();
+    let arguments = Rope::object(|out| match params.get("message") {
         message if forward.operation.is_some_and(|(operation, _)| operation.sends()) => {
             out.key("message").string(&a2a::text_of(message));
             for (name, keys) in [("task_id", a2a::TASK_KEYS), ("context_id", a2a::CONTEXT_KEYS)] {
@@ -134,7 +138,8 @@ fn as_arguments(forward: &Forward) -> Rope {
             }
         }
         _ => out.optional("task_id", params.get("id")),
-    })
+    });
+    Ok(Json::parse(arguments.into_bytes())?)
 }
 
 fn forward_of(request: &Request) -> Option<&Forward> {
@@ -196,6 +201,40 @@ impl Adapter for A2a {
 
     fn id<'a>(&self, request: &'a Request) -> Val<'a> {
         forward_of(request).map_or_else(Val::missing, |forward| forward.message.id())
+    }
+
+    /// A message may hold files and metadata, which the tool's arguments leave out.
+    fn full_arguments(&self, request: &Request) -> Option<Json> {
+        let forward = forward_of(request)?;
+        let arguments = as_arguments(forward).ok()?;
+        let full = Rope::object(|out| {
+            out.copy(arguments.root(), &[]);
+            out.key(PARAMS).append(forward.content());
+        });
+        Json::parse(full.into_bytes()).ok()
+    }
+
+    fn replace_arguments(&self, request: &Request, replacement: Json) -> Result<Json, &'static str> {
+        let (given, unfit) = (
+            replacement.root(),
+            "for an A2A client, `a2a` must hold the whole request, changed as the other arguments are",
+        );
+        let forward = forward_of(request).filter(|_| given.get(PARAMS).is_object()).ok_or(unfit)?;
+        let arguments = forward
+            .replace_content(given.get(PARAMS))
+            .and_then(|()| as_arguments(forward))
+            .map_err(|_| unfit)?;
+        // A hook that knows only the tool's arguments must not think that it has changed what the agent gets.
+        let is_same = |one: Val<'_>, other: Val<'_>| one.as_str() == other.as_str();
+        let is_whole = ["message", "task_id", "context_id"].iter().all(|key| {
+            is_same(given.get(key), arguments.root().get(key))
+                || !is_same(arguments.root().get(key), request.arguments().get(key))
+        });
+        if is_whole { Ok(arguments) } else { Err(unfit) }
+    }
+
+    fn streams_result(&self, request: &Request) -> bool {
+        request.streams
     }
 
     /// The message is passed on as it came, so the rules for arguments must see it so too.

@@ -10,13 +10,13 @@ use std::time::Duration;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::gateway::bridge::OWN_QUESTION;
+use crate::gateway::bridge::{ask_in_result, own_answers};
 use crate::gateway::request::{CallError, ErrorKind, Output, Request};
 use crate::gateway::state::Core;
 use crate::store::unix_time;
 use crate::upstream::credentials::Standing;
 use crate::wire::json::Val;
-use crate::wire::{self, Message, Method, Rope};
+use crate::wire::{self, Method};
 
 /// Under the minute after which many clients give a request up.
 const RETRY_WAIT: Duration = Duration::from_secs(50);
@@ -38,15 +38,7 @@ pub fn elicitation<'a>(request: &Request, error: &'a CallError) -> Option<Val<'a
 /// The result that asks a modern client. The question's key says all that the retry needs, so any replica can take it.
 pub fn ask(request: &Request, error: &CallError) -> Option<Output> {
     let (asked, upstream) = (elicitation(request, error)?, error.rpc.data().get("upstream").as_str()?);
-    let requests = Rope::object(|requests| {
-        requests.any_key(&format!("{OWN_QUESTION}{}.{upstream}", unix_time().as_millis())).fields(
-            |question| {
-                question.key("method").string(Method::Elicit.as_str());
-                question.key("params").fields(|params| params.copy(asked, &["elicitationId"]));
-            },
-        );
-    });
-    Some(Output::InputRequired([("inputRequests", requests.into_pieces())].into_iter().collect()))
+    Some(ask_in_result(&format!("connect.{}.{upstream}", unix_time().as_millis()), asked))
 }
 
 /// What a retry says to the question of [`ask`]. The client may have made all of it up.
@@ -57,10 +49,9 @@ struct Answer {
 }
 
 fn answer(request: &Request) -> Option<Answer> {
-    request.part(Message::input_responses).members().find_map(|member| {
-        let key = member.key().as_string()?;
-        let (asked, upstream) = key.strip_prefix(OWN_QUESTION)?.split_once('.')?;
-        let is_accepted = member.value.get("action").is("accept");
+    own_answers(request).find_map(|(key, answer)| {
+        let (asked, upstream) = key.strip_prefix("connect.")?.split_once('.')?;
+        let is_accepted = answer.get("action").is("accept");
         Some(Answer { asked: asked.parse().ok()?, upstream: upstream.to_owned(), is_accepted })
     })
 }

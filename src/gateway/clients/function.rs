@@ -89,7 +89,7 @@ impl Adapter for Function {
         let (status, own_code) = match error.kind {
             BadArguments => (StatusCode::BAD_REQUEST, Some(code::INVALID_PARAMS)),
             Forbidden => (StatusCode::FORBIDDEN, Some(code::FORBIDDEN)),
-            NeedsAccount => {
+            NeedsAccount | NeedsApproval => {
                 error.rpc.code = code::FORBIDDEN;
                 (StatusCode::FORBIDDEN, None)
             }

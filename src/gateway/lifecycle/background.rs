@@ -105,6 +105,7 @@ async fn sweep(gateway: &'static Gateway) {
         gateway.calls.limiter.ledger.sweep(std::time::SystemTime::now());
         gateway.calls.limiter.concurrency.sweep();
         policy.identities.sweep();
+        policy.guards.sweep();
         gateway.calls.bridge.rounds.parking.sweep();
         gateway.calls.stored.0.sweep();
         gateway.sessions.sweep();

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crate::catalog::pins::{Pins, Review};
 use crate::catalog::{Catalog, Listing, Server, Source, Status};
 use crate::config::Config;
-use crate::gateway::state::{Handle, Ingredients, Overlays, Policy, Snapshot};
+use crate::gateway::state::{GuardTable, Handle, Ingredients, Overlays, Policy, Snapshot};
 use crate::telemetry::{Metrics, ToolCounters};
 use crate::view::skills::{self, Library};
 use crate::view::{Cache, Directory};
@@ -113,6 +113,7 @@ impl Builder {
             built_for: policy.clone(),
             is_outdated: false,
             awaited,
+            guards: GuardTable::new(&policy.guards, &directory),
             policy,
             directory,
             skill_problems,

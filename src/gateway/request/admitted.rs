@@ -6,6 +6,7 @@ use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use http::header::HOST;
 use parking_lot::Mutex;
 
 use super::error::CallError;
@@ -91,6 +92,21 @@ pub trait Adapter: Sync {
     /// Refuses a call whose envelope contradicts its arguments.
     fn check_call(&self, _request: &Request, _tool: &Tool) -> Result<(), RpcError> {
         Ok(())
+    }
+
+    /// What a hook or an approver must see in place of `arguments`, if the upstream gets more than those.
+    fn full_arguments(&self, _request: &Request) -> Option<Json> {
+        None
+    }
+
+    /// Takes a hook's replacement for what it saw, and gives the arguments that the roles' rules are to check.
+    fn replace_arguments(&self, _request: &Request, replacement: Json) -> Result<Json, &'static str> {
+        Ok(replacement)
+    }
+
+    /// Whether the notices are the parts of the result, so that the reply only repeats the last of them.
+    fn streams_result(&self, _request: &Request) -> bool {
+        false
     }
 
     /// Whether a tool's output schema may describe any value, and not only an object.
@@ -218,6 +234,14 @@ impl Request {
         self.core.current().policy.identities.is_open() && self.declared.names_nothing()
     }
 
+    /// The URL of one of the gateway's pages, as this client's user would reach it.
+    pub fn link(&self, path: &str) -> String {
+        let snapshot = self.core.current();
+        let server = &snapshot.policy.config.server;
+        let host = self.headers.as_ref().and_then(|headers| headers.get(HOST)?.to_str().ok());
+        server.base_url(host.unwrap_or(&server.listen.to_string())) + path
+    }
+
     pub fn session_id(&self) -> Option<u128> {
         self.session.as_ref()?.id
     }
@@ -261,5 +285,26 @@ impl Target {
     /// As the upstream gets them.
     pub fn arguments<'a>(&'a self, request: &'a Request) -> Val<'a> {
         self.expanded.as_ref().map_or_else(|| self.given_arguments(request), |expanded| expanded.root())
+    }
+
+    /// All that the upstream gets of the call's arguments, for a reader outside the gateway.
+    pub fn full_arguments(&self, request: &Request) -> Json {
+        let given = || Some(self.arguments(request)).filter(|given| given.is_set()).map(Val::bytes);
+        request
+            .adapter
+            .full_arguments(request)
+            .unwrap_or_else(|| Json::parse(given().unwrap_or(Bytes::from_static(b"{}"))).unwrap_or_default())
+    }
+
+    /// Whether the client wants a task in place of this call's result. A task would outlive the call.
+    pub fn asks_for_task(&self, request: &Request) -> bool {
+        self.given == Given::Request
+            && request.adapter.questions() != Questions::InResult
+            && request.asks_for_task()
+    }
+
+    /// The name that the tool has in the catalog.
+    pub fn tool_name(&self) -> &str {
+        self.handle.tool.as_ref().map_or(&self.handle.subject, |tool| &tool.name.shown)
     }
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use http::StatusCode;
-use http::header::HOST;
 use serde_json::json;
 
 use super::admitted::Request;
@@ -59,11 +58,7 @@ impl Request {
     }
 
     fn connect_link(&self, upstream: &str) -> String {
-        let snapshot = self.core.current();
-        let server = &snapshot.policy.config.server;
-        let host = self.headers.as_ref().and_then(|headers| headers.get(HOST)?.to_str().ok());
-        let base = server.base_url(host.unwrap_or(&server.listen.to_string()));
-        format!("{base}{CONNECTIONS}/{upstream}?for={}", self.core.link_tag(&self.caller.id, upstream))
+        self.link(&format!("{CONNECTIONS}/{upstream}?for={}", self.core.link_tag(&self.caller.id, upstream)))
     }
 
     /// `cause` completes the sentence "The upstream …". The error has the form of MCP's for a URL elicitation.

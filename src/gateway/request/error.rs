@@ -45,6 +45,8 @@ pub enum ErrorKind {
     Forbidden,
     /// The caller must first connect an account of their own. The error's data has the link.
     NeedsAccount,
+    /// A person must first agree to the call. The error's data has the link.
+    NeedsApproval,
     RateLimited,
     /// Something that the call needs is known to be down.
     Unavailable,
@@ -88,6 +90,18 @@ impl CallError {
         }
     }
 
+    /// The arguments could mean one thing to a reader and another to the upstream.
+    pub fn ambiguous(fault: String) -> Self {
+        let advice = format!("These arguments cannot be checked: {fault}. The call did not run.");
+        Self::new(ErrorKind::BadArguments, RpcError::invalid_params(advice))
+            .because("The arguments cannot be checked")
+    }
+
+    /// A refusal by the gateway's rules, with advice for the model.
+    pub fn forbidden(advice: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Forbidden, RpcError::invalid_params(advice))
+    }
+
     /// The upstream gave no usable reply.
     pub fn upstream(handle: &Arc<Handle>, error: &upstream::Error) -> Self {
         let (kind, code) = match error.kind {
@@ -129,7 +143,14 @@ impl CallError {
         use ErrorKind::*;
         matches!(
             self.kind,
-            BadArguments | Forbidden | NeedsAccount | RateLimited | Unavailable | TimedOut | Failed
+            BadArguments
+                | Forbidden
+                | NeedsAccount
+                | NeedsApproval
+                | RateLimited
+                | Unavailable
+                | TimedOut
+                | Failed
         )
     }
 
@@ -140,6 +161,7 @@ impl CallError {
                 Outcome::Refused
             }
             Unavailable if matches!(self.side, Side::Gateway) => Outcome::Refused,
+            NeedsApproval => Outcome::InputRequired,
             RateLimited => Outcome::RateLimited,
             Banned if !self.may_have_run => Outcome::Refused,
             Cancelled | Banned => Outcome::Cancelled,

@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::reply::Reply;
 use crate::access::Conditions;
-use crate::gateway::state::Handle;
+use crate::gateway::state::{Handle, ToolGuards};
 use crate::wire::json::Json;
 use crate::wire::{Message, Pieces};
 
@@ -16,8 +16,10 @@ pub struct Target {
     pub handle: Arc<Handle>,
     /// What the caller's roles demand of the arguments.
     pub conditions: Option<Arc<Conditions>>,
+    /// Set if a hook or an approval applies to this caller's calls of the tool.
+    pub guards: Option<Arc<ToolGuards>>,
     pub given: Given,
-    /// The arguments, once they hold their stored results and have the upstream's names.
+    /// The arguments, once they hold their stored results, the upstream's names and any hook's changes.
     pub expanded: Option<Arc<Json>>,
 }
 
@@ -34,7 +36,7 @@ pub enum Given {
 
 impl Target {
     pub fn new(handle: impl Into<Arc<Handle>>) -> Self {
-        Self { handle: handle.into(), conditions: None, given: Given::Request, expanded: None }
+        Self { handle: handle.into(), conditions: None, guards: None, given: Given::Request, expanded: None }
     }
 }
 

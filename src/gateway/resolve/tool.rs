@@ -38,6 +38,7 @@ pub fn tool(request: &Request, scope: &Scope, name: &str, lookup: Lookup) -> Opt
     let Some(tool) = tool else { return unconnected::stand_in(request, scope, name) };
     let mut target = Target::new(scope.snapshot.handles[tool].clone());
     target.conditions = directory.conditions(&request.caller.grant, tool).map(Arc::new);
+    target.guards = scope.snapshot.guards_of(tool, &request.caller);
     Some(target)
 }
 

@@ -3,6 +3,7 @@
 mod core;
 mod early;
 mod exporter;
+mod guards;
 mod handle;
 mod load;
 mod overlay;
@@ -13,6 +14,7 @@ mod workspaces;
 
 pub use self::core::Core;
 pub use early::Need;
+pub use guards::{GuardTable, Hook, ToolGuards};
 pub use handle::Handle;
 pub use load::Admission;
 pub use overlay::{Ingredients, Overlays};

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arc_swap::Guard;
 
+use super::guards::{GuardTable, Guards, ToolGuards};
 use super::handle::Handle;
 use super::overlay::Overlays;
 use crate::access::{ANONYMOUS, Caller, Identities, Issued, Limits, Roles};
@@ -25,6 +26,8 @@ pub struct Snapshot {
     pub pins: Arc<Review>,
     /// One for each tool of the catalog.
     pub handles: Arc<[Arc<Handle>]>,
+    /// It belongs to both `directory` and `policy`, and must be made anew with either.
+    pub guards: GuardTable,
     /// The policy that the catalog was built for. It is an older one while a rebuild runs.
     pub built_for: Arc<Policy>,
     /// Whether the catalog has a group or an upstream that the latest config has changed or removed.
@@ -66,10 +69,17 @@ impl Snapshot {
         Self {
             is_outdated: built_for.config.groups != latest.config.groups
                 || built_for.sources.iter().any(|source| !latest.has(source)),
+            guards: GuardTable::new(&latest.guards, &self.directory),
             policy: Arc::new(Policy { sources: built_for.sources.clone(), ..Policy::clone(&latest) }),
             overlays: self.overlays.map(|overlays| Overlays::new(overlays.ingredients.clone())),
             ..self
         }
+    }
+
+    /// The hooks and approvals of a tool, if any applies to this caller.
+    #[inline]
+    pub fn guards_of(&self, tool: usize, caller: &Caller) -> Option<Arc<ToolGuards>> {
+        self.guards.get(&self.policy.guards, &self.directory, tool, &caller.grant.roles)
     }
 
     /// Its own directory, and then those of its overlays.
@@ -96,6 +106,7 @@ pub struct Policy {
     pub config: Arc<Config>,
     pub identities: Arc<Identities>,
     pub limits: Arc<Limits>,
+    pub guards: Arc<Guards>,
     /// In order of name.
     pub sources: Vec<Arc<Source>>,
 }
@@ -133,6 +144,7 @@ impl Policy {
             sources: sources.collect::<Result<_, String>>()?,
             identities: identities.into(),
             limits: Limits::new(&config.limits).into(),
+            guards: Guards::new(&config)?.into(),
             config: config.into(),
         })
     }

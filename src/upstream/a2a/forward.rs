@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use http::HeaderMap;
+use parking_lot::Mutex;
 
 use super::client::{AgentClient, own_message, within};
 use super::ids::Ids;
@@ -13,6 +14,7 @@ use crate::wire::a2a::{
 use crate::wire::json::{Edits, Val, quote};
 use crate::wire::{Message, Rope, RpcError, code};
 
+const ID_KEYS: [&str; 2] = ["messageId", "message_id"];
 const PUSH_KEYS: [&str; 4] = [
     "taskPushNotificationConfig",
     "task_push_notification_config",
@@ -22,6 +24,8 @@ const PUSH_KEYS: [&str; 4] = [
 
 pub struct Forward {
     pub message: Message,
+    /// The same request with the parameters that a hook has given it.
+    replaced: Mutex<Option<Message>>,
     /// Absent for a method that is not passed on.
     pub operation: Option<(Operation, Version)>,
     /// The version that the client's header names.
@@ -41,12 +45,33 @@ impl Forward {
         let named_version = named.filter(|named| !named.is_empty());
         Self {
             message,
+            replaced: Mutex::default(),
             operation,
             named_version,
             headers: extensions(given),
             returned: Arc::default(),
             refusal: OnceLock::new(),
         }
+    }
+
+    /// The request that the agent is to get.
+    pub fn current(&self) -> Message {
+        self.replaced.lock().clone().unwrap_or_else(|| self.message.clone())
+    }
+
+    /// The parameters without the message's id, which a client makes anew when it repeats a request.
+    pub fn content(&self) -> Rope {
+        with_message_id(self.current().params(), Val::missing())
+    }
+
+    /// `content` is as [`content`](Self::content) gives it.
+    pub fn replace_content(&self, content: Val<'_>) -> Result<(), RpcError> {
+        let replaced = Rope::object(|out| {
+            out.copy(self.message.root(), &["params"]);
+            out.key("params").append(with_message_id(content, self.message.params().get("message")));
+        });
+        *self.replaced.lock() = Some(Message::parse(replaced.into_bytes())?);
+        Ok(())
     }
 
     pub fn streams(&self) -> bool {
@@ -96,7 +121,8 @@ impl Forward {
     }
 
     fn body(&self, operation: Operation, ids: Ids<'_>, tenant: Option<&str>) -> Result<Rope, RpcError> {
-        let (params, mut edits) = (self.message.params(), Edits::default());
+        let (request, mut edits) = (self.current(), Edits::default());
+        let params = request.params();
         Message::check_keys(params, &["id", "message", "configuration", "tenant"])?;
         if operation.sends() {
             check_no_push(params.get("configuration"))?;
@@ -110,7 +136,7 @@ impl Forward {
             (_, Some(own)) => edits.prepend(params, &format!("\"tenant\":{}", quote(own))),
             _ => {}
         }
-        Ok(edits.apply(self.message.root()))
+        Ok(edits.apply(request.root()))
     }
 
     fn not_offered(&self) -> RpcError {
@@ -126,6 +152,21 @@ impl Forward {
             method => RpcError::new(code::METHOD_NOT_FOUND, format!("Method not found: {method:.100}.")),
         }
     }
+}
+
+/// `params`, in which the message has the id of the message `owner`.
+fn with_message_id(params: Val<'_>, owner: Val<'_>) -> Rope {
+    let message = params.get("message");
+    Rope::object(|out| {
+        if !message.is_object() {
+            return out.copy(params, &[]);
+        }
+        out.copy(params, &["message"]);
+        out.key("message").fields(|out| {
+            ID_KEYS.iter().for_each(|key| out.optional(key, owner.get(key)));
+            out.copy(message, &ID_KEYS);
+        });
+    })
 }
 
 /// What the audit log says of a refusal. The error's own message may quote the caller.

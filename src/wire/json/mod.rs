@@ -2,6 +2,7 @@
 //!
 //! Nothing here makes a typed copy, so unknown fields, key order and long numbers survive.
 
+pub mod canonical;
 mod edits;
 mod mend;
 mod scan;

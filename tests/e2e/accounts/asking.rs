@@ -17,7 +17,7 @@ async fn a_modern_client_is_asked_and_its_retry_waits_for_the_account() {
         for (action, upstream) in [("decline", "up"), ("cancel", "up"), ("decline", "made-up")] {
             let mut declined = retry.clone();
             declined["inputResponses"] =
-                json!({format!("toolcrib-connect.1.{upstream}"): {"action": action}});
+                json!({format!("toolcrib.connect.1.{upstream}"): {"action": action}});
             let refused = client.request("tools/call", declined).await;
             assert_eq!(link_in(refused.failure()), question["params"]["url"]);
             assert_lacks(&refused.raw, "chose");
@@ -25,7 +25,7 @@ async fn a_modern_client_is_asked_and_its_retry_waits_for_the_account() {
         }
         let (answer, _) = tokio::join!(client.request("tools/call", retry), rig.connect("alice"));
         assert_eq!(answer.text(), "echo");
-        assert!(rig.mock.calls().iter().all(|call| !call.raw.contains("toolcrib-connect")));
+        assert!(rig.mock.calls().iter().all(|call| !call.raw.contains("toolcrib.connect")));
     })
     .await;
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::listings::OwnListing;
 use crate::catalog::pins::Review;
 use crate::catalog::{Server, listing_account};
+use crate::gateway::state::guards::GuardTable;
 use crate::gateway::state::handle::Handle;
 use crate::gateway::state::overlay::Ingredients;
 use crate::gateway::state::snapshot::Snapshot;
@@ -62,7 +63,8 @@ impl Builder {
                 .unwrap_or_else(|| self.counters(upstream, &tool.name.shown, metrics))
         });
         let handles = Handle::of_tools(&directory, counters);
-        Snapshot { directory: directory.into(), handles, overlays: None, ..shared.clone() }
+        let guards = GuardTable::new(&shared.policy.guards, &directory);
+        Snapshot { directory: directory.into(), handles, guards, overlays: None, ..shared.clone() }
     }
 
     /// Once for each upstream, since every account may list other tools.

@@ -5,13 +5,13 @@
 
 use std::fmt::Write;
 
-use crate::wire::json::{Val, quote};
+use super::{Val, quote};
 
 /// Deeper levels are not indented further, or nesting alone could multiply the size.
 const MAX_INDENT: usize = 24;
 
 /// Ends with a line break.
-pub(super) fn text(value: Val<'_>) -> String {
+pub fn text(value: Val<'_>) -> String {
     let mut out = String::new();
     write(&mut out, value, 0);
     out + "\n"

@@ -1,0 +1,240 @@
+//! Holds a call back until the people whom its caller's roles name have agreed to it.
+//!
+//! A request for approval is a record in the store, under a digest of the caller, the tool and the arguments. So a retry
+//! finds the decision on any replica, and needs to carry nothing that a model could make up.
+
+mod advice;
+mod asking;
+mod desk;
+mod ticket;
+mod webhook;
+
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::time::Duration;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+
+use self::advice::unavailable;
+use self::asking::Answer;
+pub use self::desk::{Choice, Desk};
+pub use self::ticket::Ticket;
+use super::bridge::Continuation;
+use super::record;
+use super::request::{CallError, Out, Output, Request, Target};
+use super::resolve::is_still_granted;
+use crate::access::{Proof, check_repeats};
+use crate::oauth::random_text;
+use crate::store::approvals::{Approval, Standing};
+use crate::store::unix_time;
+use crate::wire::Message;
+use crate::wire::json::{Json, canonical};
+
+pub const APPROVALS: &str = "/approvals";
+const MAX_ARGUMENTS: usize = 1 << 20;
+const POLL: Duration = Duration::from_millis(250);
+/// A retry may find its request used or expired each time that it looks, but not for ever.
+const MAX_STEPS: usize = 8;
+
+/// A call that needs somebody's agreement.
+struct Held<'a> {
+    request: &'a Request,
+    target: &'a Target,
+    out: &'a Out,
+    desk: Desk,
+    arguments: Json,
+    /// The arguments as a person reads them.
+    shown: String,
+    needs_confirmation: bool,
+    approving_roles: Vec<Vec<String>>,
+}
+
+/// Continues with what the call must spend, if it needs any agreement. Breaks with a question for the client.
+pub async fn obtain(
+    request: &Request,
+    target: &Target,
+    continuation: Continuation,
+    out: &Out,
+) -> Result<ControlFlow<Output, Option<Ticket>>, CallError> {
+    let Some(guards) = &target.guards else { return Ok(Continue(None)) };
+    let roles = &request.caller.grant.roles;
+    let (needs_confirmation, approving_roles) =
+        (guards.needs_confirmation(roles), guards.approving_roles(roles));
+    if !needs_confirmation && approving_roles.is_empty() {
+        return Ok(Continue(None));
+    }
+    match continuation {
+        Continuation::Parked => return Ok(Continue(None)),
+        Continuation::NextRound => return Ok(Continue(Some(Ticket::LaterRound))),
+        _ if request.part(Message::request_state).is_set() => return Err(advice::stale_round()),
+        Continuation::None => {}
+    }
+    let arguments = target.full_arguments(request);
+    if arguments.text().len() > MAX_ARGUMENTS {
+        return Err(advice::too_large(MAX_ARGUMENTS));
+    }
+    check_repeats(arguments.root()).map_err(CallError::ambiguous)?;
+    let (shown, desk) = (canonical::text(arguments.root()), Desk(request.core));
+    let held = Held { request, target, out, desk, arguments, shown, needs_confirmation, approving_roles };
+    Ok(Box::pin(held.settle())
+        .await?
+        .map_continue(|granted| Some(Ticket::new(request, granted, needs_confirmation))))
+}
+
+impl Held<'_> {
+    async fn settle(&self) -> Result<ControlFlow<Output, Approval>, CallError> {
+        let (digest, generation) = (self.digest(), self.request.core.generation());
+        let (mut has_asked, mut has_waited) = (false, false);
+        for _ in 0..MAX_STEPS {
+            let approval = match self.desk.store().of_call(&digest).await.map_err(unavailable)? {
+                Some(approval) => approval,
+                None if has_asked || has_waited => return Err(advice::gone()),
+                None => match self.open(&digest).await? {
+                    Some(approval) => approval,
+                    None => continue,
+                },
+            };
+            match approval.standing() {
+                Standing::Granted if self.desk.is_backed(&approval) => {
+                    return self.reauthorize(generation).await.map(|()| Continue(approval));
+                }
+                Standing::Granted => drop(self.desk.store().take(&approval).await.map_err(unavailable)?),
+                Standing::Denied => return Err(ticket::deliver_denial(self.request, approval).await),
+                Standing::Unconfirmed if !has_asked => {
+                    has_asked = true;
+                    match self.ask(&approval).await {
+                        Answer::Later(question) => return Ok(Break(question)),
+                        Answer::Confirmed => {
+                            let link = self.link(&approval);
+                            let caller = &self.request.caller;
+                            self.desk
+                                .decide(&approval, caller, Choice::Agree, link)
+                                .await
+                                .map_err(unavailable)?;
+                        }
+                        Answer::OpenedLink => {
+                            self.wait(&approval).await;
+                            has_waited = true;
+                        }
+                        unconfirmed => return Err(self.unconfirmed(approval, unconfirmed).await),
+                    }
+                }
+                Standing::Unapproved if !has_waited && self.takes_progress() => {
+                    self.wait(&approval).await;
+                    has_waited = true;
+                }
+                Standing::Unconfirmed | Standing::Unapproved => {
+                    return Err(advice::pending(&approval, &self.link(&approval)));
+                }
+            }
+        }
+        Err(advice::gone())
+    }
+
+    /// A change of the rules gives another digest, so no decision outlasts the rule that it was made under.
+    fn digest(&self) -> String {
+        let (handle, caller) = (&self.target.handle, &self.request.caller.id);
+        let needs = (self.needs_confirmation, &self.approving_roles);
+        let call = json!([caller, handle.upstream_name(), handle.subject, needs, self.shown]);
+        hex::encode(digest(&SHA256, call.to_string().as_bytes()))
+    }
+
+    /// Absent if another request has just opened one for the same call.
+    async fn open(&self, digest: &str) -> Result<Option<Approval>, CallError> {
+        let (request, now) = (self.request, unix_time());
+        if let Some(roles) = self.approving_roles.iter().find(|roles| !self.may_reach_holder_of(roles)) {
+            return Err(advice::no_approver(roles, request.headers.is_some()));
+        }
+        let approval = Approval {
+            id: random_text().map_err(unavailable)?,
+            digest: digest.to_owned(),
+            caller: desk::person(&request.caller),
+            tool: self.target.tool_name().to_owned(),
+            upstream: self.target.handle.upstream_name().to_string(),
+            asked: now,
+            expires: now + request.core.current().policy.config.approvals.expires_after,
+            confirmation: self.needs_confirmation.then(random_text).transpose().map_err(unavailable)?,
+            missing: self.approving_roles.clone(),
+            approvers: Vec::new(),
+            denial: None,
+        };
+        let arguments = String::from_utf8_lossy(self.arguments.text());
+        if !self.desk.store().add(&approval, &arguments).await.map_err(unavailable)?.map_err(advice::full)? {
+            return Ok(None);
+        }
+        let details =
+            json!({ "id": approval.id, "confirm": self.needs_confirmation, "by": approval.missing });
+        record::event("approval_asked", request)
+            .named(&approval.tool)
+            .with(details)
+            .record(&request.core.audit);
+        self.desk.announce(&approval, self.link(&approval));
+        Ok(Some(approval))
+    }
+
+    async fn unconfirmed(&self, approval: Approval, answer: Answer) -> CallError {
+        let link = self.can_sign_in().then(|| self.link(&approval));
+        if link.is_none() {
+            drop(self.desk.store().take(&approval).await);
+        }
+        match (answer, link) {
+            (Answer::Declined, link) => advice::declined(link.as_deref()),
+            (_, Some(link)) => advice::pending(&approval, &link),
+            (_, None) => advice::nobody_to_confirm(),
+        }
+    }
+
+    /// Returns once the approval stands otherwise, the client has waited long enough, or the gateway stops.
+    async fn wait(&self, approval: &Approval) {
+        let (core, store) = (self.request.core, self.desk.store());
+        let patience = core.current().policy.config.approvals.wait.unwrap_or_default();
+        let is_unchanged = |now: Approval| now.id == approval.id && now.standing() == approval.standing();
+        let watching = async {
+            for turn in 0.. {
+                self.report_progress(approval, turn).await;
+                sleep(POLL).await;
+                if store.of_call(&approval.digest).await.is_ok_and(|now| !now.is_some_and(is_unchanged)) {
+                    return;
+                }
+            }
+        };
+        // A call whose client has hung up must not use the approval that its retry needs.
+        self.request.sent.set_held(true);
+        drop(timeout(patience, core.closing.run_until_cancelled(watching)).await);
+        self.request.sent.set_held(false);
+    }
+
+    /// Rights may have gone, and hooks or rules may have come, while a person thought it over.
+    async fn reauthorize(&self, generation: u64) -> Result<(), CallError> {
+        let (request, target) = (self.request, self.target);
+        let (caller, snapshot) = request.core.reauthorize_own(&request.caller).await?;
+        let is_unchanged = snapshot.policy.generation == generation
+            && is_still_granted(request, target, &snapshot.directory, &caller.grant);
+        if is_unchanged { Ok(()) } else { Err(advice::rules_changed()) }
+    }
+
+    fn link(&self, approval: &Approval) -> String {
+        self.request.link(&format!("{APPROVALS}/{}", approval.id))
+    }
+
+    /// A gateway on a pipe has no pages, and a caller with no credential cannot prove who they are.
+    fn can_sign_in(&self) -> bool {
+        let is_known = !matches!(self.request.caller.proof, Proof::Local | Proof::Loopback | Proof::Nothing);
+        is_known && self.request.headers.is_some()
+    }
+
+    /// Only an issuer knows who has its roles, so with one there may always be somebody.
+    fn may_reach_holder_of(&self, roles: &[String]) -> bool {
+        let snapshot = self.request.core.current();
+        let Some(auth) = &snapshot.policy.config.auth else { return false };
+        let is_among = |held: &[String]| held.iter().any(|role| roles.contains(role));
+        let own_key = self.request.caller.id.strip_prefix("key:");
+        let mut others = auth.keys.iter().filter(|(name, _)| Some(name.as_str()) != own_key);
+        self.request.headers.is_some()
+            && (auth.login.is_some()
+                || !auth.jwt.is_empty()
+                || auth.certificates.values().any(|certificate| is_among(&certificate.roles))
+                || others.any(|(_, key)| is_among(&key.roles)))
+    }
+}
