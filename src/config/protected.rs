@@ -42,6 +42,8 @@ impl Config {
             .chain(self.auth.iter().flat_map(|auth| &auth.jwt).flat_map(|jwt| &jwt.ca_file))
             .chain(self.auth.iter().flat_map(|auth| &auth.login).flat_map(|login| &login.ca_file))
             .chain(self.cluster.iter().flat_map(|cluster| &cluster.ca_file))
+            .chain(self.hooks.values().flat_map(|hook| &hook.ca_file))
+            .chain(self.approvals.webhook.iter().flat_map(|webhook| &webhook.ca_file))
             .chain(self.traces.iter().flat_map(|traces| &traces.ca_file))
             .chain([&self.lock_file])
             .cloned()

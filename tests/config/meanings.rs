@@ -245,6 +245,8 @@ fn a_mistyped_table_beside_a_clients_servers_is_never_silent() {
         ("audit", json!({"path": "log"}), "audit.path"),
         ("limit", json!({"l": {"daily": 1}}), "`limits`"),
         ("Limits", json!({"l": {"daily": 1}}), "`limits`"),
+        ("hook", json!({"dlp": {"url": "http://127.0.0.1:9"}}), "`hooks`"),
+        ("hooks", json!({"dlp": {"on": ["call"]}}), "`url`"),
         ("includes", json!(["b.json"]), "`include`"),
     ] {
         let error = home.error("a.json", with(key, value));
@@ -256,6 +258,12 @@ fn a_mistyped_table_beside_a_clients_servers_is_never_silent() {
     {
         assert_notes(&home.load("a.json", with(key, json!({}))), &[]);
     }
+    let of_client = json!({"PreToolUse": [{"hooks": [{"type": "http", "url": "http://127.0.0.1:9"}]}]});
+    assert!(home.load("a.json", with("hooks", of_client)).hooks.is_empty());
+    assert_eq!(
+        home.load("a.json", with("hooks", json!({"dlp": {"url": "http://127.0.0.1:9"}}))).hooks.len(),
+        1
+    );
 
     let codex = "mcp_servers.a.command = 'a'\nmodel_reasoning_effort = 'high'\n";
     assert_notes(&home.load("a.toml", codex), &[]);

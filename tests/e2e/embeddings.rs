@@ -5,7 +5,7 @@ mod endpoint;
 mod outages;
 mod pull;
 mod real;
-mod server;
+pub mod server;
 mod settings;
 
 use crate::support::*;

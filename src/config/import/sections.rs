@@ -11,6 +11,7 @@ use crate::config::{json_schema, names};
 /// Settings that show a TOML file to be Codex's, rather than toolcrib's with Codex's servers pasted in.
 const CODEX_KEYS: [&str; 7] =
     ["model", "model_provider", "approval_policy", "sandbox_mode", "profiles", "projects", "features"];
+const HOOKS: &str = "hooks";
 
 /// Moves out what a client wrote, and leaves every key of toolcrib's. `notes` gets each key that could be either.
 pub fn take_client_part(
@@ -33,7 +34,7 @@ pub fn take_client_part(
         own_keys(path, table, is_json).iter().filter_map(|key| table.remove_entry(key)).collect();
     let (schema, may_be_misplaced) = (json_schema(), !is_clients_file && !own.is_empty());
     let is_doubtful = |(key, value): &(&String, &Value)| {
-        let is_named_alike = schema["properties"].get(*key).is_some() && !is_entry(value);
+        let is_named_alike = schema["properties"].get(*key).is_some() && !is_entry(value) && *key != HOOKS;
         (is_named_alike && !sections.contains(&key.as_str())) || (may_be_misplaced && *key != "mcp_servers")
     };
     for (key, _) in table.iter().filter(is_doubtful) {
@@ -57,6 +58,11 @@ pub fn own_keys(path: &Path, table: &Table, is_json: bool) -> Vec<String> {
         // A much longer name, such as `oauthAccount`, is no typo.
         let alike = sections().filter(|name| name.len().abs_diff(key.len()) <= 1);
         let Some(&name) = names::nearest(key, alike).first() else { return false };
+        // Many clients have hooks of their own, as lists of commands, and `tools` is a typo away.
+        if name == HOOKS {
+            let mut entries = value.as_object().into_iter().flatten();
+            return entries.any(|(_, hook)| ["url", "on"].iter().any(|setting| hook.get(setting).is_some()));
+        }
         if shared.contains(&key) {
             let mut settings = schema["properties"][name]["properties"].as_object().into_iter().flatten();
             return settings.any(|(setting, _)| value.get(setting).is_some());

@@ -2,14 +2,14 @@
 
 mod credentials;
 pub mod mock;
-mod proxy;
+pub mod proxy;
 mod tools;
 
 use crate::support::*;
 use mock::{Agent, Kind};
 
 /// A gateway in front of one agent called `up`.
-async fn over(kind: Kind, extra: &str) -> (Agent, Gateway) {
+pub async fn over(kind: Kind, extra: &str) -> (Agent, Gateway) {
     let agent = Agent::start(kind).await;
     let gateway = Gateway::start(&[], &format!("{}{extra}", agent.config("up"))).await;
     gateway.until_up("up", true).await;

@@ -5,14 +5,14 @@ use crate::traces::collector::{Collector, assert_span, traceparent};
 use crate::traces::{PARENT, TRACE};
 
 /// A raw A2A client of one version.
-struct Caller {
+pub struct Caller {
     origin: String,
     kind: Kind,
     headers: http::HeaderMap,
 }
 
 impl Caller {
-    fn new(gateway: &Gateway, kind: Kind, key: &str) -> Self {
+    pub fn new(gateway: &Gateway, kind: Kind, key: &str) -> Self {
         let key = format!("Bearer key-of-{key}");
         let headers = [
             ("authorization", &*key),
@@ -47,23 +47,23 @@ impl Caller {
         json!({"jsonrpc": "2.0", "id": "r", "method": self.kind.pick(methods[0], methods[1]), "params": params})
     }
 
-    async fn call(&self, methods: [&str; 2], params: Value) -> Answer {
+    pub async fn call(&self, methods: [&str; 2], params: Value) -> Answer {
         self.post("/a2a/up", self.request(methods, params)).finish().await
     }
 
-    fn saying(&self, text: &str, fields: &[(&str, &Value)]) -> Value {
+    pub fn saying(&self, text: &str, fields: &[(&str, &Value)]) -> Value {
         let mut message = self.kind.message("user", text);
         fields.iter().for_each(|(key, value)| message[key] = (*value).clone());
         json!({"message": message})
     }
 
-    async fn send(&self, text: &str, fields: &[(&str, &Value)]) -> Answer {
+    pub async fn send(&self, text: &str, fields: &[(&str, &Value)]) -> Answer {
         self.call(SEND, self.saying(text, fields)).await
     }
 }
 
-const SEND: [&str; 2] = ["SendMessage", "message/send"];
-const STREAM: [&str; 2] = ["SendStreamingMessage", "message/stream"];
+pub const SEND: [&str; 2] = ["SendMessage", "message/send"];
+pub const STREAM: [&str; 2] = ["SendStreamingMessage", "message/stream"];
 const GET: [&str; 2] = ["GetTask", "tasks/get"];
 const SUBSCRIBE: [&str; 2] = ["SubscribeToTask", "tasks/resubscribe"];
 const CANCEL: [&str; 2] = ["CancelTask", "tasks/cancel"];

@@ -1,6 +1,7 @@
 //! Replicas on a real Redis, with no sticky routing. `.ci/run cluster` runs these, since they need `redis-server`.
 
 mod accounts;
+mod approvals;
 mod balancer;
 mod bans;
 mod calls;
