@@ -20,9 +20,10 @@ impl Directory {
     pub fn idle_restrictions(&self, config: &Config) -> Vec<Finding> {
         let mut findings = Vec::new();
         for (name, role) in &config.roles {
-            for text in &role.deny {
-                findings.extend(self.misses(&format!("roles.{name}.deny"), &Rule::new(name, text)));
-            }
+            findings.extend(self.all_misses(&format!("roles.{name}.deny"), &role.deny));
+            findings.extend(self.all_misses(&format!("roles.{name}.confirm"), &role.confirm));
+            let approved = role.approve.iter().flat_map(|approve| &approve.tools);
+            findings.extend(self.all_misses(&format!("roles.{name}.approve.tools"), approved));
             for (text, schema) in &role.arguments {
                 let (key, rule) = (format!("roles.{name}.arguments"), Rule::new(name, text));
                 findings.extend(self.misses(&key, &rule));
@@ -33,9 +34,10 @@ impl Directory {
             }
         }
         for (name, limit) in &config.limits {
-            for text in limit.tools.iter().flatten() {
-                findings.extend(self.misses(&format!("limits.{name}.tools"), &Rule::new(name, text)));
-            }
+            findings.extend(self.all_misses(&format!("limits.{name}.tools"), limit.tools.iter().flatten()));
+        }
+        for (name, hook) in &config.hooks {
+            findings.extend(self.all_misses(&format!("hooks.{name}.tools"), hook.tools.iter().flatten()));
         }
         for server in &self.catalog.servers {
             let key = format!("upstreams.{}.exclude_tools", server.upstream.name());
@@ -46,6 +48,10 @@ impl Directory {
             findings.extend(faults.map(|fault| Finding::of_hint(&key, fault)));
         }
         findings
+    }
+
+    fn all_misses<'a>(&self, key: &str, rules: impl IntoIterator<Item = &'a String>) -> Vec<Finding> {
+        rules.into_iter().flat_map(|text| self.misses(key, &Rule::new("", text))).collect()
     }
 
     fn misses(&self, key: &str, rule: &Rule) -> Vec<Finding> {

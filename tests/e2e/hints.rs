@@ -195,6 +195,17 @@ async fn rules_and_corrections_that_miss_are_reported() {
             false,
         ),
         ("upstreams.ops.hints.add = { read_only = true, destructive = true }", "cannot be both", true),
+        ("roles.r.confirm = ['destructive:ops__wpie']", "roles.r.confirm: ", true),
+        (
+            "roles.r.approve = { tools = ['destructive:ops__add'], by = ['r'] }",
+            "roles.r.approve.tools: ",
+            false,
+        ),
+        (
+            "hooks.h = { url = 'http://127.0.0.1:1', on = ['call'], tools = ['readonly:ops__staus'] }",
+            "hooks.h.tools: ",
+            true,
+        ),
         ("upstreams.ops.hints.add = {}", "corrects nothing", true),
         ("upstreams.ops.hints.add.readonly = true", "read_only", true),
         ("roles.r.deny = ['destructive:upstream:ops']", "needs a pattern over tool names", true),
