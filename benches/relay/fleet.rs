@@ -37,6 +37,8 @@ use crate::{agent, entrance};
 pub const MIRROR: &str = "/mirror";
 /// Every upstream is also a collector of traces, which it throws away.
 const TRACES: &str = "/v1/traces";
+/// And a hook, which allows everything.
+pub const HOOK: &str = "/hook";
 
 #[derive(Clone, Copy)]
 pub struct Shape {
@@ -197,6 +199,10 @@ impl Member {
     ) -> Result<Response<impl Body<Data: Send, Error = Infallible>>> {
         self.requests.fetch_add(1, Ordering::Relaxed);
         let (request, body) = request.into_parts();
+        if request.uri.path() == HOOK {
+            body.collect().await?;
+            return Ok(respond(StatusCode::OK, Reply::whole(r#"{"action":"allow"}"#.into())));
+        }
         if request.uri.path().starts_with(agent::PATH) {
             return Ok(respond(StatusCode::OK, agent::answer(&body.collect().await?.to_bytes())?));
         }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::cluster::Redis;
-use crate::fleet::{Fleet, Shape};
+use crate::fleet::{Fleet, HOOK, Shape};
 use crate::gateway::Gateway;
 use crate::turns::Side;
 use crate::workloads::{Call, Setup, Via, Work, Workload};
@@ -58,6 +58,13 @@ impl Rig {
                 settings["results"] = json!({"inline_limit": "32KiB", "store_size": "4GiB", "ttl": ttl});
             }
             Setup::Traces => settings["traces"]["endpoint"] = first.into(),
+            Setup::Hook(on) => settings["hooks"]["all"] = json!({"url": first + HOOK, "on": on}),
+            Setup::OtherGuards => {
+                let (role, others) = (&mut settings["roles"]["agent"], json!(["*delete*"]));
+                (role["confirm"], role["approve"]) =
+                    (others.clone(), json!({"tools": others, "by": ["agent"]}));
+                settings["hooks"]["others"] = json!({"url": first + HOOK, "tools": others});
+            }
             Setup::Redis | Setup::Forwarded => {
                 settings["cluster"] = redis.insert(Redis::start(bench).await?).settings()
             }

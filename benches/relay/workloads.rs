@@ -83,6 +83,10 @@ fn against_itself() -> Vec<Workload> {
         ("two threads, one core", 32, small, Setup::TwoThreads, Setup::Usual),
         ("two threads, two cores", 32, small, Setup::TwoCores { threads: 2 }, Setup::TwoCores { threads: 1 }),
         ("traces", 32, small, Setup::Traces, Setup::Usual),
+        ("hook on calls", 32, small, Setup::Hook(&["call"]), Setup::Usual),
+        ("hook on calls and results", 32, small, Setup::Hook(&["call", "result"]), Setup::Usual),
+        ("hook on results 1MiB", 4, Call { result: MIB, ..small }, Setup::Hook(&["result"]), Setup::Usual),
+        ("hooks and approvals of other tools", 32, small, Setup::OtherGuards, Setup::Usual),
         ("redis limit", 1, small, Setup::Redis, Setup::Usual),
         ("redis limit", 32, small, Setup::Redis, Setup::Usual),
         ("redis forwarded", 32, Call { upstream: Legacy, ..small }, Setup::Forwarded, Setup::Redis),
@@ -179,6 +183,10 @@ pub enum Setup {
     },
     References,
     Traces,
+    /// A hook that allows everything, in these phases.
+    Hook(&'static [&'static str]),
+    /// A hook and rules for approval, none of which applies to the call.
+    OtherGuards,
     Redis,
     /// A second replica, which is not the caller's home.
     Forwarded,

@@ -147,7 +147,7 @@ async fn a_call_that_a_limit_or_an_outage_stops_keeps_its_approval() {
     let ann = gateway.connect_as(Modern, "ann").await;
     approve(&held(&ann, "a").await, "lee").await;
     let (running, _) = ann.hold(json!(1), "first").await;
-    assert_has(echo(&ann, "a").await.failure(), "limit");
+    assert_has(echo(&ann, "a").await.failure(), "no more calls at once");
     mock.release();
     running.finish().await;
     mock.go_down().await;
