@@ -5,7 +5,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
@@ -26,6 +26,10 @@ struct Worker {
 /// A value for each thread, so that writing to it never disturbs another core.
 #[derive(Default)]
 pub struct PerThread<T: Send>(ThreadLocal<CachePadded<T>>);
+
+/// `N` counters, of which each thread has its own.
+#[derive(Debug)]
+pub struct Counters<const N: usize>(ThreadLocal<CachePadded<[AtomicU64; N]>>);
 
 static RUNTIMES: AtomicUsize = AtomicUsize::new(0);
 
@@ -116,5 +120,23 @@ impl<T: Send + Default> PerThread<T> {
 impl<T: Send + Sync> PerThread<T> {
     pub fn all(&self) -> impl Iterator<Item = &T> {
         self.0.iter().map(|value| &**value)
+    }
+}
+
+impl<const N: usize> Default for Counters<N> {
+    fn default() -> Self {
+        Self(ThreadLocal::new())
+    }
+}
+
+impl<const N: usize> Counters<N> {
+    #[inline]
+    pub fn add(&self, at: usize) {
+        self.0.get_or(|| [const { AtomicU64::new(0) }; N].into())[at].fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// What all threads have added since the last time.
+    pub fn take(&self, at: usize) -> u64 {
+        self.0.iter().map(|own| own[at].swap(0, Ordering::Relaxed)).sum()
     }
 }

@@ -49,7 +49,7 @@ async def run(model: str | BaseChatModel, toolcrib: str) -> Report:
             trace_id=trace_id,
             tools={name: [tool.name for tool in listed] for name, listed in tools.items()},
             context=transcript.text(),
-            audit=records(run_dir, "audit"),
+            audit=[line for line in records(run_dir, "audit") if line["event"] == "request"],
             shop=records(run_dir, "shop"),
             analyst=records(run_dir, "analyst"),
         )

@@ -1,7 +1,7 @@
 //! Turns a request's credential into a caller.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use foldhash::HashMap;
@@ -15,7 +15,9 @@ use super::certificates::{Certificates, ClientCertificate};
 use super::jwt::Tokens;
 use super::{Grant, Issued, LastKey, Roles};
 use crate::config;
+use crate::telemetry::Outcome;
 use crate::telemetry::audit::Actor;
+use crate::threads::Counters;
 
 pub const ANONYMOUS: &str = "anonymous";
 pub const OPERATOR: &str = "operator";
@@ -50,6 +52,8 @@ pub struct Caller {
     /// Set when its token was issued for these views' URLs alone.
     pub views: Option<Vec<ViewUrl>>,
     pub proof: Proof,
+    /// The metric of each of its roles, looked up at its first call.
+    pub role_calls: OnceLock<Box<[Arc<Counters<{ Outcome::COUNT }>>]>>,
 }
 
 /// What a caller showed, kept so that it can be judged again.
@@ -66,6 +70,7 @@ pub enum Proof {
     Issued {
         token: SecretString,
         family: Option<String>,
+        client: Option<String>,
     },
     Certificate(Arc<ClientCertificate>),
 }
@@ -117,6 +122,7 @@ impl Caller {
             credential_header: None,
             views: None,
             proof: Proof::Local,
+            role_calls: OnceLock::new(),
         }
     }
 
@@ -137,6 +143,16 @@ impl Caller {
     pub fn actor(&self) -> Actor<'_> {
         let (caller, caller_name) = (Some(&*self.id), Some(self.name()));
         Actor { caller, caller_name, roles: Some(&self.grant.roles), ..Actor::default() }
+            .through(self.oauth_client())
+    }
+
+    /// The client that its token was issued to. Providers differ in the claim for that.
+    fn oauth_client(&self) -> Option<&str> {
+        let claimed = |name: &&str| self.claims.as_ref()?[name].as_str();
+        match &self.proof {
+            Proof::Issued { client, .. } => client.as_deref(),
+            _ => ["client_id", "azp", "cid", "appid"].iter().find_map(claimed),
+        }
     }
 
     /// Whether it is the person who runs the gateway, and so the one whose logins are stored.
@@ -186,6 +202,11 @@ impl Identities {
 
     pub fn issued(&self) -> Option<&Arc<Issued>> {
         self.tokens.issued.as_ref()
+    }
+
+    /// The person whom the provider of `[auth.login]` describes by these claims. It admits nobody.
+    pub fn person(&self, claims: &serde_json::Value) -> Option<Caller> {
+        self.issued()?.person(claims.clone(), &self.roles).ok()
     }
 
     /// Takes over the issuers' keys, so that a change of config does not depend on the issuers being up, and the

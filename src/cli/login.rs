@@ -10,6 +10,7 @@ use http::{Request, Response};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, oneshot};
@@ -60,10 +61,11 @@ pub fn run(args: Args) -> Outcome {
             redis.check().await.map_err(|down| format!("cannot keep logins: {down}"))?;
         }
         if args.forget {
-            return forget(name, &logins).await;
+            return forget(&config, name, &logins).await;
         }
         let login = sign_in(&args, endpoint, logins).await;
         let login = login.map_err(|error| format!("cannot sign in to {name}: {error}"))?;
+        runtime::audit(config.audit.as_ref(), "account_connected", name, Value::Null);
         say!("Signed in to {name} at {}. A running gateway needs no restart.", login.issuer);
         if config.auth.is_some() {
             note!("{}", who_uses(name, endpoint));
@@ -102,9 +104,12 @@ fn who_uses(name: &str, endpoint: &HttpEndpoint) -> String {
     }
 }
 
-async fn forget(name: &str, logins: &Logins) -> Outcome {
+async fn forget(config: &Config, name: &str, logins: &Logins) -> Outcome {
     match async { logins.lock(name).await?.clear().await }.await {
-        Ok(()) => say!("Removed the login to {name}."),
+        Ok(()) => {
+            runtime::audit(config.audit.as_ref(), "account_disconnected", name, Value::Null);
+            say!("Removed the login to {name}.")
+        }
         Err(error) if error.kind() == io::ErrorKind::NotFound => say!("There is no login to {name}."),
         Err(error) => return Err(format!("cannot remove the login to {name}: {error}")),
     }

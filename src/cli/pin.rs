@@ -8,6 +8,7 @@ use super::output::{count, note, say};
 use super::{Outcome, runtime};
 use crate::catalog::listing_account;
 use crate::catalog::pins::{Change, ChangeKind, Lock};
+use crate::telemetry::audit::listed;
 use crate::upstream::Upstream;
 use crate::view::unknown;
 
@@ -29,7 +30,7 @@ pub fn run(args: Args) -> Outcome {
         return Err(unknown("upstream", name, config.upstreams.keys().map(String::as_str)).message);
     }
     config.upstreams.retain(|name, _| args.upstreams.is_empty() || args.upstreams.contains(name));
-    let path = config.lock_file.clone();
+    let (path, audit) = (config.lock_file.clone(), config.audit.clone());
     let known = Lock::read(&path)?;
     let (exists, mut lock) = (known.is_some(), known.unwrap_or_default());
 
@@ -55,8 +56,10 @@ pub fn run(args: Args) -> Outcome {
         if !args.yes {
             confirm()?;
         }
+        let details = approved(&changes);
         changes.into_iter().for_each(|change| lock.approve(change));
         lock.write(&path).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        runtime::audit(audit.as_ref(), "pins_approved", &path.to_string_lossy(), details);
         say!("Approved into {}.", path.display());
     } else if silent.is_empty() {
         say!("Every tool is as it was pinned.");
@@ -83,6 +86,17 @@ pub fn why_unpinned(upstream: &Upstream, lock: Option<&Lock>) -> String {
         "upstream {name} lists its tools only to callers' own accounts, so {effect}. To pin them, {advice}, and then \
          run `toolcrib pin {name}`."
     )
+}
+
+/// For the audit log.
+fn approved(changes: &[Change]) -> serde_json::Value {
+    let kinds =
+        [("added", ChangeKind::New), ("changed", ChangeKind::Changed), ("removed", ChangeKind::Removed)];
+    let lists = kinds.into_iter().filter_map(|(key, kind)| {
+        let tools = changes.iter().filter(|change| change.kind == kind);
+        Some((key, listed(tools.map(|change| format!("{}/{}", change.upstream, change.tool)))?))
+    });
+    lists.collect()
 }
 
 fn show(changes: &[Change]) {

@@ -37,6 +37,7 @@ pub fn run(args: Args) -> Outcome {
         let failed = |error| format!("cannot store the revocation in {place}: {error}");
         let store = Store::open(&config).map_err(failed)?;
         Revocations::of(&caller).store(&store.kv).await.map_err(failed)?;
+        runtime::audit(config.audit.as_ref(), "caller_revoked", &caller, serde_json::Value::Null);
         let announced = store.feed.announce(&Change::Revoked { caller: caller.clone() }).await;
         announced.map_err(|error| {
             format!("cannot tell the gateways of the revocation; run this again: {error}")

@@ -10,9 +10,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::Outcome;
 use super::output::note;
+use crate::access::OPERATOR;
 use crate::catalog::Stage;
-use crate::config::Config;
+use crate::config::{self, Config};
 use crate::gateway::{Gateway, Startup};
+use crate::telemetry::audit::{Actor, Audit, Event};
 use crate::telemetry::logs;
 use crate::threads::{self, Workers};
 
@@ -115,5 +117,15 @@ pub fn warn_of_gaps(gateway: &Gateway) {
         if status.error.is_some() || (!status.knows_tools() && status.stage == Stage::Following) {
             note!("warning: upstream {name} {}", status.error.as_deref().unwrap_or("has not answered yet"));
         }
+    }
+}
+
+/// Adds a change that a command has made to the audit log. A failure is only reported, since the change stands.
+pub fn audit(settings: Option<&config::Audit>, kind: &'static str, name: &str, details: serde_json::Value) {
+    let user = std::env::var("SUDO_USER").or_else(|_| std::env::var("USER")).ok();
+    let actor = Actor { caller: Some(OPERATOR), caller_name: user.as_deref(), ..Actor::default() };
+    let event = Event::new(kind, actor).named(name).with(details);
+    if let Some(Err(error)) = settings.map(|settings| Audit::append(settings, &event)) {
+        note!("warning: this change is not in the audit log: {error}");
     }
 }

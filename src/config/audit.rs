@@ -12,4 +12,7 @@ pub struct Audit {
     /// Whether a line holds the call's arguments.
     #[serde(default)]
     pub arguments: bool,
+    /// Whether a call that cannot be recorded is refused.
+    #[serde(default)]
+    pub required: bool,
 }

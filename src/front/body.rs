@@ -14,6 +14,7 @@ use super::keep_alive::KEEP_ALIVE;
 use super::stalled::Paced;
 use crate::gateway::{Answer, Detached, Reply};
 use crate::generator::Step;
+use crate::telemetry::TraceId;
 use crate::turns::Outgoing;
 use crate::wire::{Rope, RpcError, code, headers, sse};
 
@@ -59,6 +60,24 @@ pub fn refuse(mut reply: Reply) -> Response<Body> {
     let mut response = json(reply);
     response.extensions_mut().insert(Refused(reason));
     response
+}
+
+/// Adds the trace id to a refusal: a JSON-RPC error, an OAuth error, a page or plain text.
+pub fn show_trace(response: &mut Response<Body>, trace: TraceId) {
+    let is_json = headers::has_content_type(response.headers(), headers::JSON);
+    let Body::Whole(Outgoing::Whole(body)) = response.body_mut() else { return };
+    let bytes = body.clone().into_bytes();
+    let text = String::from_utf8_lossy(&bytes);
+    let traced = match text.rsplit_once("</main>") {
+        _ if is_json => [&["error", "message"][..], &["error_description"]]
+            .iter()
+            .find_map(|path| trace.within(bytes.clone(), path)),
+        Some((page, end)) => {
+            Some(format!(r#"{page}<p class="muted">Trace id {trace}</p></main>{end}"#).into())
+        }
+        None => Some(format!("{}\n", trace.after(text.trim_end())).into()),
+    };
+    traced.into_iter().for_each(|traced| *body = traced);
 }
 
 pub fn json(reply: Reply) -> Response<Body> {

@@ -35,6 +35,8 @@ pub fn authority<B>(request: &Request<B>) -> Option<Authority> {
         sign_ins: gateway.sign_ins.clone(),
         feed: gateway.feed.clone(),
         caches: server.login.clone(),
+        audit: &gateway.audit,
+        address: request.client_address(),
     })
 }
 

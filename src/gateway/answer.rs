@@ -15,7 +15,7 @@ use super::state::Core;
 use crate::access::AuthFailure;
 use crate::budget::TINY_REPLY;
 use crate::generator::{Generator, Step};
-use crate::telemetry::Metrics;
+use crate::telemetry::{Metrics, Outcome};
 use crate::upstream::MAY_HAVE_RUN;
 use crate::wire::{Method, Rope, RpcError, code};
 
@@ -54,17 +54,47 @@ pub(super) async fn serve(
         Some(()) = cancelled => Err(CallError::new(ErrorKind::Cancelled, RpcError::new(code::CANCELLED, "Cancelled."))),
     };
     let mut reply = match outcome {
-        Ok(output) => request.adapter.encode(&request, output),
-        Err(error) => {
-            record.note_error(&error);
-            request.adapter.encode_error(&request, error)
+        Ok(output) => {
+            let mut reply = request.adapter.encode(&request, output);
+            // The adapter has refused the request itself.
+            if reply.code.is_some() {
+                reply.show_trace(request.trace().own.trace);
+            }
+            reply
         }
+        Err(error) => fail(&request, &mut record, error),
     };
     if let Err(error) = count_reply(&request, &mut reply) {
-        reply = request.adapter.encode_error(&request, error);
+        reply = fail(&request, &mut record, error);
     }
     record.note_reply(&mut reply);
     reply
+}
+
+/// Encodes an error, with the request's trace id unless its words are an upstream's, or a hook's in their place.
+#[cold]
+fn fail(request: &Request, record: &mut Record<'_>, mut error: CallError) -> Reply {
+    error.reason = error.reason.take().or_else(|| reason_for(&error));
+    record.note_error(&error);
+    let is_anothers = error.kind == ErrorKind::Relayed
+        && (error.rpc.is_quoted() || request.notes.lock().has_replaced_result());
+    if !is_anothers {
+        error.rpc.message = request.trace().own.trace.after(&error.rpc.message);
+    }
+    request.adapter.encode_error(request, error)
+}
+
+/// For the record of an error that gives no reason. A refusal's message, or an upstream's, may quote the arguments.
+fn reason_for(error: &CallError) -> Option<Box<str>> {
+    Some(match error.outcome() {
+        _ if error.kind == ErrorKind::Relayed => {
+            format!("The call upstream ended in the JSON-RPC error {}", error.rpc.code).into()
+        }
+        Outcome::Failed => error.rpc.message.as_str().into(),
+        Outcome::Cancelled => "The client cancelled the request".into(),
+        _ if error.is_for_model() => code::name(error.rpc.code).into(),
+        _ => return None,
+    })
 }
 
 /// Why the request must end now, if it must.

@@ -32,6 +32,8 @@ pub struct Gateway {
     pub(super) retired: Mutex<Vec<Weak<Upstream>>>,
     /// Why the last reload was refused, if it was.
     pub(super) reload_error: Mutex<Option<String>>,
+    /// The settings whose new values wait for a restart.
+    pub(super) needs_restart: Mutex<Vec<&'static str>>,
 }
 
 impl Gateway {

@@ -63,6 +63,8 @@ impl Authority {
             let ended: Vec<_> = locked.person.families.extract_if(.., |family| is_named(family)).collect();
             self.save_without(&locked, &ended).await?;
             tracing::info!(caller = locked.person.id, "a client signed out");
+            let details = json!({ "reason": "The client revoked its token" });
+            self.record("signed_out", &locked.person.account.claims, Some(&client), details);
         }
         Ok(())
     }
@@ -88,12 +90,12 @@ impl Authority {
         };
         let (mut locked, index) = self.lock_family(client, &code, fits).await?;
         if locked.person.families[index].next > 0 {
-            return Err(self.end_for_reuse(locked, index).await);
+            return Err(self.end_for_reuse(client, locked, index).await);
         }
         let family = &mut locked.person.families[index];
         family.is_confidential = !client.is_public;
         let views = self.narrow(family.approval.views.clone(), form)?;
-        self.advance(locked, index, &code, views).await
+        self.advance(client, locked, index, &code, views).await
     }
 
     /// Locks the record that has the token's family, and gives the family's place. A refused request writes nothing.
@@ -133,13 +135,14 @@ impl Authority {
     /// Trades `token` for an access token and the family's next refresh token.
     pub(super) async fn advance(
         &self,
+        client: &Proven,
         mut locked: Locked,
         index: usize,
         token: &Handle<'_>,
         views: Option<Vec<ViewUrl>>,
     ) -> Result<Tokens, Error> {
         let (claims, family) = (locked.person.account.claims.clone(), &mut locked.person.families[index]);
-        let access = self.access_token(claims, views, family.signed_in, Some(family.id.clone()))?;
+        let access = self.access_token(client, claims, views, family.signed_in, Some(family.id.clone()))?;
         family.advance(token.number, access.clone(), self.settings().token_lifetime);
         let response = self.response(&access, Some(family.token(token.person, family.next)));
         self.save(&locked).await?;
@@ -147,12 +150,14 @@ impl Authority {
     }
 
     /// One of the two who used the token may have stolen it, and there is no telling which.
-    pub(super) async fn end_for_reuse(&self, mut locked: Locked, index: usize) -> Error {
+    pub(super) async fn end_for_reuse(&self, client: &Proven, mut locked: Locked, index: usize) -> Error {
         let ended = locked.person.families.remove(index);
         tracing::warn!(
             caller = locked.person.id,
             "a code or refresh token was used again, so its sign-in has ended"
         );
+        let details = json!({ "reason": "A code or refresh token was used again" });
+        self.record("signed_out", &locked.person.account.claims, Some(client), details);
         let reused = Error::grant(
             "The code or refresh token was used before, so its sign-in has ended. Sign in again.",
         );
@@ -175,13 +180,15 @@ impl Authority {
 
     pub(super) fn access_token(
         &self,
+        client: &Proven,
         claims: Value,
         views: Option<Vec<ViewUrl>>,
         signed_in: u64,
         family: Option<String>,
     ) -> Result<String, Error> {
         let expires = now() + self.settings().token_lifetime.as_millis() as u64;
-        let sealed = self.issued.seal(&AccessToken { claims, views, signed_in, expires, family });
+        let client = self.audit.as_ref().map(|_| client.label.clone());
+        let sealed = self.issued.seal(&AccessToken { claims, views, signed_in, expires, family, client });
         sealed.map_err(|cause| Error::unavailable("The gateway cannot make a token for this person.", cause))
     }
 

@@ -1,7 +1,7 @@
 //! The grant of MCP's extension for enterprise-managed authorization: an assertion from the provider (ID-JAG) that a
 //! client may act for a person. It takes no browser, and gives no refresh token.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::account::of_person;
 use super::clients::{Proven, remaining};
@@ -58,7 +58,9 @@ impl Authority {
             return Err(refused("It was used before."));
         }
         let Value::Object(claims) = claims else { return Err(refused("It has no claims.")) };
-        let token = self.access_token(of_person(claims), views, signed_in, None)?;
+        let claims = of_person(claims);
+        let token = self.access_token(client, claims.clone(), views, signed_in, None)?;
+        self.record("signed_in", &claims, Some(client), json!({ "with": "assertion" }));
         Ok((self.response(&token, None), id))
     }
 }

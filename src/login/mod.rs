@@ -17,6 +17,7 @@ mod refresh;
 mod renewal;
 mod round_trip;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,9 +30,11 @@ pub use person::forget;
 pub use provider::provider_fault;
 pub use round_trip::{Destination, SignedIn, Trip};
 
+use self::clients::Proven;
 use crate::access::{AuthFailure, Identities, Issued, ViewUrl, at_millis, views};
 use crate::config;
 use crate::store::{Feed, Kv, Sealer, short_digest};
+use crate::telemetry::audit::{Actor, Audit, Event};
 
 pub const AUTHORIZE: &str = "/oauth/authorize";
 pub const CALLBACK: &str = "/oauth/callback";
@@ -54,6 +57,9 @@ pub struct Authority {
     pub sign_ins: Kv,
     pub feed: Feed,
     pub caches: Arc<Caches>,
+    pub audit: &'static Option<Audit>,
+    /// Where the request comes from.
+    pub address: IpAddr,
 }
 
 /// What has been fetched from the provider and from clients.
@@ -121,6 +127,14 @@ impl Authority {
             AuthFailure::Unavailable => std::io::Error::other("the revocations are not known yet").into(),
             ban => Error::grant(ban.advice()),
         })
+    }
+
+    /// Tells the audit log of a sign-in or its end.
+    fn record(&self, kind: &'static str, claims: &Value, client: Option<&Proven>, details: Value) {
+        if let Some(person) = self.audit.as_ref().and_then(|_| self.identities.person(claims)) {
+            let actor = Actor { client: None, ..person.actor() }.through(client.map(|client| &*client.label));
+            Event::new(kind, actor.at(Some(self.address), None)).with(details).record(self.audit);
+        }
     }
 
     fn key(&self, kind: &str, name: &str) -> String {

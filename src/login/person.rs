@@ -66,8 +66,14 @@ impl Authority {
     pub async fn browser_caller(&self, id: &str, signed_in: u64) -> Result<Option<Arc<Caller>>, Error> {
         let claims = self.read(&name(id)).await?.account.claims;
         let expires = now() + self.settings().token_lifetime.as_millis() as u64;
-        let token =
-            self.issued.seal(&AccessToken { claims, views: None, signed_in, expires, family: None })?;
+        let token = self.issued.seal(&AccessToken {
+            claims,
+            views: None,
+            signed_in,
+            expires,
+            family: None,
+            client: None,
+        })?;
         Ok(self.identities.by_secret(token.as_bytes()).await.ok())
     }
 

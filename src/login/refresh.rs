@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::clients::Proven;
@@ -34,7 +35,7 @@ impl Authority {
             // A higher number is genuine too: a failover of Redis may have lost the last write.
             if token.number < family.next {
                 let Some(access) = family.answer(token.number) else {
-                    return Err(self.end_for_reuse(locked, index).await);
+                    return Err(self.end_for_reuse(client, locked, index).await);
                 };
                 let next = family.token(token.person, token.number + 1);
                 return Ok((self.response(access, Some(next)), id.clone()));
@@ -46,7 +47,7 @@ impl Authority {
             let error = match checked {
                 // A client that never gets the next token must be able to use this one again.
                 Ok(()) if gone.is_cancelled() => Error::request("The client hung up."),
-                Ok(()) => return self.advance(locked, index, &token, views).await,
+                Ok(()) => return self.advance(client, locked, index, &token, views).await,
                 Err(error) if error.is_passing() => error,
                 Err(refusal) if refused.is_none() && account.refresh_token.is_some() => {
                     refused = Some((account.refresh_token.clone(), refusal));
@@ -59,6 +60,12 @@ impl Authority {
                 }
                 Err(refusal) => {
                     tracing::info!(caller = &**id, why = refusal.why, "a person's sign-ins have ended");
+                    self.record(
+                        "signed_out",
+                        &account.claims,
+                        Some(client),
+                        json!({ "reason": refusal.why }),
+                    );
                     let ended = std::mem::take(&mut locked.person).families;
                     self.save_without(&locked, &ended).await?;
                     return Err(refusal);

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use url::Url;
 
 use super::account::Account;
@@ -151,13 +152,15 @@ impl Authority {
             );
         }
         (person.id, person.account) = (id.clone(), account);
-        let mut code = String::new();
-        if let Destination::Client(approval, _) = &trip.destination {
+        let (mut code, mut details) = (String::new(), json!({ "with": "provider" }));
+        if let Destination::Client(approval, reply) = &trip.destination {
+            details["redirect_uri"] = format!("{:.500}", reply.uri()).into();
             let family = Family::new(approval.clone(), trip.started)?;
             code = family.token(&name, 0);
             person.add(family);
         }
         self.save(&locked).await?;
+        self.record("signed_in", &locked.person.account.claims, None, details);
         let name = Caller::name_in(&locked.person.account.claims).unwrap_or_default().to_owned();
         Ok(SignedIn { caller: id, name, since: trip.started, code })
     }

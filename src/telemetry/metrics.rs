@@ -2,10 +2,12 @@
 //!
 //! Each name gets the prefix `toolcrib_`.
 
-use std::sync::OnceLock;
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use prometheus::core::Collector;
 use prometheus::{
     Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
@@ -18,7 +20,7 @@ use super::cluster::ClusterMetrics;
 use super::outcome::{OUTCOMES, Outcome};
 use super::work::{Work, WorkTimer};
 use super::{Recent, logs};
-use crate::threads::PerThread;
+use crate::threads::{Counters, PerThread};
 use crate::wire::Method;
 
 pub struct Metrics {
@@ -26,6 +28,9 @@ pub struct Metrics {
     requests: IntCounterVec,
     by_method: [ByOutcome; Method::COUNT],
     tool_calls: IntCounterVec,
+    role_calls: IntCounterVec,
+    /// What has not been moved to `role_calls` yet.
+    by_role: Mutex<BTreeMap<String, Arc<Counters<OUTCOMES>>>>,
     call_duration: HistogramVec,
     in_flight: IntGauge,
     pub upstream_up: IntGaugeVec,
@@ -42,6 +47,7 @@ pub struct Metrics {
     pub auth_failures: IntCounterVec,
     pub sign_in_steps: IntCounterVec,
     pub outside_view: IntCounterVec,
+    pub hook_calls: IntCounterVec,
     pub audit_lost: IntCounter,
     pub reloads_done: IntCounter,
     pub reloads_failed: IntCounter,
@@ -99,6 +105,7 @@ pub struct ToolCounters {
 /// Counts a call as running until it is dropped.
 pub struct InFlight<'a>(&'a AtomicI64);
 
+const NO_ROLE: &str = "(none)";
 const CALL_BUCKETS: [f64; 16] =
     [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0];
 
@@ -149,6 +156,12 @@ impl Metrics {
             requests: counters("requests_total", "MCP requests.", &["method", "outcome"])?,
             by_method: std::array::from_fn(|_| ByOutcome::default()),
             tool_calls: counters("tool_calls_total", "Calls of tools in the catalog.", &["tool", "outcome"])?,
+            role_calls: counters(
+                "role_calls_total",
+                "Tool calls, counted for each of the caller's roles.",
+                &["role", "outcome"],
+            )?,
+            by_role: Mutex::default(),
             call_duration: add(&registry, HistogramVec::new(call_duration, &["upstream"]))?,
             in_flight: gauge("calls_in_flight", "Requests that wait on an upstream.")?,
             upstream_up: by_upstream(
@@ -184,6 +197,7 @@ impl Metrics {
                 "Steps of sign-ins under [auth.login].",
                 &["step", "outcome"],
             )?,
+            hook_calls: counters("hook_calls_total", "Answers of hooks.", &["hook", "phase", "action"])?,
             audit_lost: counter("audit_lines_lost_total", "Audit lines that could not be written.")?,
             result_bytes_saved: counter(
                 "result_bytes_saved_total",
@@ -235,6 +249,14 @@ impl Metrics {
         }
     }
 
+    /// The counters, by outcome, to which the calls of a caller with these roles are added.
+    #[cold]
+    pub fn role_calls(&self, roles: &[String]) -> Box<[Arc<Counters<OUTCOMES>>]> {
+        let names = roles.iter().map(String::as_str).chain(roles.is_empty().then_some(NO_ROLE));
+        let mut by_role = self.by_role.lock();
+        names.map(|role| by_role.entry(role.to_owned()).or_default().clone()).collect()
+    }
+
     /// Drops the series of a tool that has left the catalog.
     pub fn forget_tool(&self, tool: &str) {
         for outcome in Outcome::VARIANTS {
@@ -264,6 +286,13 @@ impl Metrics {
 
     pub fn render(&self) -> Result<String> {
         self.take_tallies();
+        for (role, calls) in self.by_role.lock().iter() {
+            let counts =
+                Outcome::VARIANTS.iter().map(|outcome| (outcome.as_str(), calls.take(*outcome as usize)));
+            for (outcome, count) in counts.filter(|(_, count)| *count > 0) {
+                self.role_calls.with_label_values(&[role.as_str(), outcome]).inc_by(count);
+            }
+        }
         for (counter, total) in &self.of_log {
             counter.inc_by(total.load(Relaxed).saturating_sub(counter.get()));
         }

@@ -19,9 +19,11 @@ pub enum Outcome {
     Cancelled,
 }
 
-pub(super) const OUTCOMES: usize = Outcome::VARIANTS.len();
+pub(super) const OUTCOMES: usize = Outcome::COUNT;
 
 impl Outcome {
+    pub const COUNT: usize = Self::VARIANTS.len();
+
     pub fn as_str(self) -> &'static str {
         self.into()
     }

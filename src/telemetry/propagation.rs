@@ -21,8 +21,9 @@ pub struct Carried {
 impl Carried {
     /// Whether a request has a valid parent, or baggage. Most have neither, which one look at their keys shows.
     pub fn is_present(meta: Val<'_>, headers: Option<&HeaderMap>) -> bool {
-        let has_key = meta.members().any(|member| KEYS.iter().any(|key| member.is(key)))
-            || headers.is_some_and(|headers| headers.keys().any(|name| KEYS.contains(&name.as_str())));
+        let is_key = |name: &HeaderName| matches!(name.as_str(), "traceparent" | "baggage");
+        let has_key = meta.members().any(|member| member.is_any(&[KEYS[0], KEYS[2]]))
+            || headers.is_some_and(|headers| headers.keys().any(is_key));
         let has_baggage =
             || meta.get(KEYS[2]).exists() || headers.is_some_and(|headers| headers.contains_key(&BAGGAGE));
         has_key && (TraceParent::of(meta, headers).is_some() || has_baggage())

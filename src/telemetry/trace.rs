@@ -1,11 +1,13 @@
 //! W3C Trace Context: the id that follows one task across agents, logs and audit lines.
 
+use bytes::Bytes;
 use derive_more::Display;
 use http::HeaderMap;
 use serde::{Serialize, Serializer};
 
 use super::Tracer;
-use crate::wire::json::Val;
+use crate::wire::Rope;
+use crate::wire::json::{Edits, Json, Val, quote};
 
 const TRACEPARENT: &str = "traceparent";
 
@@ -45,6 +47,19 @@ impl TraceId {
     /// For a message that never becomes a request.
     pub fn of(meta: Val<'_>, headers: Option<&HeaderMap>) -> Self {
         TraceContext::of(meta, headers, None).own.trace
+    }
+
+    /// An error's message with this id at its end, so that whoever reads it can have the operator look it up.
+    pub fn after(self, message: &str) -> String {
+        format!("{message} (trace id {self})")
+    }
+
+    /// The same for the message at `path` in a JSON document. All else is kept byte for byte.
+    pub fn within(self, document: Bytes, path: &[&str]) -> Option<Rope> {
+        let (document, mut edits) = (Json::parse(document).ok()?, Edits::default());
+        let message = path.iter().fold(document.root(), |value, key| value.get(key));
+        edits.replace(message, quote(&self.after(&message.as_text()?)));
+        Some(edits.apply(document.root()))
     }
 }
 

@@ -146,6 +146,11 @@ impl Upstream {
         self.context.clients.as_ref().is_some_and(Clients::shares_login)
     }
 
+    /// Whose credential this caller's requests go out with, as the audit log names that.
+    pub fn login_used_for(&self, caller: Principal<'_>) -> &'static str {
+        self.context.clients.as_ref().and_then(|clients| clients.login_used_for(caller)).unwrap_or("gateway")
+    }
+
     /// Whether its resources were listed by an account that this caller may not use.
     pub fn hides_resources_from(&self, caller: Principal<'_>) -> bool {
         self.context.clients.as_ref().is_some_and(|clients| clients.hides_resources_from(caller))

@@ -76,6 +76,11 @@ impl RpcError {
         Self::new(code, error.get("message").as_text().unwrap_or_default()).with_rest(error.bytes())
     }
 
+    /// Whether it was [`read`](Self::read) from another party's message.
+    pub fn is_quoted(&self) -> bool {
+        self.rest().members().any(|member| member.is_any(&["code", "message"]))
+    }
+
     pub fn with_data(self, data: serde_json::Value) -> Self {
         self.with_rest(serde_json::json!({ "data": data }).to_string().into())
     }

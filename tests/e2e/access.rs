@@ -97,8 +97,8 @@ async fn a_hidden_tool_answers_exactly_like_one_that_does_not_exist() {
     let control = Gateway::start(&without.each_ref(), &two_callers()).await;
     for era in Era::BOTH {
         for name in ["files__delete", "files__delet", "delete"] {
-            let hidden = gateway.connect_as(era, "alice").await.run(name).await;
-            let absent = control.connect_as(era, "alice").await.run(name).await;
+            let hidden = gateway.connect_as(era, "alice").await.run(name).await.untraced();
+            let absent = control.connect_as(era, "alice").await.run(name).await.untraced();
             assert_eq!(hidden.code(), -32602);
             assert_eq!((hidden.status, &hidden.json["error"]), (absent.status, &absent.json["error"]));
         }

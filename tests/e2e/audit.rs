@@ -1,7 +1,14 @@
 //! The audit log.
 
+mod crashes;
+mod errors;
+mod events;
+mod fields;
+mod questions;
+
 use std::fs;
 
+use crate::identities::{of_event, written_lines};
 use crate::support::*;
 
 const TRACES: [&str; 2] = ["0af7651916cd43dd8448eb211c80319c", "4bf92f3577b34da6a3ce929d0e0e4736"];
@@ -14,10 +21,49 @@ fn config(more: &str) -> String {
 }
 
 /// Stops the gateway, which must first write all that it has.
-async fn lines(gateway: Gateway) -> Vec<Value> {
-    let lines = crate::identities::audit_lines(gateway).await;
+async fn every_line(mut gateway: Gateway) -> Vec<Value> {
+    gateway.terminate().await;
+    let lines = written_lines(&gateway.setup);
     ["private words", "key-of-"].iter().for_each(|secret| assert_lacks(&json!(lines).to_string(), secret));
     lines
+}
+
+/// The same, with only the line that ends each request.
+async fn lines(gateway: Gateway) -> Vec<Value> {
+    of_event(&every_line(gateway).await, "request")
+}
+
+async fn kill(mut gateway: Gateway) {
+    gateway.signal(rustix::process::Signal::KILL);
+    gateway.exit().await;
+}
+
+async fn until_event(gateway: &Gateway, event: &str) {
+    let text = || fs::read_to_string(gateway.setup.path("audit.jsonl")).unwrap();
+    until(event, async || text().contains(&format!(r#""event":"{event}""#))).await;
+}
+
+/// A null in `expected` stands for a field that is null or absent.
+#[track_caller]
+fn assert_fields(line: &Value, expected: Value) {
+    for (key, value) in expected.as_object().unwrap() {
+        assert_eq!(&line[key], value, "{key} of {line}");
+    }
+}
+
+#[track_caller]
+fn assert_lines<const N: usize>(lines: &[Value], expected: [Value; N]) {
+    assert_eq!(lines.len(), N, "{}", json!(lines));
+    lines.iter().zip(expected).for_each(|(line, expected)| assert_fields(line, expected));
+}
+
+fn traceparent(trace: &str) -> String {
+    format!("00-{trace}-b7ad6b7169203331-01")
+}
+
+fn a2a_message(text: &str) -> Value {
+    let message = crate::agents::mock::Kind::OLDER.message("user", text);
+    json!({"jsonrpc": "2.0", "id": 1, "method": "message/send", "params": {"message": message}})
 }
 
 #[tokio::test]
@@ -85,7 +131,7 @@ async fn each_refusal_has_one_line_with_its_reason() {
 #[tokio::test]
 async fn the_trace_id_comes_from_meta_then_from_the_header_or_is_new() {
     let (_mock, gateway) = Gateway::over(ModernJson, &config("")).await;
-    let [in_meta, in_header] = TRACES.map(|trace| format!("00-{trace}-b7ad6b7169203331-01"));
+    let [in_meta, in_header] = TRACES.map(traceparent);
     let plain = || gateway.client(Modern).key("alice");
     let traced = || plain().header("traceparent", &in_header);
     let (valid, invalid) =
@@ -121,7 +167,8 @@ async fn a_rotated_file_is_reopened_and_lines_with_nowhere_to_go_are_counted() {
     let (folder, client) = (gateway.setup.path("logs"), gateway.client(Modern));
     fs::remove_dir_all(&folder).unwrap();
     assert_eq!(client.run("up__echo").await.text(), "echo");
-    until("a lost line", async || gateway.metric("toolcrib_audit_lines_lost_total", &[]).await == 1.0).await;
+    until("two lost lines", async || gateway.metric("toolcrib_audit_lines_lost_total", &[]).await == 2.0)
+        .await;
     fs::create_dir(&folder).unwrap();
     client.run("up__count").await;
     let written = || fs::read_to_string(folder.join("audit.jsonl")).unwrap_or_default();

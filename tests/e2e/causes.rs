@@ -149,6 +149,7 @@ async fn a_caller_whose_roles_hide_the_upstream_learns_nothing_of_it() {
         client
             .call("call_tool", json!({ "name": format!("{name}__read") }))
             .await
+            .untraced()
             .failure()
             .replace(name, "NAME")
     };

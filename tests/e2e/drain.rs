@@ -53,7 +53,7 @@ async fn a_call_whose_legacy_client_hung_up_is_finished() {
     mock.release();
     assert!(gateway.exit().await.success());
     let audit = std::fs::read_to_string(gateway.setup.path("audit.log")).unwrap();
-    assert_has(audit.lines().find(|line| line.contains("up__hold")).unwrap(), r#""outcome":"ok""#);
+    assert_has(audit.lines().rfind(|line| line.contains("up__hold")).unwrap(), r#""outcome":"ok""#);
 }
 
 #[tokio::test]

@@ -11,13 +11,17 @@ use crate::support::*;
 const HTTP: [Wire; 3] = [ModernJson, LegacySse, OldSse];
 pub const AUDIT: &str = "audit.file = 'audit.jsonl'\n";
 
-/// Stops the gateway, which must first write all that it has.
+/// Stops the gateway, which must first write all that it has. Gives the line that ends each request.
 pub async fn audit_lines(mut gateway: Gateway) -> Vec<Value> {
     gateway.terminate().await;
-    written_lines(&gateway.setup)
+    of_event(&written_lines(&gateway.setup), "request")
 }
 
-fn written_lines(setup: &Setup) -> Vec<Value> {
+pub fn of_event(lines: &[Value], event: &str) -> Vec<Value> {
+    lines.iter().filter(|line| line["event"] == event).cloned().collect()
+}
+
+pub fn written_lines(setup: &Setup) -> Vec<Value> {
     let text = std::fs::read_to_string(setup.path("audit.jsonl")).unwrap();
     text.lines().map(|line| line.parse().unwrap()).collect()
 }

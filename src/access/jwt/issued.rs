@@ -50,6 +50,9 @@ pub struct AccessToken {
     pub expires: u64,
     /// The id of its family of refresh tokens, if it has one.
     pub family: Option<String>,
+    /// The client that it was issued to, for the audit log.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
 }
 
 impl Issued {
@@ -107,6 +110,12 @@ impl Issued {
         }
     }
 
+    pub(in crate::access) fn person(&self, claims: Value, roles: &Roles) -> Result<Caller, AuthFailure> {
+        let grant = roles.grant(role_names(&claims, &self.provider.settings));
+        let caller = Caller::new(self.caller_id(&claims)?, grant);
+        Ok(Caller { claims: Some(Arc::new(claims)), ..caller })
+    }
+
     pub(super) fn remembered(&self, token: &[u8]) -> Option<Arc<Caller>> {
         let is_same = |caller: &Arc<Caller>| matches!(&caller.proof, Proof::Issued { token: own, .. } if own.expose_secret().as_bytes() == token);
         self.verified.get(&self.seed.hash_one(token)).filter(is_same)
@@ -115,16 +124,14 @@ impl Issued {
     pub(super) fn verify(&self, token: &str, roles: &Roles) -> Result<Arc<Caller>, AuthFailure> {
         let unknown = AuthFailure::Invalid("The token is not one that this gateway issued. Sign in again.");
         let content = self.open(token.as_bytes()).ok_or(unknown)?;
-        let grant = roles.grant(role_names(&content.claims, &self.provider.settings));
         // `token` stays empty, since what is there may be sent to a token exchange.
-        let caller = Caller::new(self.caller_id(&content.claims)?, grant);
+        let caller = self.person(content.claims, roles)?;
         let caller = Arc::new(Caller {
-            claims: Some(Arc::new(content.claims)),
             expires: Some(at_millis(content.expires).min(SystemTime::now() + self.settings.token_lifetime)),
             signed_in: Some(at_millis(content.signed_in)),
             credential_header: Some(AUTHORIZATION),
             views: content.views,
-            proof: Proof::Issued { token: token.into(), family: content.family },
+            proof: Proof::Issued { token: token.into(), family: content.family, client: content.client },
             ..caller
         });
         self.verified.insert(self.seed.hash_one(token.as_bytes()), caller.clone());

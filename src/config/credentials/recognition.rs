@@ -19,7 +19,7 @@ const ADDRESSES: &str = "url uri endpoint";
 const PLAIN_TERMS: &str = "idempotencykey partitionkey sortkey rowkey shardkey routingkey cachekey publickey \
                            pagetoken nexttoken continuationtoken";
 /// How some providers' keys start.
-const PREFIXES: &str = "sk- sk_ ghp_ github_pat_ glpat- xoxb- xoxp- AKIA";
+const PREFIXES: &str = "sk- sk_ ghp_ github_pat_ glpat- xoxb- xoxp- AKIA tck_ tca1. tcr1.";
 const SCHEMES: &str = "bearer basic token";
 /// A shorter part of a credential is likely to be a word, unless it has a digit.
 const SHORTEST_PART: usize = 12;
@@ -42,8 +42,6 @@ impl Credentials {
 
     /// Whether a word looks like a generated secret, as names, versions, hosts and slugs do not.
     pub fn looks_generated(word: &str) -> bool {
-        let runs = || word.split(|letter: char| !letter.is_ascii_alphanumeric());
-        let is_hex = |run: &str| run.bytes().all(|byte| byte.is_ascii_hexdigit());
         let is_random = |run: &str| {
             let is_switch = |pair: &&[u8]| {
                 pair[0].is_ascii_digit() != pair[1].is_ascii_digit()
@@ -57,8 +55,15 @@ impl Credentials {
                 _ => true,
             }
         };
-        let is_uuid = runs().map(str::len).eq([8, 4, 4, 4, 12]) && runs().all(is_hex);
-        is_uuid || runs().any(is_random) || PREFIXES.split(' ').any(|prefix| word.starts_with(prefix))
+        Self::is_uuid(word) || runs(word).any(is_random) || Self::has_key_prefix(word)
+    }
+
+    pub fn is_uuid(word: &str) -> bool {
+        runs(word).map(str::len).eq([8, 4, 4, 4, 12]) && runs(word).all(is_hex)
+    }
+
+    pub fn has_key_prefix(word: &str) -> bool {
+        PREFIXES.split(' ').any(|prefix| word.starts_with(prefix))
     }
 
     /// The credentials in a setting. Its `name` may be empty.
@@ -111,8 +116,8 @@ fn assigned(text: &str) -> impl Iterator<Item = &str> {
         let name = before.trim_end_matches(is_padding).rsplit(|letter| !is_in_name(letter)).next()?;
         // The colon of `http://auth:8080` assigns nothing.
         let assigns = sign == "=" || name == before || after.starts_with(is_padding);
-        let value = after.trim_start_matches(is_padding).split([';', '&', '"', '\'', '\n']).next();
-        value.filter(|_| assigns && Credentials::is_named_by(name))
+        let value = Some(after).filter(|_| assigns && Credentials::is_named_by(name))?;
+        value.trim_start_matches(is_padding).split([';', '&', '"', '\'', '\n']).next()
     });
     // A space may end the value or belong to it.
     values.flat_map(|value| value.split(' ').take(1).chain([value]))
@@ -148,6 +153,14 @@ fn words(name: &str) -> Vec<String> {
 
 fn has(list: &str, word: &str) -> bool {
     list.split_whitespace().any(|known| known == word)
+}
+
+fn runs(word: &str) -> impl Iterator<Item = &str> {
+    word.split(|letter: char| !letter.is_ascii_alphanumeric())
+}
+
+fn is_hex(run: &str) -> bool {
+    run.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 fn has_digit(text: &str) -> bool {

@@ -9,11 +9,13 @@ use url::Url;
 
 use super::cookies;
 use super::layout::{failure, unavailable};
+use crate::access::Caller;
 use crate::front::body::Refusal;
 use crate::front::connection::Request;
 use crate::front::{form, paths};
 use crate::oauth::random_text;
 use crate::store::Purpose;
+use crate::telemetry::audit::Event;
 use crate::wire::Form;
 
 const COOKIE: &str = "browser";
@@ -67,6 +69,11 @@ impl PageRequest {
     pub fn href(&self, path: &str) -> String {
         let base = self.base_url();
         paths::prefix(&base).map_or_else(|| path.to_owned(), |prefix| format!("/{prefix}{path}"))
+    }
+
+    /// An event of the audit log that this browser's person has caused.
+    pub fn event<'a>(&'a self, kind: &'static str, caller: &'a Caller) -> Event<'a> {
+        Event::new(kind, caller.actor().at(Some(self.client_address()), Some(&self.head.headers)))
     }
 
     /// Its own path and query.

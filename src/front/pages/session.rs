@@ -115,7 +115,8 @@ fn set_cookie(request: &PageRequest, value: &str, lifetime: Duration, response: 
     }
 }
 
-async fn resume(request: &PageRequest) -> Result<Option<Arc<Caller>>, Refusal> {
+/// The caller of the browser's session, if it has one.
+pub async fn resume(request: &PageRequest) -> Result<Option<Arc<Caller>>, Refusal> {
     let (gateway, snapshot) = (request.gateway(), request.gateway().snapshot());
     let open = |name: &str, sealed: &[u8]| gateway.sealer.decrypt_credential(USAGE, name, sealed, LIFETIME);
     let session = cookies::get(request, COOKIE)

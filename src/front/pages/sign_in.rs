@@ -3,6 +3,7 @@
 use http::header::REFERER;
 use http::{Response, StatusCode};
 use maud::html;
+use serde_json::json;
 
 use super::layout::{failure, page, redirect};
 use super::request::PageRequest;
@@ -48,6 +49,11 @@ pub async fn respond(request: PageRequest) -> Answered {
             let mut response = redirect(&request.href(return_to));
             session::start(&request, &caller, &mut response).await?;
             tracing::info!(caller = &*caller.id, "a browser signed in");
+            let with = if matches!(caller.proof, Proof::Token) { "token" } else { "key" };
+            request
+                .event("signed_in", &caller)
+                .with(json!({ "with": with }))
+                .record(&request.gateway().audit);
             return Ok(response);
         }
         Ok(_) => NOT_FOR_PAGES,
@@ -63,6 +69,10 @@ pub async fn respond(request: PageRequest) -> Answered {
 pub async fn sign_out(request: PageRequest) -> Answered {
     let mut response = redirect(&request.href(local_path(request.form.get(RETURN_TO))));
     if request.is_post() {
+        if let Ok(Some(caller)) = session::resume(&request).await {
+            let details = json!({ "reason": "The person signed out of the pages" });
+            request.event("signed_out", &caller).with(details).record(&request.gateway().audit);
+        }
         session::end(&request, &mut response);
     }
     Ok(response)

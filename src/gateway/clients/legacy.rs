@@ -134,8 +134,7 @@ async fn initialize(gateway: &Gateway, request: &Arc<Request>) -> Result<Output,
     let revision = asked.filter(|revision| !revision.is_modern()).unwrap_or(Revision::LAST_LEGACY);
     // Only what came in `_meta`: the URL and headers come again with each request.
     let declared = Declaration::from_meta(request.meta())?;
-    let token =
-        gateway.sessions.open(request, revision.as_str(), request.params().get("capabilities"), declared)?;
+    let token = gateway.sessions.open(request, revision.as_str(), request.params(), declared)?;
     let reply = Reply::result(request.id().raw(), |result| {
         result.key("protocolVersion").string(revision.as_str());
         result.key("serverInfo").raw(meta::IMPLEMENTATION);

@@ -146,7 +146,7 @@ async fn consult(hook: &Hook, subject: Subject<'_>) -> Result<Option<Json>, Call
             ("error", Some(error.detail.clone()), Err(failure(hook, phase, &error.detail)))
         }
     };
-    // METRIC
+    request.core.metrics.hook_calls.with_label_values(&[&*hook.name, phase.into(), action]).inc();
     if action == "allow" {
         return Ok(None);
     }

@@ -8,10 +8,13 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::first_listings::FirstListings;
-use super::key_use;
 use super::rebuild::Builder;
+use super::{key_use, policy_changes};
 use crate::catalog::Source;
+use crate::catalog::pins::Review;
 use crate::gateway::parts::Gateway;
+use crate::gateway::startup::Startup;
+use crate::telemetry::audit::{Actor, Event};
 use crate::threads::yielding;
 use crate::upstream::{Backoff, Signal, Unsolicited};
 use crate::wire::Method;
@@ -70,7 +73,9 @@ async fn keep_snapshot(gateway: &'static Gateway, mut builder: Builder) {
                 let mut swap = || {
                     let policy = gateway.policy.load_full();
                     let awaited = first.awaited(&policy);
-                    gateway.publish(Some(builder.build(policy, awaited, &gateway.metrics)));
+                    let built = builder.build(policy, awaited, &gateway.metrics);
+                    record_pins(gateway, &built.pins);
+                    gateway.publish(Some(built));
                 };
                 yielding(|| {
                     swap();
@@ -94,6 +99,16 @@ async fn keep_snapshot(gateway: &'static Gateway, mut builder: Builder) {
         // Watching a large library must not take more than a small share of a core.
         poll = if stale { SKILLS_POLL } else { SKILLS_POLL.max(since.elapsed() * 50).min(LONGEST_POLL) };
         stale = gateway.is_ready() && timeout(poll, gateway.changed.notified()).await.is_ok();
+    }
+}
+
+/// A command that only looks at the catalog changes nothing for any caller.
+fn record_pins(gateway: &Gateway, pins: &Review) {
+    if gateway.audit.is_some()
+        && matches!(gateway.startup, Startup::Serve | Startup::OnDemand)
+        && let Some(changes) = policy_changes::of_pins(&gateway.current().pins, pins)
+    {
+        Event::new("pins_changed", Actor::default()).with(changes).record(&gateway.audit);
     }
 }
 

@@ -4,6 +4,7 @@ use tokio::sync::Notify;
 
 use crate::gateway::parts::Gateway;
 use crate::store::Change;
+use crate::telemetry::audit::{Actor, Event};
 
 /// Never returns. It raises `revoked` when the revocations may have changed.
 pub(super) async fn follow(gateway: &Gateway, revoked: &Notify) {
@@ -19,6 +20,7 @@ pub(super) async fn follow(gateway: &Gateway, revoked: &Notify) {
                 }
                 Change::Revoked { caller } => {
                     tracing::info!(caller, "caller revoked");
+                    Event::new("revocation_applied", Actor::default()).named(&caller).record(&gateway.audit);
                     revoked.notify_one();
                 }
                 Change::SignedOut { record } => {

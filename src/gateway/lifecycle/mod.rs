@@ -6,6 +6,7 @@ mod changes;
 mod first_listings;
 mod gauges;
 mod key_use;
+mod policy_changes;
 mod quotas;
 mod rebuild;
 mod reload;

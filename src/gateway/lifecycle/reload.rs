@@ -5,11 +5,15 @@
 
 use std::sync::Arc;
 
-use super::background;
+use serde_json::json;
+
+use super::{background, policy_changes};
 use crate::access::OPERATOR;
 use crate::config::{self, Config, Endpoint};
 use crate::gateway::parts::Gateway;
+use crate::gateway::record::outside_text;
 use crate::gateway::state::Policy;
+use crate::telemetry::audit::{Actor, Event};
 use crate::upstream::is_installed;
 
 impl Gateway {
@@ -18,7 +22,7 @@ impl Gateway {
     pub async fn reload(&'static self, loaded: Result<Config, config::Error>) {
         let listed = loaded.as_ref().map_or_else(config::Error::credentials, Config::credentials);
         let (listed, loaded) = (listed.cloned(), loaded.map_err(|error| error.to_string()));
-        let reason = match self.apply(loaded).await {
+        let reason = match self.apply("config_reloaded", loaded).await {
             Ok(policy) => {
                 *self.reload_error.lock() = None;
                 tokio::spawn(async move {
@@ -31,13 +35,15 @@ impl Gateway {
             }
             Err(reason) => reason,
         };
+        let details = json!({ "reason": outside_text(&reason) });
+        Event::new("config_reload_failed", Actor::default()).with(details).record(&self.audit);
         // The file that was refused may be one that a child can read.
         self.environment.sandbox.protect(&self.policy.load().config);
         // A fault elsewhere in the file must not keep a removed key alive.
         if let Some(rest) =
             listed.and_then(|listed| self.policy.load().config.without_removed_credentials(&listed))
         {
-            match self.apply(Ok(rest)).await {
+            match self.apply("rights_withdrawn", Ok(rest)).await {
                 Ok(_) => {
                     tracing::warn!("the credentials and rights that the file no longer has were revoked")
                 }
@@ -54,11 +60,20 @@ impl Gateway {
         self.metrics.reloads_failed.inc();
     }
 
-    async fn apply(&'static self, loaded: Result<Config, String>) -> Result<Arc<Policy>, String> {
+    /// `event` is what the audit log calls the change.
+    async fn apply(
+        &'static self,
+        event: &'static str,
+        loaded: Result<Config, String>,
+    ) -> Result<Arc<Policy>, String> {
         let (config, before) = (loaded?, self.policy.load_full());
         let running = before.clone();
         let preparing = tokio::task::spawn_blocking(move || self.prepare(config, &running));
         let policy = Arc::new(preparing.await.map_err(|error| error.to_string())??);
+        if self.audit.is_some() {
+            let changes = policy_changes::of_config(&before.config, &policy.config);
+            Event::new(event, Actor::default()).with(changes).record(&self.audit);
+        }
         self.environment.sandbox.protect(&policy.config);
         self.take_secrets(&policy);
         self.budget.set_limit(policy.config.server.max_buffered);
@@ -87,6 +102,7 @@ impl Gateway {
         if !kept.is_empty() {
             tracing::warn!(settings = kept.join(", "), "these changes need a restart");
         }
+        *self.needs_restart.lock() = kept;
         for note in policy.config.notes.iter().filter(|note| !before.config.notes.contains(note)) {
             tracing::warn!(note, "check the config");
         }

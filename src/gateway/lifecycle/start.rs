@@ -56,6 +56,7 @@ impl Gateway {
             startup,
             retired: Default::default(),
             reload_error: Default::default(),
+            needs_restart: Default::default(),
         }));
         quotas::start(&gateway.calls.limiter);
         background::start(gateway, builder, strays);

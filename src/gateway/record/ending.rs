@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use crate::gateway::request::ErrorKind;
 use crate::telemetry::Outcome;
 
 const MAX_NAME: usize = 512;
@@ -12,6 +13,9 @@ pub struct Ending {
     pub reason: Option<Box<str>>,
     /// That of the JSON-RPC error in the reply.
     pub code: Option<i32>,
+    /// These two are set if it ended in a `CallError`.
+    pub error: Option<ErrorKind>,
+    pub may_have_run: Option<bool>,
 }
 
 /// Clipped, and without the parts of a URI that carry credentials.

@@ -3,24 +3,28 @@
 mod activity;
 mod audit;
 mod ending;
+mod masking;
+mod sender;
 mod spans;
 
 use tokio::time::Instant;
 
-pub use audit::{Sender, before_sending, event};
+pub use audit::{before_sending, event, outside_text};
+pub use sender::Sender;
 pub use spans::Propagation;
 
 use super::incoming::Via;
 use super::request::{CallError, Reply, Request};
 use crate::telemetry::Outcome;
+use crate::wire::Method;
 use ending::Ending;
 
 /// Records a request when it is dropped, so a request whose client hangs up is recorded too.
 pub struct Record<'a> {
     request: &'a Request,
     ending: Ending,
-    /// Who was at fault for its error, and whether the call may have run.
-    fault: Option<(&'static str, bool)>,
+    /// Who was at fault for its error.
+    fault: Option<&'static str>,
 }
 
 impl<'a> Record<'a> {
@@ -30,12 +34,15 @@ impl<'a> Record<'a> {
             outcome: Outcome::Cancelled,
             reason: None,
             code: None,
+            error: None,
+            may_have_run: None,
         };
         Self { request, ending, fault: None }
     }
 
     pub fn note_error(&mut self, error: &CallError) {
-        self.fault = Some((error.side.as_str(), error.may_have_run));
+        self.fault = Some(error.side.as_str());
+        (self.ending.error, self.ending.may_have_run) = (Some(error.kind), Some(error.may_have_run));
     }
 
     pub fn note_reply(&mut self, reply: &mut Reply) {
@@ -55,6 +62,11 @@ impl Drop for Record<'_> {
         let took = Instant::now().into_std() - ending.started;
         let seconds = took.as_secs_f64();
         metrics.count_request(method, outcome);
+        if method == Method::CallTool {
+            let caller = &request.caller;
+            let counters = caller.role_calls.get_or_init(|| metrics.role_calls(&caller.grant.roles));
+            counters.iter().for_each(|calls| calls.add(outcome as usize));
+        }
         if let Some(log) = &request.core.audit {
             audit::ended(log, request, &notes, ending, took);
         }
@@ -68,8 +80,8 @@ impl Drop for Record<'_> {
             tool = notes.tool.as_ref().map(|counters| counters.name()),
             outcome = outcome.as_str(),
             reason = ending.reason.as_deref().filter(|_| outcome == Outcome::Refused),
-            fault = self.fault.map(|(side, _)| side),
-            may_have_run = self.fault.map(|(_, may_have_run)| may_have_run),
+            fault = self.fault,
+            may_have_run = ending.may_have_run,
             seconds,
             trace_id = %request.trace().own.trace,
             "request"

@@ -3,7 +3,7 @@
 use http::StatusCode;
 
 use crate::generator::Emitter;
-use crate::telemetry::Outcome;
+use crate::telemetry::{Outcome, TraceId};
 use crate::wire::{self, Fields, Rope, RpcError, code};
 
 /// Where a request puts the messages that go ahead of its reply.
@@ -17,7 +17,7 @@ pub struct Reply {
     pub session: Option<Box<str>>,
     pub retry_after: Option<u64>,
     pub outcome: Outcome,
-    /// Why it is a refusal, for the audit log. It quotes nothing that the caller sent.
+    /// Why it is a refusal or a failure, for the audit log. It quotes nothing that the caller sent.
     pub reason: Option<Box<str>>,
     /// That of the JSON-RPC error in its body.
     pub code: Option<i32>,
@@ -48,6 +48,14 @@ impl Reply {
         let (body, code) = (Some(error.response(id)), i32::try_from(error.code).ok());
         Self { body, retry_after, code, ..Self::empty(status, Outcome::Refused) }
             .because(code::name(error.code))
+    }
+
+    /// Adds the trace id to the message of the JSON-RPC error in its body.
+    #[cold]
+    pub fn show_trace(&mut self, trace: TraceId) {
+        let traced =
+            self.body.clone().and_then(|body| trace.within(body.into_bytes(), &["error", "message"]));
+        self.body = traced.or(self.body.take());
     }
 
     /// For a message that is refused before it becomes a request.

@@ -6,5 +6,5 @@ mod session;
 mod table;
 
 pub use inbox::Inbox;
-pub use session::Session;
+pub use session::{Session, client_label};
 pub use table::Sessions;

@@ -28,6 +28,8 @@ pub struct Session {
     pub vocabulary: Vocabulary,
     pub capabilities: Json,
     pub declared: Declaration,
+    /// What its client calls itself. It is kept only for the audit log.
+    pub client: Option<String>,
     /// What waits for its listening stream.
     pub inbox: Arc<Inbox>,
     pub ended: CancellationToken,
@@ -49,6 +51,15 @@ pub struct State {
     pub digests: Option<[u64; 3]>,
 }
 
+/// `NAME/VERSION`, from a `clientInfo`.
+pub fn client_label(info: Val<'_>) -> Option<String> {
+    let name = info.get("name").as_text().filter(|name| !name.is_empty())?;
+    Some(match info.get("version").as_text() {
+        Some(version) => format!("{name:.60}/{version:.30}"),
+        None => format!("{name:.60}"),
+    })
+}
+
 impl Session {
     pub(super) fn new(caller: Arc<str>) -> Self {
         Self {
@@ -59,6 +70,7 @@ impl Session {
             vocabulary: Vocabulary::FULL,
             capabilities: Json::default(),
             declared: Declaration::default(),
+            client: None,
             inbox: Arc::default(),
             ended: CancellationToken::new(),
             recalled_in: AtomicU64::new(u64::MAX),

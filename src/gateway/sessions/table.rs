@@ -12,7 +12,7 @@ use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::session::{Session, State};
+use super::session::{Session, State, client_label};
 use crate::access::Caller;
 use crate::gateway::incoming::Incoming;
 use crate::gateway::state::Core;
@@ -40,6 +40,8 @@ struct Token {
     capabilities: Box<serde_json::value::RawValue>,
     #[serde(default, skip_serializing_if = "Declaration::names_nothing")]
     declared: Declaration,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    client: Option<String>,
 }
 
 pub struct Sessions {
@@ -70,15 +72,15 @@ impl Sessions {
         }
     }
 
-    /// The token of a new session. Nothing is remembered until a request brings it back.
+    /// The token of a new session, from the `params` of `initialize`. Nothing is remembered until a request brings it back.
     pub fn open(
         &self,
         incoming: &Incoming,
         protocol_version: &str,
-        capabilities: Val<'_>,
+        params: Val<'_>,
         declared: Declaration,
     ) -> Result<String, RpcError> {
-        let capabilities = Rope::object(|kept| kept.copy(capabilities, &[])).into_bytes();
+        let capabilities = Rope::object(|kept| kept.copy(params.get("capabilities"), &[])).into_bytes();
         let capabilities = serde_json::from_slice(&capabilities)
             .map_err(|error| RpcError::invalid_params(error.to_string()))?;
         let expires = (unix_time() + LIFETIME).as_secs();
@@ -88,6 +90,7 @@ impl Sessions {
             expires,
             capabilities,
             declared,
+            client: self.core.audit.as_ref().and_then(|_| client_label(params.get("clientInfo"))),
         };
         let sealed = self.core.sealer.seal(Purpose::Session, &[&incoming.caller.id], &token);
         if sealed.len() > MAX_TOKEN_BYTES && incoming.headers.is_some() {
@@ -131,6 +134,7 @@ impl Sessions {
             protocol_version: token.protocol_version,
             capabilities: Json::parse(token.capabilities.get().to_owned().into())?,
             declared: token.declared,
+            client: token.client,
             ..Session::new(caller.clone())
         };
         Ok(Some(self.sessions.entry(sealed.into()).or_insert_with(|| Arc::new(session)).clone()))

@@ -8,7 +8,7 @@ use http::HeaderValue;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use super::Credential;
+use super::{Credential, Voucher};
 use crate::access::{strings, verify_with_key_set};
 use crate::login::{Authority, Error, TOKEN};
 use crate::oauth::same_but_for_slash;
@@ -21,6 +21,8 @@ const LONGEST_ASSERTION: Duration = Duration::from_secs(3900);
 
 pub struct Proven {
     pub id: String,
+    /// For the audit log. A client that has registered itself has an id that nobody can read, so this is its own name.
+    pub label: String,
     /// Whether it has shown only its id.
     pub is_public: bool,
     /// The `jti` of its assertion, and how long that stays valid.
@@ -44,12 +46,17 @@ impl Authority {
 
         let secrets = basic.iter().flat_map(|(_, secrets)| secrets).map(String::as_str);
         let secrets: Vec<_> = secrets.chain(form.get("client_secret")).filter(|it| !it.is_empty()).collect();
-        let credential = match self.client(id).await?.credential {
+        let client = self.client(id).await?;
+        let label = match client.voucher {
+            Voucher::Nobody => format!("registered:{}", client.name),
+            _ => format!("{id:.200}"),
+        };
+        let credential = match client.credential {
             Credential::Optional(keys) if assertion.is_some() => *keys,
             Credential::Optional(_) => Credential::Nothing,
             credential => credential,
         };
-        let proven = |is_public, assertion| Ok(Proven { id: id.to_owned(), is_public, assertion });
+        let proven = |is_public, assertion| Ok(Proven { id: id.to_owned(), label, is_public, assertion });
         match (&credential, assertion) {
             (Credential::Nothing, None) if secrets.is_empty() => proven(true, None),
             (Credential::Nothing, _) => {

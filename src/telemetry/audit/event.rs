@@ -3,11 +3,17 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
+use http::HeaderMap;
+use http::header::USER_AGENT;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::Audit;
 use crate::telemetry::TraceId;
+
+/// In bytes.
+const MAX_CLIENT: usize = 200;
+const MAX_LISTED: usize = 1000;
 
 /// Who did it, as every kind of line says that.
 #[derive(Default, Serialize)]
@@ -18,8 +24,12 @@ pub struct Actor<'a> {
     pub caller_name: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub roles: Option<&'a [String]>,
+    /// What the client calls itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub client: Option<Cow<'a, str>>,
+    /// The client that its token was issued to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oauth_client: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<IpAddr>,
 }
@@ -37,6 +47,20 @@ pub struct Event<'a> {
     name: Option<&'a str>,
     #[serde(skip_serializing_if = "Value::is_null")]
     details: Value,
+}
+
+impl<'a> Actor<'a> {
+    /// It also names the client, unless a better name is known.
+    pub fn through(self, oauth_client: Option<&'a str>) -> Self {
+        let oauth_client = oauth_client.map(|name| &name[..name.floor_char_boundary(MAX_CLIENT)]);
+        Self { client: self.client.or(oauth_client.map(Cow::Borrowed)), oauth_client, ..self }
+    }
+
+    /// `User-Agent` names the client if nothing else does.
+    pub fn at(self, address: Option<IpAddr>, headers: Option<&'a HeaderMap>) -> Self {
+        let agent = || headers?.get(USER_AGENT)?.as_bytes().chunks(MAX_CLIENT).next();
+        Self { client: self.client.or_else(|| agent().map(String::from_utf8_lossy)), address, ..self }
+    }
 }
 
 impl<'a> Event<'a> {
@@ -61,7 +85,14 @@ impl<'a> Event<'a> {
     /// Never waits.
     pub fn record(self, audit: &Option<Audit>) {
         if let Some(audit) = audit {
-            audit.add(&self);
+            audit.add(&self, None);
         }
     }
+}
+
+/// A list for an event's details, with a last item that counts any that are left out. `None` if it is empty.
+pub fn listed(mut items: impl Iterator<Item = impl Serialize>) -> Option<Value> {
+    let mut shown: Vec<Value> = items.by_ref().take(MAX_LISTED).map(|item| serde_json::json!(item)).collect();
+    shown.extend(Some(items.count()).filter(|more| *more > 0).map(|more| format!("and {more} more").into()));
+    (!shown.is_empty()).then(|| shown.into())
 }

@@ -55,6 +55,22 @@ impl Clients {
         self.callers_get_login && self.context.oauth.shared && self.context.login.is_active()
     }
 
+    /// Whose credential this caller's requests go out with, unless it is the one that the config gives.
+    pub fn login_used_for(&self, principal: Principal<'_>) -> Option<&'static str> {
+        let settings = &self.context.endpoint.credentials;
+        let passes_one = || settings.pass_headers.iter().any(|passed| passed.is_credential());
+        Some(match () {
+            () if settings.exchanges_tokens() => "token_exchange",
+            () if self.takes_account_of(principal) => "own_account",
+            () if self.shares_login() => "shared_login",
+            () if principal.is_operator && self.callers_get_login && self.context.login.is_active() => {
+                "operator_login"
+            }
+            () if passes_one() => "passed_header",
+            () => return None,
+        })
+    }
+
     /// A login names no account, so only an equal token shows that the account is the same.
     pub async fn login_digest(&self) -> io::Result<String> {
         if !self.own.bearer.as_ref().is_some_and(|bearer| bearer.is_login()) {

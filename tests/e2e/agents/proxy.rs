@@ -278,7 +278,7 @@ async fn a_rule_on_the_agent_or_on_its_tool_holds_on_both_roads() {
         if !allowed {
             let unknown =
                 caller.post("/a2a/none", caller.request(SEND, caller.saying("x", &[]))).finish().await;
-            assert_eq!(sent.raw, unknown.raw.replace("none", "up"));
+            assert_eq!(sent.untraced().raw, unknown.untraced().raw.replace("none", "up"));
         }
     }
 }
@@ -307,19 +307,14 @@ async fn both_roads_draw_on_one_budget_and_are_counted_together() {
 async fn argument_rules_and_the_audit_log_cover_an_a2a_client() {
     let role = "roles.r = { allow = ['agent:up'], arguments.up__send.properties.message.maxLength = 5 }";
     let config = format!("{}{role}\naudit.file = 'audit.jsonl'", key_table("alice", &["r"]));
-    let (agent, mut gateway) = over(Kind::CURRENT, &config).await;
+    let (agent, gateway) = over(Kind::CURRENT, &config).await;
     let alice = Caller::new(&gateway, Kind::CURRENT, "alice");
     alice.send("short", &[]).await.result();
     assert_has(alice.send("too long", &[]).await.string_at("/error/message"), "arguments are not allowed");
     assert_eq!(agent.seen().len(), 1);
 
-    gateway.terminate().await;
-    let log = std::fs::read_to_string(gateway.setup.path("audit.jsonl")).unwrap();
-    assert_eq!(
-        log.lines().filter(|line| line.contains("up__send") && line.contains("alice")).count(),
-        2,
-        "{log}"
-    );
+    let lines = json!(crate::identities::audit_lines(gateway).await);
+    assert_eq!([column(&lines, "name"), column(&lines, "caller")], [["up__send"; 2], ["key:alice"; 2]]);
 }
 
 #[tokio::test]

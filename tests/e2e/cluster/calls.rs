@@ -3,6 +3,7 @@
 use futures_util::future::join_all;
 
 use super::*;
+use crate::identities::{AUDIT, audit_lines, of_event, written_lines};
 use crate::traces::collector::{Collector, assert_span};
 use crate::traces::{PARENT, TRACE};
 use crate::{cancellation, tasks};
@@ -26,6 +27,27 @@ async fn a_callers_stateful_upstream_is_the_same_from_every_replica() {
         assert_eq!(recorded.iter().sum::<f64>(), 24.0);
     })
     .await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_forwarded_call_is_recorded_by_the_replica_that_is_killed_while_it_runs() {
+    let (_redis, _mock, [mut home, other, _]) = trio(LegacyStdio, AUDIT).await;
+    home.client(Modern).key("alice").run("up__count").await.text();
+    let client = other.client(Modern).key("alice");
+    let failed = client.run("up__drop").await;
+    client.run("up__count").await.text();
+    let (call, _) = client.hold(json!(1), "x").await;
+    kill(&mut home).await;
+    let lost = call.finish().await;
+
+    let lines = written_lines(&home.setup);
+    assert_eq!(of_event(&lines, "request")[1]["trace_id"], failed.trace_id());
+    let last = lines.last().unwrap();
+    assert_eq!([&last["event"], &last["name"]], ["call_started", "up__hold"]);
+    let setup = other.setup.clone();
+    assert_eq!(column(&json!(audit_lines(other).await), "trace_id"), [lost.trace_id()]);
+    assert_eq!(written_lines(&setup).len(), 1);
 }
 
 #[tokio::test]

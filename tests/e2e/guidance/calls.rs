@@ -47,7 +47,7 @@ async fn a_refusal_names_each_cause_and_a_change_that_works() {
     for (era, (view, advice, widened)) in Era::BOTH.into_iter().flat_map(|era| cases.map(|case| (era, case)))
     {
         let calls = mocks[1].calls().len();
-        let refused = gateway.client(era).at(view).connect().await.run("mail__send").await;
+        let refused = gateway.client(era).at(view).connect().await.run("mail__send").await.untraced();
         assert_eq!((refused.status, refused.code(), mocks[1].calls().len()), (200, -32602, calls));
         let message = refused.string_at("/error/message");
         assert_has(message, OUTSIDE);
@@ -59,7 +59,7 @@ async fn a_refusal_names_each_cause_and_a_change_that_works() {
         );
 
         if view.starts_with('?') {
-            let plain = post(at(&gateway, &format!("/v1/tools/mail__send{view}")), "{}").await;
+            let plain = post(at(&gateway, &format!("/v1/tools/mail__send{view}")), "{}").await.untraced();
             assert_eq!((plain.status, plain.string_at("/error/message")), (404, message));
         }
     }
@@ -100,11 +100,11 @@ async fn with_search_the_way_is_call_tool_unless_the_path_or_readonly_bars_it() 
             let client = gateway.client(era).at(view).connect().await;
             let direct = client.run("mail__send").await;
             assert_has_all(direct.string_at("/error/message"), &[step, "Then run it through call_tool"]);
-            let wrapped = client.call("call_tool", json!({"name": "mail__send"})).await;
+            let wrapped = client.call("call_tool", json!({"name": "mail__send"})).await.untraced();
             assert_has_all(wrapped.failure(), &[OUTSIDE, step]);
             assert_lacks(wrapped.failure(), "call_tool");
             let described = client.call("describe_tools", json!({"names": ["mail__send"]})).await;
-            assert_eq!(described.failure(), wrapped.failure());
+            assert_eq!(described.untraced().failure(), wrapped.failure());
             let partly = client.call("describe_tools", json!({"names": ["files__read", "mail__send"]})).await;
             assert_eq!(partly.result()["structuredContent"]["errors"], json!([wrapped.failure()]));
         }
@@ -167,8 +167,10 @@ async fn answers(gateway: &Gateway) -> Vec<Value> {
         "?readonly=true&search=true",
         "/look?skills=wipe",
     ];
+    // In one trace, errors can be equal to the last byte.
+    let alice = |client: Client| client.key("alice").header("traceparent", crate::traces::PARENT);
     for (era, view) in Era::BOTH.into_iter().flat_map(|era| views.map(|view| (era, view))) {
-        let client = gateway.client(era).key("alice").at(view).connect().await;
+        let client = alice(gateway.client(era)).at(view).connect().await;
         answers.push(client.server["instructions"].clone());
         let mut asked = vec![client.call("load_skill", json!({"name": "wipe"})).await];
         for name in ["up__purge", "purge", "up__purg", "up__write"] {
@@ -176,7 +178,7 @@ async fn answers(gateway: &Gateway) -> Vec<Value> {
             asked.push(client.call("call_tool", json!({"name": name})).await);
             asked.push(client.call("describe_tools", json!({"names": [name]})).await);
             if view.starts_with('?') {
-                asked.push(post(at(gateway, &format!("/v1/tools/{name}{view}")).key("alice"), "{}").await);
+                asked.push(post(alice(at(gateway, &format!("/v1/tools/{name}{view}"))), "{}").await);
             }
         }
         answers.extend(

@@ -48,7 +48,9 @@ async fn a_shared_login_serves_every_caller_and_is_named_in_the_audit_line() {
         let alice = gateway.connect_as(Modern, "alice").await;
         assert_eq!(alice.run("up__echo").await.text(), "echo");
         assert_eq!(column(&alice.list("resources").await, "name"), ["readme"]);
-        assert_eq!(column(&json!(audit_lines(gateway).await), "shared_login"), ["up"]);
+        let lines = json!(audit_lines(gateway).await);
+        assert_eq!(column(&lines, "shared_login"), ["up"]);
+        assert_eq!(column(&lines, "upstream_login"), ["shared_login"]);
     })
     .await;
 }

@@ -1,6 +1,7 @@
 //! Clients that sign in to the gateway, and the tokens that their providers give them.
 
 use super::mock::get;
+use crate::identities::{AUDIT, audit_lines};
 use crate::support::issuer::{AUDIENCE, Issuer};
 use crate::support::*;
 
@@ -64,14 +65,12 @@ async fn a_token_for_a_views_url_works_there_alone() {
 
 /// Serves with `config`, calls with a token for each of `claims`, and gives the ids that the audit log has.
 async fn ids(issuer: &Issuer, config: &str, claims: &[Value]) -> Vec<String> {
-    let (_mock, mut gateway) = Gateway::over(ModernJson, &format!("audit.file = 'audit'\n{config}")).await;
+    let (_mock, gateway) = Gateway::over(ModernJson, &format!("{AUDIT}{config}")).await;
     for claims in claims {
         let client = holding(&gateway, Modern, &issuer.token(claims.clone()));
         assert_eq!(client.run("up__echo").await.text(), "echo");
     }
-    gateway.terminate().await;
-    let log = std::fs::read_to_string(gateway.setup.path("audit")).unwrap();
-    column(&log.lines().map(|line| line.parse::<Value>().unwrap()).collect(), "caller")
+    column(&json!(audit_lines(gateway).await), "caller")
 }
 
 #[tokio::test]

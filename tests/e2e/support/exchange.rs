@@ -169,6 +169,20 @@ impl Answer {
         text.unwrap_or_else(|| panic!("expected a string at {pointer}: {self:?}"))
     }
 
+    /// The id that ends the message of an error of the gateway's making.
+    #[track_caller]
+    pub fn trace_id(&self) -> &str {
+        let id = self.raw.rsplit_once(" (trace id ").and_then(|(_, rest)| rest.split_once(")\""));
+        id.map(|(id, _)| id).filter(|id| id.len() == 32).unwrap_or_else(|| panic!("no trace id in {self:?}"))
+    }
+
+    /// The same error without its trace id, which it must have, so that two can be compared.
+    #[track_caller]
+    pub fn untraced(&self) -> Self {
+        let raw = self.raw.replace(&format!(" (trace id {})", self.trace_id()), "");
+        Self { json: raw.parse().unwrap(), raw, ..self.clone() }
+    }
+
     /// Empty when absent.
     pub fn header(&self, name: &str) -> &str {
         self.headers.get(name).map_or("", |value| value.to_str().unwrap())

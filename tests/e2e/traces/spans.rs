@@ -125,14 +125,15 @@ async fn a_new_trace_has_one_id_in_the_log_and_the_audit_line_and_in_any_spans()
         let collector = Collector::start().await;
         let config = if exports { collector.config("") } else { String::new() };
         let (mock, gateway) =
-            Gateway::over(ModernJson, &(config + "audit.file = 'audit'\nlog.level = 'debug'")).await;
+            Gateway::over(ModernJson, &(config + crate::identities::AUDIT + "log.level = 'debug'")).await;
         gateway.client(Modern).run("up__drop").await.failure();
         gateway.until_logged(r#""message":"request""#).await;
         let (log, setup) = (gateway.log(), gateway.setup.clone());
         let spans = collector.spans(gateway, "").await;
 
-        let line: Value = std::fs::read_to_string(setup.path("audit")).unwrap().parse().unwrap();
-        let id = line["trace_id"].as_str().unwrap();
+        let ids = column(&json!(crate::identities::written_lines(&setup)), "trace_id");
+        let id = &*ids[0];
+        assert_eq!(ids, [id; 2]);
         let logged = log.lines().filter(|line| line.contains(id)).map(|line| line.parse::<Value>().unwrap());
         assert_eq!(column(&logged.collect(), "message"), ["request failed", "request"]);
         assert_eq!(column(&json!(spans), "trace"), vec![id; if exports { 2 } else { 0 }]);

@@ -7,15 +7,18 @@ mod views;
 use std::sync::Arc;
 
 use http::{Response, StatusCode};
+use serde_json::json;
 
 use self::views::{Card, Done};
 use super::Answered;
 use super::layout::{not_found, redirect, unavailable};
 use super::request::PageRequest;
 use super::session::{self, Browser};
+use crate::access::Caller;
 use crate::front::body::{Body, Refusal};
 use crate::front::paths::below;
 use crate::gateway::CONNECTIONS;
+use crate::telemetry::audit::Event;
 use crate::upstream::Upstream;
 use crate::upstream::credentials::{Disconnected, Standing, Unfinished};
 use crate::view::{Declaration, Prospect};
@@ -71,7 +74,7 @@ async fn one(request: &PageRequest, browser: &Browser, name: &str) -> Answered {
                 request.query.get("done").and_then(|it| it.parse().ok()),
             ));
         }
-        Some("disconnect") => disconnect(upstream.clone(), browser.caller.id.clone()).await?,
+        Some("disconnect") => disconnect(request, upstream.clone(), browser.caller.clone()).await?,
         Some(_) if !card.may_use => return Err(not_found().into()),
         Some(_) if card.takes_key => match account.set_key(request.form.get("key").unwrap_or_default()).await
         {
@@ -86,7 +89,7 @@ async fn one(request: &PageRequest, browser: &Browser, name: &str) -> Answered {
             });
         }
     };
-    conclude(request, name, caller, done).await
+    conclude(request, name, &browser.caller, done).await
 }
 
 async fn finish(request: &PageRequest, browser: &Browser, name: &str) -> Answered {
@@ -99,34 +102,45 @@ async fn finish(request: &PageRequest, browser: &Browser, name: &str) -> Answere
         None => Err(Unfinished::NotBegun),
     };
     match outcome {
-        Ok(()) => conclude(request, name, caller, Done::Connected).await,
+        Ok(()) => conclude(request, name, &browser.caller, Done::Connected).await,
         Err(Unfinished::NotBegun) => Ok(views::not_begun(request, browser)),
         Err(Unfinished::Failed(why)) => Ok(failed(request, name, caller, &why)),
     }
 }
 
-/// It goes on if the browser leaves, since a login that is deleted must also be announced and revoked.
-async fn disconnect(upstream: Arc<Upstream>, caller: Arc<str>) -> Result<Done, Refusal> {
+/// It goes on if the browser leaves, since a login that is deleted must also be announced, revoked and recorded.
+async fn disconnect(
+    request: &PageRequest,
+    upstream: Arc<Upstream>,
+    caller: Arc<Caller>,
+) -> Result<Done, Refusal> {
+    let (gateway, address) = (request.gateway(), request.client_address());
     let work = tokio::spawn(async move {
-        Ok(
-            match upstream.account(&caller).ok_or_else(not_found)?.disconnect().await.map_err(unavailable)? {
-                Disconnected::Revoked => Done::Disconnected,
-                Disconnected::NothingStored => Done::Forgotten,
-                Disconnected::Forgotten(reason) => {
-                    let (upstream, caller) = (&**upstream.name(), &*caller);
-                    tracing::info!(upstream, caller, reason, "a disconnected account was not revoked");
-                    Done::Forgotten
-                }
-            },
-        )
+        let account = upstream.account(&caller.id).ok_or_else(not_found)?;
+        let (name, outcome) = (&**upstream.name(), account.disconnect().await.map_err(unavailable)?);
+        let is_revoked = match outcome {
+            Disconnected::NothingStored => return Ok(Done::Forgotten),
+            Disconnected::Revoked => true,
+            Disconnected::Forgotten(reason) => {
+                let caller = &*caller.id;
+                tracing::info!(upstream = name, caller, reason, "a disconnected account was not revoked");
+                false
+            }
+        };
+        let event = Event::new("account_disconnected", caller.actor().at(Some(address), None));
+        event.named(name).with(json!({ "revoked": is_revoked })).record(&gateway.audit);
+        Ok(if is_revoked { Done::Disconnected } else { Done::Forgotten })
     });
     work.await.map_err(unavailable)?
 }
 
 /// The person's next request may reach any replica, so the page waits until all know of the change.
-async fn conclude(request: &PageRequest, upstream: &str, caller: &str, done: Done) -> Answered {
+async fn conclude(request: &PageRequest, upstream: &str, caller: &Caller, done: Done) -> Answered {
+    if done == Done::Connected {
+        request.event("account_connected", caller).named(upstream).record(&request.gateway().audit);
+    }
     let what = if done == Done::Connected { "connected" } else { "disconnected" };
-    tracing::info!(upstream, caller, "an account was {what}");
+    tracing::info!(upstream, caller = &*caller.id, "an account was {what}");
     request.gateway().feed.settle().await;
     Ok(redirect(&request.href(&format!("{}?done={done}", path_of(upstream)))))
 }
