@@ -26,6 +26,9 @@ tests:
       - { series: 'toolcrib_auth_failures_total{reason="invalid"}', values: 0+1x20 600+600x25 }
       - { series: toolcrib_config_last_reload_successful, values: 1x20 0x25 }
       - { series: 'toolcrib_overloaded_total{limit="max_requests"}', values: 0x20 1+1x25 }
+      - { series: 'toolcrib_hook_calls_total{hook="a", action="deny"}', values: 0+600x46 }
+      - { series: 'toolcrib_hook_calls_total{hook="a", action="error"}', values: 0x20 1+1x25 }
+      - { series: toolcrib_audit_lines_lost_total, values: 0x20 1+1x25 }
       - { series: toolcrib_redis_up, values: 1x20 0x25 }
       - { series: 'toolcrib_cluster_replicas{state="unreachable"}', values: 0x20 1x25 }
       - { series: 'process_open_fds{job="pods", instance="a"}', values: 100x20 900x25 }
@@ -47,6 +50,8 @@ tests:
           - { labels: '{alertname="ToolcribOverloaded"}', value: 1 }
           - { labels: '{alertname="ToolcribAuthFailures"}', value: 1 }
           - { labels: '{alertname="ToolcribReloadFailed"}', value: 1 }
+          - { labels: '{alertname="ToolcribHookFailing"}', value: 1 }
+          - { labels: '{alertname="ToolcribAuditLinesLost"}', value: 1 }
           - { labels: '{alertname="ToolcribRedisDown"}', value: 1 }
           - { labels: '{alertname="ToolcribReplicaUnreachable"}', value: 1 }
           - { labels: '{alertname="ToolcribOutOfDescriptors"}', value: 1 }
@@ -60,3 +65,16 @@ tests:
         eval_time: 5m
         exp_samples:
           - { labels: '{alertname="ToolcribDown"}', value: 1 }
+
+  - name: a single lost audit line raises an alert at once, which ends by itself
+    interval: 1m
+    input_series:
+      - { series: 'toolcrib_audit_lines_lost_total{instance="a"}', values: 0x9 1x30 }
+    alert_rule_test:
+      - { alertname: ToolcribAuditLinesLost, eval_time: 9m, exp_alerts: [] }
+      - alertname: ToolcribAuditLinesLost
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a }
+            exp_annotations: { summary: a has lost audit lines. Check the disk of audit.file. }
+      - { alertname: ToolcribAuditLinesLost, eval_time: 30m, exp_alerts: [] }

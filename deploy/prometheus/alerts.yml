@@ -80,6 +80,20 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} refused a changed config, and runs the old one. The dashboard says why."
 
+      - alert: ToolcribHookFailing
+        expr: sum by (job, hook) (rate(toolcrib_hook_calls_total{action="error"}[5m])) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Hook {{ $labels.hook }} gives no usable answers, so calls are refused or go unchecked.
+
+      - alert: ToolcribAuditLinesLost
+        # One lost line is enough, so it has no `for`.
+        expr: increase(toolcrib_audit_lines_lost_total[15m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has lost audit lines. Check the disk of audit.file."
+
       - alert: ToolcribRedisDown
         expr: toolcrib_redis_up == 0
         for: 2m

@@ -31,6 +31,8 @@ test("every query of the Grafana dashboard and of the alerts finds series", asyn
     upstreams: { up: { url: upstream.url } },
     auth: { keys: { ci: { sha256: createHash("sha256").update("key").digest("hex"), roles: ["all"] } } },
     roles: { all: { allow: ["*"] } },
+    // An MCP server's reply is no answer of a hook's.
+    hooks: { unfit: { url: upstream.url, fail_open: true } },
     limits: { few: { rate: "2/h" } },
   });
   t.after(gateway.stop);
