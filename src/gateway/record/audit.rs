@@ -56,6 +56,7 @@ pub fn event<'a>(kind: &'static str, request: &'a Request) -> Event<'a> {
 /// be an answer that lets the tool act. With `audit.required` reads do too, as only a write shows that the file works.
 pub async fn before_sending(request: &Request, target: &Target) -> Result<(), CallError> {
     let (Some(audit), handle) = (&request.core.audit, &target.handle) else { return Ok(()) };
+    request.notes.lock().is_let_through = true;
     let may_change = match handle.method {
         Method::CallTool => !handle.tool.as_ref().is_some_and(|tool| tool.offer.read_only),
         method => matches!(method, Method::UpdateTask | Method::CancelTask),
@@ -85,7 +86,8 @@ pub(super) fn ended(audit: &Audit, request: &Request, notes: &Notes, ending: &En
         return;
     }
     let snapshot = request.core.current();
-    let sent_to = notes.upstream.as_deref().filter(|_| !is_refused || may_have_run == Some(true));
+    let was_sent = notes.is_let_through && (!is_refused || may_have_run == Some(true));
+    let sent_to = notes.upstream.as_deref().filter(|_| was_sent);
     let sent_to = sent_to.and_then(|name| snapshot.policy.source(name)).map(|source| &*source.upstream);
     let mut subject = subject(audit, request, notes, sent_to, outcome == Outcome::Refused);
     subject.name = subject.name.or(subscribed);

@@ -14,6 +14,8 @@ pub struct Notes {
     pub upstream: Option<Arc<str>>,
     /// Whether another replica has the request, and so records it.
     pub is_forwarded: bool,
+    /// Whether it came as far as being sent. Set only where requests are audited.
+    pub is_let_through: bool,
     /// Few calls have any, so they take no room in the others.
     pub checks: Option<Box<Checks>>,
 }

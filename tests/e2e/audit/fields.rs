@@ -67,6 +67,20 @@ async fn a_line_says_whose_login_the_upstream_got() {
 }
 
 #[tokio::test]
+async fn both_lines_of_a_confirmed_call_say_so_and_the_round_that_asked_names_no_login() {
+    let config = config("").replace("deny = ['up__drop']", "confirm = ['up__echo']");
+    let (_mock, gateway) = Gateway::over(ModernJson, &config).await;
+    let call = json!({"name": "up__echo", "arguments": {}});
+    gateway.client(Modern).key("alice").converse("tools/call", call).await.0.text();
+
+    let mut lines = every_line(gateway).await;
+    lines.retain(|line| line["call_id"].is_string());
+    let sent = |event| json!({"event": event, "confirmed": true, "upstream_login": "gateway"});
+    let asking = json!({"outcome": "input_required", "confirmed": null, "upstream_login": null});
+    assert_lines(&lines, [asking, sent("call_started"), sent("request")]);
+}
+
+#[tokio::test]
 async fn a_line_says_why_a_call_failed_and_quotes_no_result() {
     let config = config("upstreams.up.timeout = '2s'").replace("deny = ['up__drop'],", "");
     let (mock, gateway) = Gateway::over(ModernSse, &config).await;
