@@ -39,14 +39,18 @@ impl Admin {
         Self { gateway, stopping, is_loopback, hosts, dashboard }
     }
 
-    pub fn respond(&self, mut head: Parts) -> Response<Body> {
+    pub async fn respond(&self, mut head: Parts) -> Response<Body> {
         // Browsers send the dashboard's own origin for its scripts. No other page can change or read anything here,
         // since the listener takes only GET and sends no CORS headers.
         head.headers.remove(ORIGIN);
-        audit::admin(self.gateway, self.hosts.refusal(&head).unwrap_or_else(|| self.route(&head)))
+        let response = match self.hosts.refusal(&head) {
+            Some(refusal) => refusal,
+            None => self.route(&head).await,
+        };
+        audit::admin(self.gateway, response)
     }
 
-    fn route(&self, head: &Parts) -> Response<Body> {
+    async fn route(&self, head: &Parts) -> Response<Body> {
         match head.uri.path() {
             _ if ![Method::GET, Method::HEAD].contains(&head.method) => {
                 text(StatusCode::METHOD_NOT_ALLOWED, "Use GET.")
@@ -56,14 +60,22 @@ impl Admin {
             "/readyz" if self.gateway.is_ready() => text(StatusCode::OK, "ready"),
             "/readyz" => text(StatusCode::SERVICE_UNAVAILABLE, "starting"),
             "/metrics" => match self.gateway.render_metrics() {
-                Ok(page) => whole(StatusCode::OK, HeaderValue::from_static(prometheus::TEXT_FORMAT), page.into()),
+                Ok(page) => {
+                    whole(StatusCode::OK, HeaderValue::from_static(prometheus::TEXT_FORMAT), page.into())
+                }
                 Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, &error),
             },
-            _ => self.refusal(&head.headers).or_else(|| self.dashboard.respond(&head.uri)).unwrap_or_else(|| {
-                let advice = "This is toolcrib's admin listener. It has /metrics, /healthz, /readyz and a dashboard at /.";
-                text(StatusCode::NOT_FOUND, advice)
-            }),
+            _ => self.guarded(head).await,
         }
+    }
+
+    async fn guarded(&self, head: &Parts) -> Response<Body> {
+        if let Some(refusal) = self.refusal(&head.headers) {
+            return refusal;
+        }
+        let advice =
+            "This is toolcrib's admin listener. It has /metrics, /healthz, /readyz and a dashboard at /.";
+        self.dashboard.respond(&head.uri).await.unwrap_or_else(|| text(StatusCode::NOT_FOUND, advice))
     }
 
     /// A key that is set holds on loopback too, where a proxy may stand in front.
@@ -86,8 +98,12 @@ impl Admin {
         let advice =
             "Give the admin key as the password, with any user name, or as `Authorization: Bearer KEY`.";
         let mut response = refuse(StatusCode::UNAUTHORIZED, advice, reason);
-        let challenge = HeaderValue::from_static(r#"Basic realm="toolcrib", charset="UTF-8""#);
-        response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
+        // A browser would hold the page's own request behind a password prompt, so that the page could not say why.
+        let challenge = match headers.get("x-requested-with").is_some_and(|sender| sender == "dashboard") {
+            true => r#"Bearer realm="toolcrib""#,
+            false => r#"Basic realm="toolcrib", charset="UTF-8""#,
+        };
+        response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
         Some(response)
     }
 }

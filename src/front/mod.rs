@@ -99,7 +99,10 @@ impl Listeners {
         let url = self.url(&gateway.snapshot().policy.config);
         if let Some((listener, address)) = self.admin.zip(self.admin_address) {
             let admin = Arc::new(admin::Admin::new(gateway, stop.clone(), address, url));
-            let service = move |head, _| std::future::ready(Ok(admin.respond(head)));
+            let service = move |head, _| {
+                let admin = admin.clone();
+                async move { Ok(admin.respond(head).await) }
+            };
             tokio::spawn(listener::serve(
                 listener,
                 None,

@@ -1,21 +1,21 @@
 //! What an operator sees: logs, metrics and spans. Arguments and results stay out of them.
 
+pub mod activity;
 pub mod audit;
 mod cluster;
 pub mod logs;
 mod metrics;
 mod outcome;
 mod propagation;
-mod recent;
 mod span;
 mod trace;
 mod tracer;
 mod work;
 
+use activity::Activity as Recent;
 pub use metrics::{Metrics, ToolCounters, Totals};
 pub use outcome::Outcome;
 pub use propagation::Carried;
-pub use recent::{Call, Recent};
 pub use span::Span;
 pub use trace::{TraceContext, TraceId, TraceParent};
 pub use tracer::{Batch, Tracer};

@@ -1,17 +1,18 @@
 //! Why a view holds what it does, and what it costs a model.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::built_in::BuiltIn;
-use super::{Cut, Declaration, Directory, Flag, SkillEntry, View};
-use crate::access::Grant;
+use super::{Cut, Declaration, Directory, Flag, SkillEntry, View, Withheld};
+use crate::access::{Decision, Grant, ItemKind};
+use crate::catalog::Presentation;
 use crate::config::Config;
-use crate::wire::RpcError;
+use crate::wire::{Rope, RpcError};
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Explanation {
     pub tools: Vec<Explained>,
     /// What was asked for and is not shown, and what no caller is shown.
@@ -27,6 +28,9 @@ pub struct Explanation {
 
 #[derive(Serialize)]
 pub struct Explained {
+    /// Its place in the catalog, if it has one.
+    #[serde(skip)]
+    pub tool: Option<usize>,
     pub name: String,
     pub upstream: Option<Arc<str>>,
     pub tokens: usize,
@@ -75,13 +79,15 @@ impl Directory {
             }
             let name = view.tool_name(self, index).to_owned();
             list.push(Explained {
+                tool: Some(index),
                 name,
                 upstream: Some(upstream),
-                tokens: tool.tokens(),
+                tokens: self.tokens(index, view.presentation.get(&index)),
                 reason: reasons.join("; "),
             });
         }
         tools.extend(view.built_in(self).map(|tool| Explained {
+            tool: None,
             name: tool.name().to_owned(),
             upstream: None,
             tokens: tool.tokens(),
@@ -90,13 +96,22 @@ impl Directory {
                 if tool == BuiltIn::ReadResult { "results.inline_limit" } else { "search" }
             ),
         }));
-        for server in catalog.servers.iter().filter(|_| declared.names_nothing()) {
-            hidden.extend(server.listing.iter().flat_map(|listing| &listing.withheld).map(
-                |(name, reason)| Explained {
-                    name: name.clone(),
-                    upstream: Some(server.upstream.name().clone()),
-                    tokens: 0,
-                    reason: format!("withheld from {}: {reason}", server.upstream.name()),
+        if declared.names_nothing() {
+            hidden.extend(self.withheld(config).into_iter().map(
+                |Withheld { upstream, name, reason, .. }| {
+                    let own = if name.shown == name.full {
+                        String::new()
+                    } else {
+                        format!(", which calls it {}", name.own)
+                    };
+                    let reason = format!("withheld from {upstream}{own}: {reason}");
+                    Explained {
+                        tool: None,
+                        name: name.shown,
+                        upstream: Some(upstream.clone()),
+                        tokens: 0,
+                        reason,
+                    }
                 },
             ));
         }
@@ -119,6 +134,52 @@ impl Directory {
             decision if !decision.is_allowed() => decision.to_string(),
             _ => view.cuts(self, declared, tool).iter().map(Cut::to_string).collect::<Vec<_>>().join("; "),
         })
+    }
+
+    /// For operators only. A sentence for each declared skill or group that exists, and that the roles hide.
+    pub fn why_undeclarable(&self, grant: &Arc<Grant>, declared: &Declaration) -> Vec<String> {
+        let Ok(allowed) = self.view(grant, &Declaration::default()) else { return Vec::new() };
+        let no_tool = |tools: &mut dyn Iterator<Item = usize>| {
+            let rules: BTreeSet<String> =
+                tools.map(|tool| self.decide_tool(grant, tool).to_string()).collect();
+            match rules.is_empty() {
+                true => "it has no tools, and no role allows it".to_owned(),
+                false => format!("none of its tools is allowed ({})", Vec::from_iter(rules).join("; ")),
+            }
+        };
+        let skills = declared.skills.iter().filter(|name| allowed.find_skill(self, name).is_err());
+        let skills = skills.filter_map(|name| {
+            let skill = self.skill(name)?;
+            let why = match self.decide_skill(grant, skill) {
+                Decision::NotAllowed if grant.lists(ItemKind::Skill) => {
+                    format!("no `skill:` rule of the roles {} allows it", grant.roles.join(", "))
+                }
+                Decision::NotAllowed => {
+                    no_tool(&mut self.skills[skill].resolution.tools.iter().map(|(tool, _)| *tool))
+                }
+                decision => decision.to_string(),
+            };
+            Some(format!("The skill {name} is hidden: {why}."))
+        });
+        let groups = declared.path_group.iter().chain(&declared.groups);
+        let groups = groups.filter(|name| allowed.find_group(self, name).is_err()).filter_map(|name| {
+            Some(format!(
+                "The group {name} is hidden: {}.",
+                no_tool(&mut self.group(name)?.tools.iter().copied())
+            ))
+        });
+        skills.chain(groups).collect()
+    }
+
+    /// About how many tokens a tool costs with what a group has `changed` about it.
+    pub fn tokens(&self, tool: usize, changed: Option<&Presentation>) -> usize {
+        let tool = &self.catalog.tools[tool];
+        if changed.is_none() {
+            return tool.tokens();
+        }
+        let mut definition = Rope::new();
+        tool.write(&mut definition, true, changed, &["icons"]);
+        definition.len().div_ceil(4)
     }
 
     pub fn declared_skills(&self, declared: &Declaration) -> impl Iterator<Item = &SkillEntry> {

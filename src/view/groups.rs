@@ -144,7 +144,10 @@ fn from_config(catalog: &Catalog, name: &str, group: &config::Group) -> Group {
     }
 }
 
-fn matching<'a>(patterns: &[impl AsRef<str>], names: impl Iterator<Item = &'a Name>) -> Vec<usize> {
+pub(super) fn matching<'a>(
+    patterns: &[impl AsRef<str>],
+    names: impl Iterator<Item = &'a Name>,
+) -> Vec<usize> {
     // Frozen groups are long lists of plain names.
     let (wild, plain): (Vec<&str>, Vec<&str>) =
         patterns.iter().map(AsRef::as_ref).partition(|pattern| pattern.contains(['*', '?']));

@@ -29,6 +29,7 @@ mod select;
 pub mod skills;
 mod synonyms;
 pub mod text;
+mod withheld;
 
 pub use cache::Cache;
 pub use declaration::Declaration;
@@ -43,3 +44,4 @@ pub use lists::List;
 pub use permission::leaves_folder;
 pub use prospect::Prospect;
 pub use select::{View, unknown, unknown_with_advice};
+pub use withheld::Withheld;

@@ -286,7 +286,7 @@ impl View {
     }
 
     /// Declaring grants nothing, so roles that say nothing of skills may declare any whose tools they can use.
-    fn find_skill(&self, directory: &Directory, name: &str) -> Result<usize, RpcError> {
+    pub(super) fn find_skill(&self, directory: &Directory, name: &str) -> Result<usize, RpcError> {
         let declarable = |skill: &usize| match directory.decide_skill(&self.grant, *skill) {
             Decision::NotAllowed if !self.grant.lists(ItemKind::Skill) => {
                 directory.skills[*skill].resolution.tools.iter().any(|(tool, _)| self.tools.contains(*tool))

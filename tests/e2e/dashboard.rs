@@ -1,11 +1,23 @@
 //! The dashboard's JSON, and who may read it. The page itself is tested in `tests/interop`.
 
+mod activity;
+mod view_as;
+
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::support::*;
 
-const GUARDED: [&str; 6] = ["/", "/main.js", "/api/status", "/api/catalog", "/api/view", "/api/withheld"];
+const GUARDED: [&str; 8] = [
+    "/",
+    "/main.js",
+    "/api/status",
+    "/api/activity",
+    "/api/people",
+    "/api/catalog",
+    "/api/view",
+    "/api/withheld",
+];
 
 async fn api(gateway: &Gateway, name: &str) -> Value {
     gateway.admin(&format!("/api/{name}")).await.json
@@ -127,7 +139,7 @@ async fn the_admin_key_opens_the_dashboard_and_a_callers_key_does_not() {
                 );
             }
         }
-        assert_eq!(gateway.metric("toolcrib_auth_failures_total", &["admin"]).await, 12.0);
+        assert_eq!(gateway.metric("toolcrib_auth_failures_total", &["admin"]).await, 16.0);
         assert_eq!(gateway.client(Modern).header("x-api-key", key).greet().await.status, 401);
     }
 }

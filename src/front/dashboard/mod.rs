@@ -17,47 +17,69 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; c
                       img-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
                       require-trusted-types-for 'script'; trusted-types 'none'";
 
-const SCRIPT: &str = "text/javascript; charset=utf-8";
+macro_rules! files {
+    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("page/", $name)))),*] };
+}
 
-const FILES: [(&str, &str, &str); 11] = [
-    ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
-    ("/icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
-    ("/style.css", "text/css; charset=utf-8", include_str!("page/style.css")),
-    ("/api.js", SCRIPT, include_str!("page/api.js")),
-    ("/catalog.js", SCRIPT, include_str!("page/catalog.js")),
-    ("/chart.js", SCRIPT, include_str!("page/chart.js")),
-    ("/dom.js", SCRIPT, include_str!("page/dom.js")),
-    ("/main.js", SCRIPT, include_str!("page/main.js")),
-    ("/overview.js", SCRIPT, include_str!("page/overview.js")),
-    ("/view.js", SCRIPT, include_str!("page/view.js")),
-    ("/withheld.js", SCRIPT, include_str!("page/withheld.js")),
+const FILES: &[(&str, &str)] = files![
+    "index.html",
+    "icon.svg",
+    "style.css",
+    "chart.css",
+    "lists.css",
+    "view.css",
+    "activity.js",
+    "api.js",
+    "banners.js",
+    "bundles.js",
+    "chart.js",
+    "dom.js",
+    "format.js",
+    "lists.js",
+    "main.js",
+    "overview.js",
+    "patch.js",
+    "picker.js",
+    "screen.js",
+    "snippet.js",
+    "tools.js",
+    "view.js",
+    "withheld.js",
 ];
 
 pub struct Dashboard {
     gateway: &'static Gateway,
     url: String,
     history: History,
+    serial: api::Serial,
 }
 
 impl Dashboard {
     pub fn start(gateway: &'static Gateway, url: String) -> Self {
-        Self { history: History::start(gateway), gateway, url }
+        Self {
+            history: History::start(&gateway.metrics.recent),
+            serial: api::Serial::default(),
+            gateway,
+            url,
+        }
     }
 
-    pub fn respond(&self, uri: &Uri) -> Option<Response<Body>> {
-        let (snapshot, json) =
-            (self.gateway.snapshot(), |status, value: Value| (status, JSON, value.to_string()));
+    pub async fn respond(&self, uri: &Uri) -> Option<Response<Body>> {
+        let (gateway, json) = (self.gateway, |value: Value| (StatusCode::OK, JSON, value.to_string()));
         let (status, content_type, body) = match uri.path() {
-            "/api/status" => json(StatusCode::OK, api::status(self.gateway, &self.url, &self.history)),
-            "/api/catalog" => json(StatusCode::OK, api::catalog(&snapshot)),
-            "/api/withheld" => json(StatusCode::OK, api::withheld(&snapshot)),
-            "/api/view" => match api::view(&snapshot, uri.query().unwrap_or_default()) {
-                Ok(view) => json(StatusCode::OK, view),
-                Err(error) => json(StatusCode::BAD_REQUEST, json!({ "error": error.message })),
+            "/api/status" => json(api::status(gateway, &self.url, &self.history, &self.serial)),
+            "/api/activity" => (StatusCode::OK, JSON, api::activity(gateway).await.ok()?),
+            "/api/catalog" => json(api::catalog(&gateway.snapshot())),
+            "/api/people" => json(api::people(gateway)),
+            "/api/withheld" => json(api::withheld(&gateway.snapshot())),
+            "/api/view" => match api::view(gateway, uri.query().unwrap_or_default()).await {
+                Ok(view) => json(view),
+                Err(error) => (StatusCode::BAD_REQUEST, JSON, json!({ "error": error.message }).to_string()),
             },
             path => {
-                let (_, content_type, text) = FILES.into_iter().find(|(known, ..)| *known == path)?;
-                (StatusCode::OK, content_type, text.to_owned())
+                let asked = if path == "/" { "index.html" } else { path.strip_prefix('/')? };
+                let (name, text) = FILES.iter().find(|(name, _)| *name == asked)?;
+                (StatusCode::OK, content_type(name), (*text).to_owned())
             }
         };
         let mut response = whole(status, HeaderValue::from_static(content_type), body.into());
@@ -68,5 +90,14 @@ impl Dashboard {
         ];
         response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
         Some(response)
+    }
+}
+
+fn content_type(file: &str) -> &'static str {
+    match file.rsplit('.').next() {
+        Some("html") => "text/html; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/javascript; charset=utf-8",
     }
 }

@@ -1,5 +1,6 @@
-//! The metrics and faults that are read off the gateway when they are asked for.
+//! The metrics, budgets and faults that are read off the gateway when they are asked for.
 
+use crate::access::BudgetsLeft;
 use crate::gateway::parts::Gateway;
 use crate::telemetry::Metrics;
 
@@ -44,6 +45,11 @@ impl Gateway {
         metrics.render().map_err(|error| error.to_string())
     }
 
+    /// The most spent come first.
+    pub async fn budgets_left(&self, at_most: usize) -> BudgetsLeft {
+        self.calls.limiter.budgets_left(at_most).await
+    }
+
     /// What is wrong with the gateway itself, for an operator.
     pub fn faults(&self) -> Vec<String> {
         let reload = self
@@ -51,6 +57,16 @@ impl Gateway {
             .lock()
             .as_ref()
             .map(|why| format!("The config was not reloaded, so the old one stays. {why}"));
+        let waiting = self.needs_restart.lock().join(", ");
+        let restart = (!waiting.is_empty()).then(|| {
+            format!("These changes of the config need a restart, so their old values stay: {waiting}.")
+        });
+        let lock = self
+            .current()
+            .pins
+            .fault
+            .as_ref()
+            .map(|why| format!("Every tool is withheld, because the lock file cannot be used: {why}"));
         let redis = self.redis.as_ref().filter(|redis| !redis.is_up()).map(|_| {
             "Redis is down, full or refusing commands, or it may evict keys. Limits may be counted on this replica \
              alone, and large results returned whole.".to_owned()
@@ -66,6 +82,6 @@ impl Gateway {
             .filter(|(count, _)| *count > 0)
             .map(|(count, what)| format!("{what}: {count}."));
         let search = self.calls.search.fault().map(|why| format!("Search goes by words alone, since {why}."));
-        reload.into_iter().chain(redis).chain(others).chain(search).collect()
+        [reload, lock, restart, redis].into_iter().flatten().chain(others).chain(search).collect()
     }
 }

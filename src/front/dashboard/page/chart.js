@@ -1,6 +1,7 @@
-// A small line chart whose right edge is now.
+// A small line chart whose right edge is the latest sample.
 
-import { h, number } from "./dom.js";
+import { attributed, h } from "./dom.js";
+import { ago, number } from "./format.js";
 
 /** A young gateway's chart spans at least this many samples. */
 const FEWEST = 30;
@@ -9,8 +10,9 @@ const FEWEST = 30;
  * @param {{ tone: string, values: (number | null)[] }[]} lines
  * @param {number} step Seconds between values.
  * @param {(value: number) => string} format
+ * @param {number} lag The age of the latest value.
  */
-export function chart(lines, step, format) {
+export function chart(lines, step, format, lag) {
   const slots = Math.max(FEWEST, lines[0].values.length);
   const top = roundUp(Math.max(0, ...lines.flatMap(({ values }) => values.map((value) => value ?? 0))) || 1);
   const plot = svg("svg", { viewBox: `0 0 ${slots - 1} 100`, preserveAspectRatio: "none", "aria-hidden": "true" });
@@ -30,7 +32,8 @@ export function chart(lines, step, format) {
   const labels = (/** @type {string} */ axis, /** @type {string[]} */ texts) =>
     h("div", axis, ...texts.map((text) => h("span", "", text)));
   const scale = labels("y", [format(top), format(top / 2), "0"]);
-  return h("div", "chart", scale, plot, labels("x", [`${number((slots * step) / 60)} min ago`, "now"]));
+  const times = [`${number((slots * step + lag) / 60)} min ago`, lag ? ago(lag) : "now"];
+  return h("div", "chart", scale, plot, labels("x", times));
 }
 
 /**
@@ -58,7 +61,5 @@ function roundUp(value) {
  * @param {Record<string, string>} attributes
  */
 function svg(tag, attributes) {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  return element;
+  return attributed(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes);
 }

@@ -1,10 +1,9 @@
-// Builds elements and formats numbers. Every string becomes a text node, so none is ever read as markup.
+// Builds elements. Every string becomes a text node, so none is ever read as markup.
 
 /** @typedef {Node | string | false | null} Child */
 
 /** Controls, and what would hide or reorder text. */
 const UNSEEN = /(?![\n\t\r])[\p{Cc}\p{Cf}\p{Default_Ignorable_Code_Point}]/gu;
-const PAGE = 100;
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
@@ -15,34 +14,46 @@ const PAGE = 100;
 export function h(tag, className = "", ...children) {
   const element = document.createElement(tag);
   if (className) element.className = className;
-  fill(element, ...children);
+  element.append(...nodes(children));
+  return element;
+}
+
+/** @param {Child[]} children */
+export function nodes(children) {
+  const reveal = (/** @type {string} */ letter) =>
+    `‹U+${letter.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}›`;
+  const shown = children.flatMap((child) => child || []);
+  return shown.map((child) => (typeof child === "string" ? new Text(child.replace(UNSEEN, reveal)) : child));
+}
+
+/**
+ * Sets the attributes that are not null.
+ * @template {Element} Kind
+ * @param {Kind} element
+ * @param {Record<string, string | null>} attributes
+ */
+export function attributed(element, attributes) {
+  for (const [name, value] of Object.entries(attributes)) if (value !== null) element.setAttribute(name, value);
   return element;
 }
 
 /**
- * @param {Element} element
- * @param {Child[]} children
+ * Tells an element from its siblings, so that it keeps its focus and scroll when they come and go.
+ * @template {Element} Kind
+ * @param {string} key
+ * @param {Kind} element
  */
-export function fill(element, ...children) {
-  const reveal = (/** @type {string} */ letter) =>
-    `‹U+${letter.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}›`;
-  element.replaceChildren(
-    ...children.flatMap((child) => (typeof child === "string" ? child.replace(UNSEEN, reveal) : child || [])),
-  );
-}
+export const keyed = (key, element) => attributed(element, { "data-key": key });
+
+export const link = (/** @type {string} */ href, /** @type {Child} */ text) =>
+  Object.assign(h("a", "", text), { href });
 
 /**
- * As `fill`, but text that is being selected stays until it is let go.
- * @param {Element} element
- * @param {Child[]} children
+ * The address of one of the pages.
+ * @param {string} id
+ * @param {Record<string, string>} query
  */
-export function refresh(element, ...children) {
-  const selection = getSelection();
-  if (selection?.type !== "Range" || !element.contains(selection.anchorNode)) fill(element, ...children);
-}
-
-export const link = (/** @type {string} */ href, /** @type {string} */ text) =>
-  Object.assign(h("a", "", text), { href });
+export const address = (id, query) => `#${id}?${new URLSearchParams(query)}`;
 
 export const empty = (/** @type {string} */ text) => h("p", "empty", text);
 
@@ -54,90 +65,37 @@ export const notices = (/** @type {string[]} */ texts) => texts.map((text) => h(
  * @param {Child[]} children
  */
 export const card = (title, aside, ...children) =>
-  h("section", "card", h("div", "heading", h("h2", "", title), h("span", "muted", aside)), ...children);
+  keyed(title, h("section", "card", h("div", "heading", h("h2", "", title), h("span", "muted", aside)), ...children));
 
 /**
+ * @param {string} className
  * @param {Child} text
- * @param {() => void} onclick
+ * @param {(event: MouseEvent) => void} onclick
  */
-export const button = (text, onclick) => Object.assign(h("button", "", text), { type: "button", onclick });
+export const button = (className, text, onclick) =>
+  Object.assign(h("button", className, text), { type: "button", onclick });
+
+/**
+ * @param {"checkbox" | "radio"} type
+ * @param {string} label
+ * @param {boolean} checked
+ * @param {() => void} onchange
+ * @param {string} [name] What radio buttons of one group share.
+ */
+export const chip = (type, label, checked, onchange, name = label) =>
+  h("label", "chip", Object.assign(h("input"), { type, name, checked, onchange }), label);
+
+/**
+ * @param {string} value
+ * @param {string} unit
+ * @param {string} [tone] That of its line in a chart.
+ */
+export const figure = (value, unit, tone) =>
+  h("span", "figure", h("strong", "", value), h("span", tone && `key ${tone}`, unit));
 
 /** @param {number} share From 0 to 1. */
 export function bar(share) {
   const filled = h("span");
   filled.style.width = `${100 * share}%`;
   return h("span", "bar", filled);
-}
-
-/**
- * A hundred items at first, and more on request.
- * @template Item
- * @param {HTMLElement} list
- * @param {Item[]} items
- * @param {(item: Item) => Node} render
- * @returns {HTMLElement} The button that asks for more.
- */
-export function paged(list, items, render) {
-  const next = () => {
-    list.append(...items.slice(list.childElementCount, list.childElementCount + PAGE).map(render));
-    more.textContent = `Show more (${number(items.length - list.childElementCount)} left)`;
-    more.hidden = list.childElementCount === items.length;
-  };
-  const more = button("", next);
-  more.className = "more";
-  next();
-  return more;
-}
-
-/**
- * @template Item
- * @param {Item[]} items
- * @param {[heading: string, className: string, cell: (item: Item) => Child][]} columns
- */
-export function table(items, columns) {
-  const body = h("tbody");
-  const headings = h("tr", "", ...columns.map(([heading, className]) => h("th", className, heading)));
-  const row = (/** @type {Item} */ item) =>
-    h("tr", "", ...columns.map(([, className, cell]) => h("td", className, cell(item))));
-  return h("div", "table", h("table", "", h("thead", "", headings), body), paged(body, items, row));
-}
-
-/**
- * A search box that calls `show` with a test for texts, now and at each change.
- * @param {string} label
- * @param {(matches: (...texts: string[]) => boolean) => void} show
- */
-export function filter(label, show) {
-  const input = Object.assign(h("input"), { type: "search", placeholder: label, ariaLabel: label });
-  const apply = () => {
-    const words = input.value.toLowerCase().split(/\s+/);
-    show((...texts) => {
-      const text = texts.join(" ").toLowerCase();
-      return words.every((word) => text.includes(word));
-    });
-  };
-  input.oninput = apply;
-  apply();
-  return input;
-}
-
-export const number = (/** @type {number} */ value) =>
-  value.toLocaleString("en", { maximumFractionDigits: value < 1 ? 2 : value < 10 ? 1 : 0 });
-
-export const count = (/** @type {number} */ value, /** @type {string} */ noun) =>
-  `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
-
-export const duration = (/** @type {number} */ seconds) =>
-  seconds < 1 ? `${number(seconds * 1000)} ms` : `${number(seconds)} s`;
-
-/** @param {number} seconds */
-export function ago(seconds) {
-  /** @type {[number, string][]} */
-  const units = [
-    [86_400, "d"],
-    [3600, "h"],
-    [60, "min"],
-  ];
-  const [size, unit] = units.find(([size]) => seconds >= size) ?? [1, "s"];
-  return `${Math.floor(seconds / size)} ${unit} ago`;
 }

@@ -1,87 +1,135 @@
-// Shows the page that the address names, and keeps the status fresh.
+// Shows the page that the address names, and keeps it fresh.
 
-import { get } from "./api.js";
-import { groups, skills, tools } from "./catalog.js";
-import { count, fill, h, link, notices, number, refresh } from "./dom.js";
+import { activity } from "./activity.js";
+import { get, RefusedError } from "./api.js";
+import { showHealth, showOutage, showPause } from "./banners.js";
+import { groups, skills } from "./bundles.js";
+import { h, link } from "./dom.js";
+import { number } from "./format.js";
 import { overview } from "./overview.js";
+import { patch } from "./patch.js";
+import { clear, hasSelection, main, redraw, show } from "./screen.js";
+import { tools } from "./tools.js";
 import { viewAs } from "./view.js";
 import { withheld } from "./withheld.js";
 
 /**
  * @import { Status } from "./api.js"
- * @typedef {{ content: Node[], update?: (status: Status) => void }} Page
- * @typedef {(status: Status, query: URLSearchParams) => Promise<Page>} Open
+ * @import { Child } from "./dom.js"
+ *
+ * @typedef {object} Visit
+ * @property {Status} status
+ * @property {URLSearchParams} query That of the page's address.
+ * @property {() => void} reload Loads the page again, after a change to `query`.
+ *
+ * @typedef {(lag: number) => Child[]} Draw `lag` is the age of the figures while the gateway cannot be read, and else 0.
+ * @typedef {(visit: Visit) => Promise<Draw>} Load
+ *
+ * @typedef {object} Page
+ * @property {string} id
+ * @property {string} title
+ * @property {Load} load
+ * @property {number} [keepsMs] For how long what it loads stays good, unless the catalog changes.
+ * @property {(status: Status) => number} [size]
  */
 
 const POLL_MS = 2000;
+/** Each refusal is counted and audited. */
+const REFUSED_POLL_MS = 60_000;
 
-/** @type {{ id: string, title: string, open: Open, size?: (status: Status) => number }[]} */
+/** @type {Page[]} */
 const PAGES = [
-  { id: "overview", title: "Overview", open: overview },
-  { id: "tools", title: "Tools", open: tools, size: (status) => status.tools },
-  { id: "groups", title: "Groups", open: groups, size: (status) => status.groups },
-  { id: "skills", title: "Skills", open: skills, size: (status) => status.skills },
-  { id: "view", title: "View as", open: viewAs },
+  { id: "overview", title: "Overview", load: overview, keepsMs: 0 },
+  { id: "activity", title: "Activity", load: activity, keepsMs: 0 },
+  { id: "tools", title: "Tools", load: tools, size: (status) => status.tools },
+  { id: "groups", title: "Groups", load: groups, size: (status) => status.groups },
+  { id: "skills", title: "Skills", load: skills, size: (status) => status.skills },
+  // A key may expire, and a person may connect an account.
+  { id: "view", title: "View as", load: viewAs, keepsMs: 10_000 },
   {
     id: "withheld",
     title: "Withheld",
-    open: withheld,
+    load: withheld,
     size: (status) => status.upstreams.reduce((sum, upstream) => sum + upstream.withheld, 0),
   },
 ];
 
-const [nav, main, health, banner] = ["nav", "main", "#health", "#banner"].map(
-  (selector) => /** @type {HTMLElement} */ (document.querySelector(selector)),
-);
-const tabs = PAGES.map((page) => ({ ...page, anchor: link(`#${page.id}`, page.title), badge: h("span", "badge") }));
-for (const { anchor, badge } of tabs) anchor.append(badge);
-fill(nav, ...tabs.map((tab) => tab.anchor));
+const nav = /** @type {HTMLElement} */ (document.querySelector("nav"));
 
-/** @type {Promise<Page | null> | null} */
-let opening = null;
+let { page, query } = addressed();
+/** @type {Status | undefined} */
+let status;
+/** @type {{ at: number, serial: number } | undefined} */
+let loaded;
+/** When the page was last known to be up to date. @type {number | undefined} */
+let freshAt;
+/** Why the last refresh failed, if it did. @type {unknown} */
+let outage;
+/** Only the latest refresh may show what it has read. */
+let latest = 0;
 
 addEventListener("hashchange", () => {
-  opening = null;
-  void tick();
+  ({ page, query } = addressed());
+  [loaded, freshAt] = [undefined, undefined];
+  clear();
+  showTabs();
+  // The keyboard goes on from the page, and not from the next tab.
+  main.focus({ preventScroll: true });
+  void refresh();
 });
-do {
-  if (!document.hidden || !opening) await tick();
-} while (await new Promise((resume) => setTimeout(resume, POLL_MS, true)));
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
+document.addEventListener("selectionchange", () => showPause(hasSelection() ? (freshAt ?? null) : null));
 
-async function tick() {
+showTabs();
+for (;;) {
+  if (!document.hidden || !loaded) await refresh();
+  await new Promise((resume) => setTimeout(resume, outage instanceof RefusedError ? REFUSED_POLL_MS : POLL_MS));
+}
+
+function addressed() {
+  const [id, ...rest] = location.hash.slice(1).split("?");
+  return { page: PAGES.find((page) => page.id === id) ?? PAGES[0], query: new URLSearchParams(rest.join("?")) };
+}
+
+async function refresh() {
+  const turn = ++latest;
   try {
-    const status = await get("status");
+    status = await get("status");
+    const { serial } = status;
+    // New figures would replace the text that is being copied.
+    const isPaused = () => loaded !== undefined && hasSelection();
+    const isDue = loaded?.serial !== serial || Date.now() - loaded.at >= (page.keepsMs ?? Infinity);
+    const draw = isDue && !isPaused() && (await page.load({ status, query, reload }));
+    if (turn !== latest) return;
+    if (!isPaused()) {
+      freshAt = Date.now();
+      if (draw) show(() => draw(outage && freshAt ? (Date.now() - freshAt) / 1000 : 0));
+      if (draw) loaded = { at: freshAt, serial };
+    }
+    if (outage) redraw();
+    outage = undefined;
     showHealth(status);
-    opening ??= open(status);
-    const page = await opening;
-    if (page) page.update?.(status);
-    else opening = null;
-  } catch {
-    fill(health, h("span", "state down", "The gateway does not answer"));
-  }
-}
-
-/** @param {Status} status */
-async function open(status) {
-  const { hash } = location;
-  const [id, query] = hash.slice(1).split("?");
-  const current = tabs.find((tab) => tab.id === id) ?? tabs[0];
-  for (const tab of tabs) tab.anchor.ariaCurrent = tab === current ? "page" : null;
-  try {
-    const page = await current.open(status, new URLSearchParams(query));
-    if (location.hash === hash) fill(main, ...page.content);
-    return page;
+    showTabs();
   } catch (error) {
-    fill(main, ...notices([`This page could not be loaded. ${error}`]));
-    return null;
+    if (turn !== latest) return;
+    outage = error;
+    showOutage(error, freshAt);
+    redraw();
   }
 }
 
-/** @param {Status} status */
-function showHealth(status) {
-  refresh(banner, ...status.faults.map((fault) => h("p", "notice bad", fault)));
-  for (const { badge, size } of tabs) fill(badge, size?.(status) ? number(size(status)) : null);
-  const state = ["down", "starting"].find((state) => status.upstreams.some((one) => one.state === state)) ?? "up";
-  const inState = status.upstreams.filter((upstream) => upstream.state === state).length;
-  fill(health, h("span", `state ${state}`, `${count(inState, "upstream")} ${state}`));
+function reload() {
+  history.replaceState(null, "", `#${page.id}?${query}`);
+  loaded = undefined;
+  redraw();
+  void refresh();
+}
+
+function showTabs() {
+  const tabs = PAGES.map((tab) => {
+    const [anchor, size] = [link(`#${tab.id}`, tab.title), status && tab.size?.(status)];
+    if (size) anchor.append(h("span", "badge", number(size)));
+    return Object.assign(anchor, { ariaCurrent: tab === page ? "page" : null });
+  });
+  patch(nav, ...tabs);
 }

@@ -1,94 +1,79 @@
 // What one caller sees with one declaration, why, and how to set a client up for it.
 
-import { get } from "./api.js";
-import { advice } from "./catalog.js";
-import { bar, button, card, count, empty, fill, filter, h, notices, number, table } from "./dom.js";
+import { BadRequestError, get, ofCatalog } from "./api.js";
+import { advice } from "./bundles.js";
+import { bar, card, chip, figure, h, notices } from "./dom.js";
+import { count, number } from "./format.js";
+import { filter, table } from "./lists.js";
+import { picker } from "./picker.js";
+import { snippet } from "./snippet.js";
 
-/** @import { Explained, View } from "./api.js" */
+/**
+ * @import { Bundle, Catalog, Explained, Person, View } from "./api.js"
+ * @import { Load, Visit } from "./main.js"
+ */
 
-/** @type {import("./main.js").Open} */
-export async function viewAs(status, query) {
-  const catalog = await get("catalog");
-  const result = h("div", "stack");
-  let asked = 0;
-  const show = async () => {
-    const turn = ++asked;
-    const explained = await get("view", query).then(
-      (view) => explanation(view, status.url, query),
-      (/** @type {Error} */ error) => notices([error.message]),
-    );
-    if (turn === asked) fill(result, ...explained);
+const BASES = {
+  config: "",
+  sign_in: " They come from the person's sign-in.",
+  last_request: " They are those of the caller's last request to this replica.",
+};
+
+/** @type {Load} */
+export async function viewAs(visit) {
+  // The pickers follow the address at once, and the rest when it has been read.
+  const asked = new URLSearchParams(visit.query);
+  const explaining = get("view", asked).catch((error) => {
+    if (error instanceof BadRequestError) return error;
+    throw error;
+  });
+  const [catalog, people, view] = await Promise.all([ofCatalog("catalog", visit.status), get("people"), explaining]);
+  return () => {
+    const result = view instanceof Error ? notices([view.message]) : explanation(view, visit.status.url, asked);
+    return [h("div", "sidebar", declaration(visit, catalog, people), h("div", "stack", ...result))];
   };
+}
+
+/**
+ * @param {Visit} visit
+ * @param {Catalog} catalog
+ * @param {Person[]} people
+ */
+function declaration({ query, reload }, catalog, people) {
   const set = (/** @type {string} */ key, /** @type {string} */ value) => {
     if (value) query.set(key, value);
     else query.delete(key);
-    history.replaceState(null, "", `#view?${query}`);
-    void show();
+    reload();
   };
-  const isOn = (/** @type {string} */ key) => query.getAll(key).some((value) => /^(true|1|yes|)$/i.test(value));
-  const [groups, skills] = [catalog.groups, catalog.skills].map((bundles) => bundles.map(({ name }) => name));
+  const one = (/** @type {string} */ key) => ({
+    chosen: query.getAll(key).filter(Boolean).slice(0, 1),
+    toggle: (/** @type {string} */ value) => set(key, value === query.get(key) ? "" : value),
+  });
+  const many = (/** @type {string} */ key) => {
+    const chosen = [...new Set(query.getAll(key).flatMap((list) => list.split(",")))].filter(Boolean);
+    const toggle = (/** @type {string} */ name) =>
+      set(key, (chosen.includes(name) ? chosen.filter((other) => other !== name) : [...chosen, name]).join(","));
+    return { chosen, toggle };
+  };
+  const switches = ["readonly", "search"].map((key) => {
+    const isOn = query.getAll(key).some((value) => /^(true|1|yes|)$/i.test(value));
+    return chip("checkbox", key, isOn, () => set(key, isOn ? "" : "true"));
+  });
+  const options = (/** @type {Bundle[]} */ bundles) => bundles.map(({ name }) => ({ value: name, label: name }));
+  const callers = [
+    ...catalog.callers.map((id) => ({ value: id, label: id })),
+    ...people.map(({ id, name }) => ({ value: id, label: name })),
+  ];
   const fields = h(
     "div",
     "fields",
-    choice("Caller", "as", "Full access", catalog.callers, query, set),
-    choice("Path", "path", "Every group", groups, query, set),
-    checks("Skills", skills, (name) => listed("skills", name, query, set)),
-    checks("Groups", groups, (name) => listed("groups", name, query, set)),
-    checks("Options", ["readonly", "search"], (key) => check(key, isOn(key), (on) => set(key, on ? "true" : ""))),
+    picker({ label: "Caller", none: "Full access", options: callers, unlisted: /^jwt:.+#./, ...one("as") }),
+    picker({ label: "Path", none: "Every group", options: options(catalog.groups), ...one("path") }),
+    picker({ label: "Skills", none: "No skill", options: options(catalog.skills), ...many("skills") }),
+    picker({ label: "Groups", none: "No group", options: options(catalog.groups), ...many("groups") }),
+    h("fieldset", "", h("legend", "", "Options"), h("div", "chips", ...switches)),
   );
-  await show();
-  return { content: [h("div", "sidebar", card("Declaration", null, fields), result)] };
-}
-
-/** @typedef {(key: string, value: string) => void} Change */
-
-/**
- * @param {string} label
- * @param {string} key
- * @param {string} none
- * @param {string[]} names
- * @param {URLSearchParams} query
- * @param {Change} set
- */
-function choice(label, key, none, names, query, set) {
-  const options = ["", ...names].map((value) => Object.assign(h("option", "", value || none), { value }));
-  const select = Object.assign(h("select", "", ...options), { value: query.get(key) ?? "", ariaLabel: label });
-  select.onchange = () => set(key, select.value);
-  return h("fieldset", "", h("legend", "", label), select);
-}
-
-/**
- * @param {string} label
- * @param {string[]} names
- * @param {(name: string) => HTMLElement} render
- */
-function checks(label, names, render) {
-  return names.length > 0 && h("fieldset", "", h("legend", "", label), h("div", "chips", ...names.map(render)));
-}
-
-/**
- * A box for one name of a comma-separated parameter.
- * @param {string} key
- * @param {string} name
- * @param {URLSearchParams} query
- * @param {Change} set
- */
-function listed(key, name, query, set) {
-  const names = () => query.get(key)?.split(",") ?? [];
-  return check(name, names().includes(name), (on) =>
-    set(key, (on ? [...names(), name] : names().filter((other) => other !== name)).join(",")),
-  );
-}
-
-/**
- * @param {string} label
- * @param {boolean} checked
- * @param {(on: boolean) => void} changed
- */
-function check(label, checked, changed) {
-  const box = Object.assign(h("input"), { type: "checkbox", checked });
-  box.onchange = () => changed(box.checked);
-  return h("label", "chip", box, label);
+  return card("Declaration", null, fields);
 }
 
 /**
@@ -97,34 +82,36 @@ function check(label, checked, changed) {
  * @param {URLSearchParams} query
  */
 function explanation(view, url, query) {
+  const who = query.has("as") && caller(view.caller);
+  if (view.refusal) {
+    const { title, reasons } = view.refusal;
+    return [card("This view", h("span", "state down", title), who, ...reasons.map((why) => h("p", "notice bad", why)))];
+  }
   const share = view.tokens / (view.catalog_tokens || 1);
-  const figure = (/** @type {number} */ value, /** @type {string} */ rest) =>
-    h("span", "figure", h("strong", "", number(value)), h("span", "", rest));
   const figures = h(
-    "div",
-    "padded",
-    h(
-      "p",
-      "figures",
-      figure(view.tools.length, `of ${count(view.catalog_tools, "tool")}`),
-      figure(view.tokens, `of ${count(view.catalog_tokens, "token")}`),
-    ),
-    bar(share),
+    "p",
+    "figures",
+    figure(number(view.tools.length), `of ${count(view.catalog_tools, "tool")}`),
+    figure(number(view.tokens), `of ${count(view.catalog_tokens, "token")}`),
   );
-  const lists = h("div", "stack");
-  const search = filter("Filter tools and reasons", (matches) => {
-    const found = (/** @type {Explained[]} */ tools) => tools.filter((tool) => matches(tool.name, tool.reason));
-    fill(
-      lists,
-      reasons("Shown", found(view.tools)),
-      view.hidden.length > 0 && reasons("Not shown", found(view.hidden)),
-    );
-  });
   const saved = share < 1 && view.catalog_tokens > 0 && `${Math.floor(100 * (1 - share))}% fewer tokens`;
   // With no skill declared, the whole library's flags would bury the view.
   const remarks = notices([...(query.has("skills") ? view.flagged.map(advice) : []), ...view.unresolved]);
-  const summary = card("This view", saved, figures, ...remarks, snippet(url, query, view.needs_key));
-  return [summary, search, lists];
+  const { box, matches } = filter("Filter tools and reasons");
+  const found = (/** @type {Explained[]} */ tools) => tools.filter((tool) => matches(tool.name, tool.reason));
+  const totals = h("div", "padded", figures, bar(share));
+  return [
+    card("This view", saved, who, totals, ...remarks, snippet(url, query, view.needs_key)),
+    box,
+    reasons("Shown", found(view.tools)),
+    view.hidden.length > 0 && reasons("Not shown", found(view.hidden)),
+  ];
+}
+
+/** @param {View["caller"]} caller */
+function caller({ id, name, roles, basis }) {
+  const held = roles.length ? `Roles: ${roles.join(", ")}.${BASES[basis]}` : "No roles.";
+  return h("p", "who muted", basis !== "config" && h("span", "", h("strong", "", name), ` is ${id}. `), held);
 }
 
 /**
@@ -132,32 +119,10 @@ function explanation(view, url, query) {
  * @param {Explained[]} tools
  */
 function reasons(title, tools) {
-  const list = table(tools, [
+  const list = table(title, tools, [
     ["Tool", "name", (tool) => tool.name],
     ["Why", "prose muted", (tool) => tool.reason],
     ["Tokens", "number", (tool) => number(tool.tokens)],
   ]);
-  return card(title, count(tools.length, "tool"), tools.length ? list : empty("No tools."));
-}
-
-/**
- * @param {string} base
- * @param {URLSearchParams} query
- * @param {boolean} needsKey
- */
-function snippet(base, query, needsKey) {
-  const declared = new URLSearchParams([...query].filter(([key]) => key !== "as" && key !== "path"));
-  const url = new URL(query.has("path") ? `${base}/${encodeURIComponent(query.get("path") ?? "")}` : base);
-  if (["0.0.0.0", "[::]"].includes(url.hostname)) url.hostname = location.hostname;
-  url.search = String(declared).replaceAll("%2C", ",");
-  const headers = needsKey ? { Authorization: "Bearer YOUR_KEY" } : undefined;
-  const text = JSON.stringify({ mcpServers: { toolcrib: { type: "http", url, headers } } }, null, 2);
-  const code = h("pre", "", text);
-  const copy = button("Copy", async () => {
-    // Browsers offer the clipboard only over HTTPS and on loopback. Elsewhere the selection has to do.
-    if (!isSecureContext) return getSelection()?.selectAllChildren(code);
-    await navigator.clipboard.writeText(text);
-    copy.textContent = "Copied";
-  });
-  return h("div", "snippet", code, copy);
+  return card(title, count(tools.length, "tool"), list);
 }
