@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use http::header::{HOST, ORIGIN};
 use http::request::Parts;
-use http::{Response, StatusCode};
+use http::{HeaderValue, Response, StatusCode};
 use url::Url;
 
 use super::body::{Body, refusal};
@@ -13,16 +13,17 @@ use crate::wire::code;
 
 pub struct AllowedHosts {
     /// Absent: any.
-    hosts: Option<Vec<String>>,
+    hosts: Option<Vec<Vec<u8>>>,
     origins: Vec<String>,
     loopback: bool,
 }
 
 impl AllowedHosts {
     pub fn new(settings: &config::Server, address: SocketAddr) -> Self {
-        let public = settings.public_url.iter().filter_map(Url::host_str);
-        let hosts =
-            public.chain(settings.allowed_hosts.iter().map(|host| without_port(host))).map(str::to_owned);
+        let public = settings.public_url.iter().filter_map(Url::host_str).map(str::as_bytes);
+        let hosts = public
+            .chain(settings.allowed_hosts.iter().map(|host| without_port(host.as_bytes())))
+            .map(Vec::from);
         Self { hosts: Some(hosts.collect()), loopback: address.ip().is_loopback(), ..Self::any(settings) }
     }
 
@@ -39,9 +40,10 @@ impl AllowedHosts {
 
     #[inline]
     pub fn has_host(&self, head: &Parts) -> bool {
-        let in_header = || head.headers.get(HOST).and_then(|host| host.to_str().ok());
-        let host = without_port(head.uri.host().or_else(in_header).unwrap_or_default());
-        let listed = |hosts: &Vec<String>| hosts.iter().any(|known| known.eq_ignore_ascii_case(host));
+        // It is only compared, so no request pays for checking that it is text.
+        let in_header = || head.headers.get(HOST).map(HeaderValue::as_bytes);
+        let host = without_port(head.uri.host().map(str::as_bytes).or_else(in_header).unwrap_or_default());
+        let listed = |hosts: &Vec<Vec<u8>>| hosts.iter().any(|known| known.eq_ignore_ascii_case(host));
         // Only a name can be rebound to this machine.
         is_loopback(host)
             || self.hosts.as_ref().is_none_or(listed)
@@ -53,7 +55,9 @@ impl AllowedHosts {
             return Err("This Host is not allowed. The operator can add it to server.allowed_hosts.");
         }
         let allowed = |origin: &str| {
-            let local = || origin.split_once("://").is_some_and(|(_, host)| is_loopback(without_port(host)));
+            let local = || {
+                origin.split_once("://").is_some_and(|(_, host)| is_loopback(without_port(host.as_bytes())))
+            };
             self.origins.iter().any(|known| known.eq_ignore_ascii_case(origin)) || (self.loopback && local())
         };
         match head.headers.get_all(ORIGIN).iter().all(|origin| origin.to_str().is_ok_and(allowed)) {
@@ -63,17 +67,17 @@ impl AllowedHosts {
     }
 }
 
-fn without_port(host: &str) -> &str {
-    let digits = host.bytes().rev().take_while(u8::is_ascii_digit).count();
-    host[..host.len() - digits].strip_suffix(':').unwrap_or(host)
+fn without_port(host: &[u8]) -> &[u8] {
+    let digits = host.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+    host[..host.len() - digits].strip_suffix(b":").unwrap_or(host)
 }
 
-fn address(host: &str) -> Option<IpAddr> {
-    host.trim_start_matches('[').trim_end_matches(']').parse().ok()
+fn address(host: &[u8]) -> Option<IpAddr> {
+    str::from_utf8(host).ok()?.trim_start_matches('[').trim_end_matches(']').parse().ok()
 }
 
-fn is_loopback(host: &str) -> bool {
-    host == "127.0.0.1"
-        || host.eq_ignore_ascii_case("localhost")
+fn is_loopback(host: &[u8]) -> bool {
+    host == b"127.0.0.1"
+        || host.eq_ignore_ascii_case(b"localhost")
         || address(host).is_some_and(|address| address.is_loopback())
 }
