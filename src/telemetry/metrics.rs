@@ -16,10 +16,11 @@ use prometheus::{
 use smart_default::SmartDefault;
 use strum::VariantArray;
 
+use super::activity::Activity;
 use super::cluster::ClusterMetrics;
+use super::logs;
 use super::outcome::{OUTCOMES, Outcome};
 use super::work::{Work, WorkTimer};
-use super::{Recent, logs};
 use crate::threads::{Counters, PerThread};
 use crate::wire::Method;
 
@@ -68,7 +69,7 @@ pub struct Metrics {
     own_time: prometheus::Counter,
     tallies: PerThread<Tally>,
     pub rebuild_duration: Histogram,
-    pub recent: Recent,
+    pub activity: Activity,
     pub cluster: ClusterMetrics,
 }
 
@@ -81,15 +82,6 @@ struct Tally {
     work: Work,
     list_bytes_served: AtomicU64,
     list_bytes_saved: AtomicU64,
-}
-
-/// All tool calls since the start.
-pub struct Totals {
-    pub calls: u64,
-    /// Those that failed, reported a failure, or were refused.
-    pub errors: u64,
-    /// Rising bounds in seconds, each with the number of calls that took no longer.
-    pub within: Vec<(f64, u64)>,
 }
 
 /// Series are made on first use, so that thousands of idle tools make none.
@@ -212,7 +204,7 @@ impl Metrics {
             own_time: add(&registry, prometheus::Counter::with_opts(own_time))?,
             rebuild_duration: add(&registry, Histogram::with_opts(rebuild_duration))?,
             tallies: PerThread::default(),
-            recent: Recent::default(),
+            activity: Activity::default(),
             cluster: ClusterMetrics::new()?,
             registry,
         })
@@ -268,20 +260,6 @@ impl Metrics {
         let own = &self.tallies.own().in_flight;
         own.fetch_add(1, Relaxed);
         InFlight(own)
-    }
-
-    pub fn totals(&self) -> Totals {
-        use Outcome::*;
-        self.take_tallies();
-        let calls = &self.by_method[Method::CallTool as usize].0;
-        let value = |counter: &OnceLock<IntCounter>| counter.get().map_or(0, IntCounter::get);
-        let mut within = CALL_BUCKETS.map(|bound| (bound, 0)).to_vec();
-        for upstream in self.call_duration.collect().iter().flat_map(|family| family.get_metric()) {
-            let buckets = within.iter_mut().zip(upstream.get_histogram().get_bucket());
-            buckets.for_each(|((_, count), bucket)| *count += bucket.cumulative_count());
-        }
-        let errors = [ToolError, Refused, RateLimited, Failed].map(|outcome| value(&calls[outcome as usize]));
-        Totals { calls: calls.iter().map(value).sum(), errors: errors.iter().sum(), within }
     }
 
     pub fn render(&self) -> Result<String> {

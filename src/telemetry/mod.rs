@@ -12,8 +12,7 @@ mod trace;
 mod tracer;
 mod work;
 
-use activity::Activity as Recent;
-pub use metrics::{Metrics, ToolCounters, Totals};
+pub use metrics::{Metrics, ToolCounters};
 pub use outcome::Outcome;
 pub use propagation::Carried;
 pub use span::Span;

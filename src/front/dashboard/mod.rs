@@ -57,7 +57,7 @@ pub struct Dashboard {
 impl Dashboard {
     pub fn start(gateway: &'static Gateway, url: String) -> Self {
         Self {
-            history: History::start(&gateway.metrics.recent),
+            history: History::start(&gateway.metrics.activity),
             serial: api::Serial::default(),
             gateway,
             url,

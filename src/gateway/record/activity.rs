@@ -11,7 +11,7 @@ use crate::telemetry::{Outcome, ToolCounters};
 use crate::wire::Method;
 
 pub(super) fn ended(request: &Request, notes: Notes, ending: &Ending, took: Duration) {
-    let (activity, method, caller) = (&request.core.metrics.recent, request.method, &request.caller);
+    let (activity, method, caller) = (&request.core.metrics.activity, request.method, &request.caller);
     if !matches!(method, Method::CallTool | Method::GetPrompt | Method::ReadResource) {
         return activity.meet(caller);
     }

@@ -48,7 +48,7 @@ struct Last<'a> {
 pub async fn activity(gateway: &Gateway) -> serde_json::Result<String> {
     let budgets = gateway.budgets_left(MAX_BUDGETS).await;
     let (tables, policy, none) =
-        (gateway.metrics.recent.tables(), gateway.snapshot().policy.clone(), Tally::default());
+        (gateway.metrics.activity.tables(), gateway.snapshot().policy.clone(), Tally::default());
     let callers = tables.callers.rows().filter(|(_, row)| row.tally.calls > 0);
     let limits: BTreeSet<&str> =
         policy.limits.names().chain(tables.limits.rows().map(|(name, _)| name)).collect();

@@ -33,7 +33,7 @@ pub(super) enum Basis {
 
 /// The callers with a token or a certificate who have made a request, in order of name.
 pub fn people(gateway: &Gateway) -> Value {
-    let tables = gateway.metrics.recent.tables();
+    let tables = gateway.metrics.activity.tables();
     let mut people: Vec<_> = seen(&tables).collect();
     people.sort_by_key(|(id, profile)| (&profile.name, *id));
     people.into_iter().map(|(id, profile)| json!({ "id": id, "name": profile.name })).collect()
@@ -55,7 +55,7 @@ impl Subject {
         if let Some(caller) = configured.get(asked) {
             return Ok(Self { caller: caller.clone(), basis: Basis::Config });
         }
-        let tables = gateway.metrics.recent.tables();
+        let tables = gateway.metrics.activity.tables();
         let id = id_of(&tables, asked)?;
         if let Some(caller) = signed_in(gateway, policy, id).await? {
             return Ok(Self { caller, basis: Basis::SignIn });
@@ -110,7 +110,7 @@ fn id_of<'a>(tables: &'a Tables, asked: &'a str) -> Result<&'a str, RpcError> {
 /// A person's record is in the store, so any replica finds it, also after a restart.
 async fn signed_in(gateway: &Gateway, policy: &Policy, id: &str) -> Result<Option<Arc<Caller>>, RpcError> {
     let Some(issued) = policy.identities.issued().filter(|_| id.starts_with("jwt:")) else { return Ok(None) };
-    // It only reads the record, for which it needs no address and no provider.
+    // It only reads the record, for which it needs no address, provider or audit log.
     let authority = Authority {
         url: String::new(),
         is_local: false,
@@ -121,6 +121,8 @@ async fn signed_in(gateway: &Gateway, policy: &Policy, id: &str) -> Result<Optio
         sign_ins: gateway.sign_ins.clone(),
         feed: gateway.feed.clone(),
         caches: Arc::default(),
+        audit: &None,
+        address: [0; 4].into(),
     };
     let found = authority.browser_caller(id, unix_time().as_millis() as u64).await;
     found.map_err(|error| invalid(format!("The person's sign-in cannot be read. {}", error.why)))

@@ -28,7 +28,7 @@ impl Serial {
 }
 
 pub fn status(gateway: &Gateway, url: &str, history: &History, serial: &Serial) -> Value {
-    let (snapshot, activity) = (gateway.snapshot(), &gateway.metrics.recent);
+    let (snapshot, activity) = (gateway.snapshot(), &gateway.metrics.activity);
     let (latest, tables) = (activity.latest(), activity.tables());
     let directory = &snapshot.directory;
     json!({

@@ -161,7 +161,9 @@ function quotas({ budgets, total, is_local }, found, names) {
     { none: "No budgets to show.", first: FIRST_ROWS },
   );
   const size = total > budgets.length ? `The ${number(budgets.length)} most spent of ` : "";
-  const remarks = notices(is_local ? ["Redis does not answer, so these figures may lack what other replicas have used."] : []);
+  const remarks = notices(
+    is_local ? ["Redis does not answer, so these figures may lack what other replicas have used."] : [],
+  );
   return card("Quota left", size + count(total, "budget"), ...remarks, list);
 }
 
