@@ -41,6 +41,30 @@ async fn the_monthly_budget_of_each_role_is_shared_exactly() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn a_replica_shows_what_all_have_left_of_a_budget_and_looking_costs_nothing() {
+    let limits = "limits = { each.rate = '4/day', teams = { per = ['role'], monthly = 10 } }";
+    let (mut redis, _mock, [a, b, _]) = trio(ModernJson, limits).await;
+    let left = async |gateway: &Gateway| {
+        let budgets = gateway.admin("/api/activity").await.json["budgets"].take();
+        let rows = budgets["budgets"].as_array().unwrap().iter();
+        (
+            rows.map(|row| json!([row["owner"], row["left"], row["of"]])).collect::<Value>(),
+            budgets["is_local"].clone(),
+        )
+    };
+    assert!(passes(&a, "alice").await && passes(&a, "alice").await);
+    let expected = json!([["key:alice", 2, 4], ["role all", 8, 10], ["key:bob", 4, 4]]);
+    for gateway in [&b, &a, &b] {
+        assert_eq!(left(gateway).await, (expected.clone(), json!(false)));
+    }
+    assert_eq!(redis.ask::<Vec<String>>(&["KEYS", "*:budget:*"]).await.unwrap().len(), 2);
+    redis.kill().await;
+    until_redis(&a, false).await;
+    assert_eq!(left(&a).await, (expected, json!(true)));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn a_shared_rate_refills_and_a_refusal_uses_up_nothing() {
     let (_redis, _mock, [a, b, _]) =
         trio(ModernJson, "limits = { fast = { rate = '4/s', burst = 1 }, slow.daily = 3 }").await;
