@@ -11,6 +11,7 @@ use crate::gateway::state::Core;
 use crate::store::approvals::{Approval, Approvals, Denial, Person, Standing};
 use crate::telemetry::audit::Event;
 
+pub const APPROVALS: &str = "/approvals";
 const MAX_REASON: usize = 500;
 
 #[derive(Clone, Copy)]

@@ -10,30 +10,26 @@ mod ticket;
 mod webhook;
 
 use std::ops::ControlFlow::{self, Break, Continue};
-use std::time::Duration;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use serde_json::json;
-use tokio::time::{sleep, timeout};
 
 use self::advice::unavailable;
-use self::asking::Answer;
-pub use self::desk::{Choice, Desk};
+use self::asking::{Answer, Client};
+pub use self::desk::{APPROVALS, Choice, Desk};
 pub use self::ticket::Ticket;
 use super::bridge::Continuation;
 use super::record;
 use super::request::{CallError, Out, Output, Request, Target};
 use super::resolve::is_still_granted;
-use crate::access::{Proof, check_repeats};
+use crate::access::check_repeats;
 use crate::oauth::random_text;
 use crate::store::approvals::{Approval, Standing};
 use crate::store::unix_time;
 use crate::wire::Message;
 use crate::wire::json::{Json, canonical};
 
-pub const APPROVALS: &str = "/approvals";
 const MAX_ARGUMENTS: usize = 1 << 20;
-const POLL: Duration = Duration::from_millis(250);
 /// A retry may find its request used or expired each time that it looks, but not for ever.
 const MAX_STEPS: usize = 8;
 
@@ -41,7 +37,7 @@ const MAX_STEPS: usize = 8;
 struct Held<'a> {
     request: &'a Request,
     target: &'a Target,
-    out: &'a Out,
+    client: Client<'a>,
     desk: Desk,
     arguments: Json,
     /// The arguments as a person reads them.
@@ -76,7 +72,8 @@ pub async fn obtain(
     }
     check_repeats(arguments.root()).map_err(CallError::ambiguous)?;
     let (shown, desk) = (canonical::text(arguments.root()), Desk(request.core));
-    let held = Held { request, target, out, desk, arguments, shown, needs_confirmation, approving_roles };
+    let client = Client { request, handle: &target.handle, out };
+    let held = Held { request, target, client, desk, arguments, shown, needs_confirmation, approving_roles };
     Ok(Box::pin(held.settle())
         .await?
         .map_continue(|granted| Some(Ticket::new(request, granted, needs_confirmation))))
@@ -103,10 +100,10 @@ impl Held<'_> {
                 Standing::Denied => return Err(ticket::deliver_denial(self.request, approval).await),
                 Standing::Unconfirmed if !has_asked => {
                     has_asked = true;
-                    match self.ask(&approval).await {
-                        Answer::Later(question) => return Ok(Break(question)),
+                    match self.client.ask(&approval, &self.shown).await {
+                        Answer::Later(question) => return Ok(Break(*question)),
                         Answer::Confirmed => {
-                            let link = self.link(&approval);
+                            let link = self.client.link(&approval);
                             let caller = &self.request.caller;
                             self.desk
                                 .decide(&approval, caller, Choice::Agree, link)
@@ -114,18 +111,18 @@ impl Held<'_> {
                                 .map_err(unavailable)?;
                         }
                         Answer::OpenedLink => {
-                            self.wait(&approval).await;
+                            self.client.wait(&approval).await;
                             has_waited = true;
                         }
                         unconfirmed => return Err(self.unconfirmed(approval, unconfirmed).await),
                     }
                 }
-                Standing::Unapproved if !has_waited && self.takes_progress() => {
-                    self.wait(&approval).await;
+                Standing::Unapproved if !has_waited && self.client.takes_progress() => {
+                    self.client.wait(&approval).await;
                     has_waited = true;
                 }
                 Standing::Unconfirmed | Standing::Unapproved => {
-                    return Err(advice::pending(&approval, &self.link(&approval)));
+                    return Err(advice::pending(&approval, &self.client.link(&approval)));
                 }
             }
         }
@@ -169,12 +166,12 @@ impl Held<'_> {
             .named(&approval.tool)
             .with(details)
             .record(&request.core.audit);
-        self.desk.announce(&approval, self.link(&approval));
+        self.desk.announce(&approval, self.client.link(&approval));
         Ok(Some(approval))
     }
 
     async fn unconfirmed(&self, approval: Approval, answer: Answer) -> CallError {
-        let link = self.can_sign_in().then(|| self.link(&approval));
+        let link = self.client.can_sign_in().then(|| self.client.link(&approval));
         if link.is_none() {
             drop(self.desk.store().take(&approval).await);
         }
@@ -185,26 +182,6 @@ impl Held<'_> {
         }
     }
 
-    /// Returns once the approval stands otherwise, the client has waited long enough, or the gateway stops.
-    async fn wait(&self, approval: &Approval) {
-        let (core, store) = (self.request.core, self.desk.store());
-        let patience = core.current().policy.config.approvals.wait.unwrap_or_default();
-        let is_unchanged = |now: Approval| now.id == approval.id && now.standing() == approval.standing();
-        let watching = async {
-            for turn in 0.. {
-                self.report_progress(approval, turn).await;
-                sleep(POLL).await;
-                if store.of_call(&approval.digest).await.is_ok_and(|now| !now.is_some_and(is_unchanged)) {
-                    return;
-                }
-            }
-        };
-        // A call whose client has hung up must not use the approval that its retry needs.
-        self.request.sent.set_held(true);
-        drop(timeout(patience, core.closing.run_until_cancelled(watching)).await);
-        self.request.sent.set_held(false);
-    }
-
     /// Rights may have gone, and hooks or rules may have come, while a person thought it over.
     async fn reauthorize(&self, generation: u64) -> Result<(), CallError> {
         let (request, target) = (self.request, self.target);
@@ -212,16 +189,6 @@ impl Held<'_> {
         let is_unchanged = snapshot.policy.generation == generation
             && is_still_granted(request, target, &snapshot.directory, &caller.grant);
         if is_unchanged { Ok(()) } else { Err(advice::rules_changed()) }
-    }
-
-    fn link(&self, approval: &Approval) -> String {
-        self.request.link(&format!("{APPROVALS}/{}", approval.id))
-    }
-
-    /// A gateway on a pipe has no pages, and a caller with no credential cannot prove who they are.
-    fn can_sign_in(&self) -> bool {
-        let is_known = !matches!(self.request.caller.proof, Proof::Local | Proof::Loopback | Proof::Nothing);
-        is_known && self.request.headers.is_some()
     }
 
     /// Only an issuer knows who has its roles, so with one there may always be somebody.
