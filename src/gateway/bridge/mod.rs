@@ -50,7 +50,10 @@ impl Bridge {
         out: &'a Out,
     ) -> impl Future<Output = Result<Output, CallError>> + 'a {
         let (job, waiting) = match resumed {
-            Resumed::Parked(parked) => (parked.job, parked.questions),
+            Resumed::Parked(mut parked) => {
+                parked.answer(request);
+                (parked.job, parked.questions)
+            }
             Resumed::Round { round, .. } => {
                 (job::start(&self.continuity, request.clone(), target.clone(), round, permits), Vec::new())
             }

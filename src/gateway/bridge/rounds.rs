@@ -87,6 +87,16 @@ impl Resumed {
     }
 }
 
+impl Parked {
+    /// Gives the upstream the answers that `request` brings, on which it may act at once.
+    pub(super) fn answer(&mut self, request: &Request) {
+        let responses = request.part(Message::input_responses);
+        for (key, question) in self.questions.extract_if(.., |(key, _)| responses.get(key).exists()) {
+            drop(question.answer.send(Ok(responses.get(&key).bytes())));
+        }
+    }
+}
+
 impl Default for Rounds {
     fn default() -> Self {
         Self { parking: Parking::default(), spent: Cache::new(100_000) }
@@ -126,7 +136,7 @@ impl Rounds {
         ))
     }
 
-    /// A parked call is given its answers.
+    /// Takes a parked call out of the parking. It gets its answers only when it is sent on.
     pub fn resume(&self, request: &Request, target: &Target) -> Result<Resumed, RpcError> {
         let (sealed, responses) =
             (request.part(Message::request_state), request.part(Message::input_responses));
@@ -173,16 +183,13 @@ impl Rounds {
             first == given.raw()
                 || read_mended::<serde_json::Value>(first).unwrap_or_default() == given.to_value()
         };
-        let (_, mut parked) = self.parking.take_if(state.id, |(first, _)| is_same(first)).map_err(|why| match why {
+        let (_, parked) = self.parking.take_if(state.id, |(first, _)| is_same(first)).map_err(|why| match why {
         NotFound::Differs => invalid(),
         NotFound::Gone => RpcError::invalid_params(
             "`requestState` has expired or was used already, and that call has ended. Check its effect before you \
              start it again.",
         ),
     })?;
-        for (key, question) in parked.questions.extract_if(.., |(key, _)| responses.get(key).exists()) {
-            drop(question.answer.send(Ok(responses.get(&key).bytes())));
-        }
         Ok(Resumed::Parked(parked))
     }
 

@@ -140,6 +140,29 @@ async fn required_refuses_on_every_interface_while_the_file_cannot_be_reopened()
 }
 
 #[tokio::test]
+async fn required_keeps_an_answer_that_cannot_be_recorded_from_the_tool_that_asked() {
+    each(&Wire::ERAS, async |wire| {
+        let mock = Mock::start("up", wire);
+        let setup = Setup::new(&[&mock], &config(REQUIRED));
+        let (reader, gateway) = (pipe(&setup), setup.serve().await);
+        let client = gateway.client(Modern).key("alice");
+        let asking = json!({"name": "up__ask", "arguments": {"rounds": [[question::form("Sure?")]]}});
+        let asked = client.request("tools/call", asking.clone()).await;
+        drop(reader);
+        let refused = client.request("tools/call", question::retry(asking, asked.result())).await;
+        assert_has(refused.failure(), "audit.required");
+        if !wire.is_modern() {
+            mock.cancellations().await;
+        }
+        mock.record()
+            .seen
+            .iter()
+            .for_each(|seen| assert_lacks(&seen.json.to_string(), r#""action":"accept""#));
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_write_that_fails_refuses_the_call_only_if_that_is_required() {
     for setting in [REQUIRED, ""] {
         let mock = Mock::start("up", ModernJson);
