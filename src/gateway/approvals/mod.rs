@@ -81,7 +81,7 @@ pub async fn obtain(
 
 impl Held<'_> {
     async fn settle(&self) -> Result<ControlFlow<Output, Approval>, CallError> {
-        let (digest, generation) = (self.digest(), self.request.core.generation());
+        let digest = self.digest();
         let (mut has_asked, mut has_waited) = (false, false);
         for _ in 0..MAX_STEPS {
             let approval = match self.desk.store().of_call(&digest).await.map_err(unavailable)? {
@@ -94,7 +94,7 @@ impl Held<'_> {
             };
             match approval.standing() {
                 Standing::Granted if self.desk.is_backed(&approval) => {
-                    return self.reauthorize(generation).await.map(|()| Continue(approval));
+                    return self.reauthorize().await.map(|()| Continue(approval));
                 }
                 Standing::Granted => drop(self.desk.store().take(&approval).await.map_err(unavailable)?),
                 Standing::Denied => return Err(ticket::deliver_denial(self.request, approval).await),
@@ -183,12 +183,10 @@ impl Held<'_> {
     }
 
     /// Rights may have gone, and hooks or rules may have come, while a person thought it over.
-    async fn reauthorize(&self, generation: u64) -> Result<(), CallError> {
+    async fn reauthorize(&self) -> Result<(), CallError> {
         let (request, target) = (self.request, self.target);
         let (caller, snapshot) = request.core.reauthorize_own(&request.caller).await?;
-        let is_unchanged = snapshot.policy.generation == generation
-            && is_still_granted(request, target, &snapshot.directory, &caller.grant);
-        if is_unchanged { Ok(()) } else { Err(advice::rules_changed()) }
+        is_still_granted(request, target, &snapshot, &caller).then_some(()).ok_or_else(advice::rules_changed)
     }
 
     /// Only an issuer knows who has its roles, so with one there may always be somebody.

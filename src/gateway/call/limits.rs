@@ -149,13 +149,12 @@ impl Waiting<'_> {
         }
         let (caller, snapshot) = core.reauthorize_own(&self.request.caller).await?;
         self.allowed_by = snapshot.policy.generation;
-        if is_still_granted(self.request, self.target, &snapshot.directory, &caller.grant) {
+        if is_still_granted(self.request, self.target, &snapshot, &caller) {
             return Ok(());
         }
         let advice =
             "The gateway's rules changed while this call waited, and no longer allow it. It did not run.";
-        Err(CallError::new(ErrorKind::Forbidden, RpcError::invalid_params(advice))
-            .because("It is no longer allowed"))
+        Err(CallError::forbidden(advice).because("It is no longer allowed"))
     }
 }
 

@@ -23,7 +23,7 @@ pub(super) async fn verify(request: &Request, target: &Target) -> Result<(), Cal
     })?;
 
     let (caller, snapshot) = request.core.reauthorize_own(&request.caller).await?;
-    if resolve::is_still_granted(request, target, &snapshot.directory, &caller.grant) {
+    if resolve::is_still_granted(request, target, &snapshot, &caller) {
         return Ok(());
     }
     let message = format!(

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::missing::Missing;
 use super::unconnected;
-use crate::access::Grant;
+use crate::access::Caller;
 use crate::catalog::Name;
 use crate::gateway::request::{CallError, ErrorKind, Request, Target};
-use crate::gateway::state::Scope;
-use crate::view::{Declaration, Directory, Lookup};
+use crate::gateway::state::{Scope, Snapshot, ToolGuards};
+use crate::view::{Declaration, Lookup};
 use crate::wire::Method;
 
 /// The tool that a client calls by a name in its list.
@@ -42,13 +42,10 @@ pub fn tool(request: &Request, scope: &Scope, name: &str, lookup: Lookup) -> Opt
     Some(target)
 }
 
-/// Whether `grant` allows a call that was resolved under an earlier config. `directory` is the caller's catalog as it is now.
-pub fn is_still_granted(
-    request: &Request,
-    target: &Target,
-    directory: &Directory,
-    grant: &Arc<Grant>,
-) -> bool {
+/// Whether the rules of `snapshot` allow a call that was resolved under earlier ones, with no hook or approval that it
+/// has not met. `snapshot` and `caller` are as they are now.
+pub fn is_still_granted(request: &Request, target: &Target, snapshot: &Snapshot, caller: &Caller) -> bool {
+    let (directory, grant) = (&snapshot.directory, &caller.grant);
     let handle = &target.handle;
     let catalog = &directory.catalog;
     let server = catalog.server(handle.upstream_name());
@@ -56,12 +53,19 @@ pub fn is_still_granted(
         return false;
     };
     let is_subject = |name: &Name| name.server == server && name.own == handle.subject;
-    let takes_arguments = |tool| {
+    let takes_call = |tool| {
+        let has_met = |now: Arc<ToolGuards>| {
+            target
+                .guards
+                .as_ref()
+                .is_some_and(|met| met.covers(&request.caller.grant.roles, &now, &grant.roles))
+        };
         directory.conditions(grant, tool).is_none_or(|rules| rules.check(target.arguments(request)).is_ok())
+            && snapshot.guards_of(tool, caller).is_none_or(has_met)
     };
     match handle.method {
         Method::CallTool => {
-            view.reach.ones().find(|tool| is_subject(&catalog.tools[*tool].name)).is_some_and(takes_arguments)
+            view.reach.ones().find(|tool| is_subject(&catalog.tools[*tool].name)).is_some_and(takes_call)
         }
         Method::GetPrompt => view.prompts.ones().any(|prompt| is_subject(&catalog.prompts[prompt].name)),
         Method::ReadResource => directory.may_read(grant, server, &handle.subject),

@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
+use strum::VariantArray;
+
 use crate::access::Rule;
 use crate::config::{self, Config, Phase};
 use crate::net::JsonService;
@@ -128,6 +130,19 @@ impl ToolGuards {
         all.sort();
         all.dedup();
         all
+    }
+
+    /// Whether these guards, for a caller with `roles`, ask all that `later` ones do of a caller with `later_roles`.
+    pub fn covers(&self, roles: &[String], later: &Self, later_roles: &[String]) -> bool {
+        let has_hook = |phase, later: &Arc<Hook>| {
+            !later.is_enforced()
+                || self.hooks(roles, phase).any(|hook| hook.name == later.name && hook.is_enforced())
+        };
+        let has_consent = |later: &Arc<Consent>| self.consents(roles).any(|consent| consent.by == later.by);
+        Phase::VARIANTS
+            .iter()
+            .all(|phase| later.hooks(later_roles, *phase).all(|hook| has_hook(*phase, hook)))
+            && later.consents(later_roles).all(has_consent)
     }
 
     /// As with `deny`, what one role demands holds whatever the others allow.

@@ -155,6 +155,7 @@ async fn a_call_that_a_limit_or_an_outage_stops_keeps_its_approval() {
         .await;
     assert_has(echo(&ann, "a").await.failure(), "did not run");
     mock.come_up();
+    until("the upstream to be back", async || !ann.run("up__count").await.failed()).await;
     assert_eq!(echo(&ann, "a").await.text(), "a");
 }
 
@@ -198,6 +199,22 @@ async fn a_right_that_is_taken_away_during_the_wait_stops_the_call() {
     approve(&link, "lee").await;
     assert_has(call.finish().await.failure(), "rules changed");
     assert!(mock.calls().is_empty());
+}
+
+#[tokio::test]
+async fn a_call_in_a_queue_does_not_get_past_a_rule_that_came_meanwhile() {
+    let limit = "limits.one = { in_flight = 1, queue_timeout = '30s' }\n";
+    let (mock, gateway) = Gateway::over(ModernSse, &team(limit)).await;
+    let ann = gateway.connect_as(Modern, "ann").await;
+    let (_running, _) = ann.hold(json!(1), "first").await;
+    let queued = ann.send(&ann.message("tools/call", json!({"name": "up__echo"})));
+    until("the call to queue", async || gateway.metric("toolcrib_requests_in_progress", &[]).await == 2.0)
+        .await;
+    gateway.setup.configure(&[&mock], &team(&format!("{limit}{APPROVE}")));
+    gateway.until_logged("config reloaded").await;
+    mock.release();
+    assert_has(queued.finish().await.failure(), "rules changed");
+    assert_eq!(mock.calls().len(), 1);
 }
 
 #[tokio::test]
