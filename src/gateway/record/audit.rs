@@ -14,10 +14,9 @@ use crate::telemetry::Outcome;
 use crate::telemetry::audit::{Audit, Ended, Event, Started, Subject};
 use crate::upstream::Upstream;
 use crate::view::built_in::BuiltIn;
-use crate::wire::json::{Val, quote};
+use crate::wire::json::Val;
 use crate::wire::{Message, Method, RpcError, code};
 
-const MAX_ARGUMENTS: usize = 64 << 10;
 const MAX_REASON: usize = 500;
 
 /// The fields that a request has, and a message that was refused earlier has not.
@@ -118,7 +117,9 @@ fn subject<'a>(
         upstream_login: sent_to.map(|upstream| upstream.login_used_for(request.principal())),
         shared_login: upstream.clone().filter(|_| sent_to.is_some_and(Upstream::shares_login)),
         upstream,
-        arguments: (audit.settings.arguments && arguments.is_set()).then(|| shown(arguments)).flatten(),
+        arguments: (audit.settings.arguments && arguments.is_set())
+            .then(|| masking::arguments(arguments))
+            .flatten(),
         ..Call::default()
     };
     if let Some(checks) = &notes.checks {
@@ -128,14 +129,6 @@ fn subject<'a>(
     }
     let name = name.or_else(|| asked.as_deref().map(safe_name));
     Subject { trace_id: trace.trace, actor: actor(request), name, call }
-}
-
-fn shown(arguments: Val<'_>) -> Option<Box<RawValue>> {
-    let text = match arguments.raw().len() {
-        0..=MAX_ARGUMENTS => masking::json(arguments),
-        size => quote(&format!("{size} bytes, left out")),
-    };
-    RawValue::from_string(text).ok()
 }
 
 /// A hook's reason may quote the secret that it found.

@@ -4,9 +4,12 @@
 
 use std::ops::Range;
 
+use serde_json::value::RawValue;
+
 use crate::config::{Credentials, looks_secret};
 use crate::wire::json::{Edits, Member, Val, quote};
 
+const MAX_ARGUMENTS: usize = 64 << 10;
 const MASK: &str = "[hidden]";
 /// Each level is scanned again, so what lies deeper is hidden unread.
 const MAX_DEPTH: usize = 32;
@@ -27,8 +30,17 @@ const ID_LAST_WORDS: [&str; 10] =
     ["sha", "commit", "ref", "hash", "digest", "checksum", "uuid", "cursor", "base", "head"];
 const STORED_RESULT: &str = "toolcrib://results/";
 
+/// The JSON to record for arguments of any size.
+pub fn arguments(arguments: Val<'_>) -> Option<Box<RawValue>> {
+    let text = match arguments.raw().len() {
+        0..=MAX_ARGUMENTS => json(arguments),
+        size => quote(&format!("{size} bytes, left out")),
+    };
+    RawValue::from_string(text).ok()
+}
+
 /// `arguments` with a mask for each secret. All else is kept byte for byte.
-pub fn json(arguments: Val<'_>) -> String {
+fn json(arguments: Val<'_>) -> String {
     let mut edits = Edits::default();
     walk(arguments, "", 0, &mut edits);
     String::from_utf8_lossy(&edits.apply(arguments).into_bytes()).into_owned()
