@@ -8,20 +8,28 @@ import re
 import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+# The start of a word, also after an escape such as the `\n` of JSON within a text.
+START = r"(?:(?<![\w-])|(?<=\\[nrt]))"
 SECRET = re.compile(
-    r"""
-      \b(?:AKIA|ASIA)[A-Z0-9]{16}\b                 # the id of an AWS key
-    | \b(?:gh[pousr]_|github_pat_|glpat-|sk-|sk_live_|rk_live_|xox[abeprs]-|AIza)[\w-]{16,}
-    | (?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*      # a JWT
-    | -----BEGIN\ [A-Z ]{0,20}PRIVATE\ KEY-----[^-]*(?:-----END\ [A-Z ]{0,20}PRIVATE\ KEY-----)?
+    START
+    + r"""(?:
+      (?:AKIA|ASIA)[A-Z0-9]{16}\b                   # the id of an AWS key
+    | (?:gh[pousr]_|github_pat_|glpat-|sk-|sk_live_|rk_live_|xox[abeprs]-|AIza)[\w-]{16,}
+    | eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*               # a JWT
+    )
+    | -----BEGIN\ [A-Z ]{0,20}PRIVATE\ KEY----- (?:[^-]+|-(?!----))*+ (?:-----END\ [A-Z ]{0,20}PRIVATE\ KEY-----)?
     """,
     re.VERBOSE | re.ASCII,
 )
 # An AWS secret key has no form of its own, so it is known by its name: in a text, or as the key before a value.
 NAMED_SECRET = re.compile(r"""(secret_?access_?key["'\s:=]{1,8})[A-Za-z0-9/+]{40}""", re.IGNORECASE)
 SECRET_KEY = re.compile(r'secret_?access_?key"\s*:\s*$', re.IGNORECASE)
-# Digits in one run, or in the groups in which cards are printed. The first digit is that of a card network.
-CARD = re.compile(r"(?<!\d)[2-6](?:\d{12,18}|\d{3}([ -])(?:\d{4}\1\d{4}\1\d{4}|\d{6}\1\d{4,5}))(?!\d)", re.ASCII)
+# Digits in one run or in the groups in which cards are printed, and not part of a word or a fraction.
+DIGITS = re.compile(
+    START + r"(?<!\d\.)(?:\d{14,16}|\d{4}([ -])(?:\d{4}\1\d{4}\1\d{4}|\d{6}\1\d{4,5}))(?!\w|[.-]\d)", re.ASCII
+)
+# The prefixes and lengths of Visa, Mastercard, American Express, Diners Club, JCB, Discover and UnionPay.
+NETWORK = re.compile(r"(?:4\d|5[1-5]|2[2-7]|35|6[0245])\d{14}|3[47]\d{13}|3[068]\d{12}")
 # A string or a number of a JSON text.
 TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*')
 # These hold base64, in which a match would be chance and a mask would break the file.
@@ -29,21 +37,24 @@ BINARY = re.compile(r'"(?:data|blob)":\s*$')
 BASE64 = re.compile(r'"[A-Za-z0-9+/]{200,}={0,2}"')
 
 
-def has_check_digit(number: str) -> bool:
-    """Apply the Luhn formula, which every card number passes and nine in ten other numbers fail."""
-    digits = [int(digit) for digit in reversed(number) if digit.isdigit()]
-    return sum(sum(divmod(digit * (1 + place % 2), 10)) for place, digit in enumerate(digits)) % 10 == 0
+def is_card(number: str) -> bool:
+    """Every card number passes the Luhn formula, and nine in ten other numbers fail it."""
+    digits = re.sub("[ -]", "", number)
+    if not NETWORK.fullmatch(digits):
+        return False
+    doubled = (int(digit) * (1 + place % 2) for place, digit in enumerate(reversed(digits)))
+    return sum(sum(divmod(value, 10)) for value in doubled) % 10 == 0
 
 
 def mask_text(text: str) -> str:
     text = NAMED_SECRET.sub(r"\1[secret]", SECRET.sub("[secret]", text))
-    return CARD.sub(lambda found: "[card]" if has_check_digit(found[0]) else found[0], text)
+    return DIGITS.sub(lambda found: "[card]" if is_card(found[0]) else found[0], text)
 
 
 def mask_token(found: re.Match[str]) -> str:
     token, before = found[0], found.string[max(0, found.start() - 32) : found.start()]
     if not token.startswith('"'):
-        return '"[card]"' if CARD.fullmatch(token) and has_check_digit(token) else token
+        return '"[card]"' if token.isdigit() and is_card(token) else token
     if BINARY.search(before) and BASE64.fullmatch(token):
         return token
     text = json.loads(token)

@@ -40,9 +40,8 @@ pub fn run(args: Args) -> Outcome {
         if args.toml {
             return print_maps(&snapshot, &incoming);
         }
-        let (config, grant) = (&snapshot.policy.config, &incoming.caller.grant);
         let explained =
-            snapshot.directory.explain(config, grant, &incoming.declared).map_err(|error| error.message)?;
+            snapshot.explain(&incoming.caller, &incoming.declared).map_err(|error| error.message)?;
         match args.json {
             true => say!("{}", serde_json::to_string_pretty(&explained).map_err(|error| error.to_string())?),
             false => print(&explained),

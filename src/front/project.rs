@@ -17,6 +17,10 @@ pub fn settle(head: &mut Parts) -> Result<(), RpcError> {
             .map_err(|_| invalid("holds a control character"))?;
         head.headers.append(&headers::PROJECT, name);
     }
+    // Few requests name one, and a walk over their few headers costs less than hashing this name.
+    if !head.headers.keys().any(|name| name == headers::PROJECT) {
+        return Ok(());
+    }
     let mut names = head.headers.get_all(&headers::PROJECT).iter();
     match names.next() {
         // An unset variable must not put every project in one place.

@@ -1,26 +1,39 @@
 //! Calls that wait for a person, and the decisions on them, where every replica finds them.
 //!
 //! Each has a small record under the digest of the call, which a retry reads, and a second one with the arguments,
-//! which only the page reads. One list names them all and so keeps their number within bounds. All are encrypted.
+//! which only the page reads. Lists name them and keep their number within bounds: one of all that concern
+//! approvers, and one for each caller of those that need only a confirmation. All records are encrypted.
 
 use std::io;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
 
 use super::{Kv, Sealer, short_digest, unix_time};
 
-/// Names the format of every record, and is the key of the list.
+/// Names the format of every record, and starts its key.
 const USAGE: &str = "approvals-1";
-pub const MAX_PER_CALLER: usize = 20;
-const MAX_IN_ALL: usize = 1000;
-const MAX_BYTES: usize = 128 << 20;
+const SHARED: Room = Room { for_caller: 20, in_all: 1000, bytes: 128 << 20 };
+const PRIVATE: Room = Room { for_caller: 100, in_all: usize::MAX, bytes: 16 << 20 };
+/// A confirmation that is younger may still have its form open.
+const YIELDS_AFTER: Duration = Duration::from_mins(10);
+
+/// This process's changes of a list take turns, or all but one of a burst would fail and start again.
+static TURNS: [Mutex<()>; 17] = [const { Mutex::const_new(()) }; 17];
 
 #[derive(Clone, Copy)]
-pub struct Approvals<'a> {
-    pub kv: &'a Kv,
-    pub sealer: &'a Sealer,
+pub struct Approvals {
+    pub kv: &'static Kv,
+    pub sealer: &'static Sealer,
+}
+
+/// What one list may hold.
+struct Room {
+    for_caller: usize,
+    in_all: usize,
+    bytes: usize,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -32,6 +45,8 @@ pub struct Approval {
     pub caller: Person,
     pub tool: String,
     pub upstream: String,
+    /// The start of the arguments, by which a list tells calls apart.
+    pub preview: String,
     /// Both are the time since 1970.
     pub asked: Duration,
     pub expires: Duration,
@@ -39,8 +54,20 @@ pub struct Approval {
     pub confirmation: Option<String>,
     /// For each approval that is still missing, the roles that may give it.
     pub missing: Vec<Vec<String>>,
-    pub approvers: Vec<Person>,
+    pub approvers: Vec<Consent>,
     pub denial: Option<Denial>,
+    pub is_denial_told: bool,
+    /// How the last request for the same call ended, if it was denied.
+    pub earlier_denial: Option<Denial>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Consent {
+    pub person: Person,
+    /// The digest of the key that they signed in with, if they used one.
+    pub key: Option<[u8; 32]>,
+    /// The entries of `missing` that they met.
+    pub met: Vec<Vec<String>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -65,7 +92,8 @@ pub enum Standing {
 
 /// Why no more can wait.
 pub enum Full {
-    ForCaller,
+    /// With how many of its own wait.
+    ForCaller(usize),
     ForAll,
 }
 
@@ -77,8 +105,8 @@ struct Listed {
     owner: String,
     bytes: usize,
     expires: Duration,
-    /// Whether it concerns nobody but its caller, and so may give way to their next one.
-    is_private: bool,
+    /// From when it gives way to its caller's next request, if the list is full.
+    yields: Duration,
 }
 
 impl Approval {
@@ -91,29 +119,35 @@ impl Approval {
         }
     }
 
+    /// Absent if it concerns approvers, and so is in the shared list.
+    fn owner_of_list(&self) -> Option<&str> {
+        (self.missing.is_empty() && self.approvers.is_empty()).then_some(&self.caller.id)
+    }
+
     pub fn time_left(&self) -> Duration {
         self.expires.saturating_sub(unix_time())
     }
 }
 
-impl Approvals<'_> {
+impl Approvals {
     pub async fn of_call(self, digest: &str) -> io::Result<Option<Approval>> {
         let (_, approval) = self.read::<Approval>(&call_key(digest)).await?;
         Ok(approval.filter(|approval| !approval.time_left().is_zero()))
     }
 
-    pub async fn by_id(self, id: &str) -> io::Result<Option<Approval>> {
-        let Some(listed) = self.list().await?.into_iter().find(|listed| listed.id == id) else {
-            return Ok(None);
-        };
-        Ok(self.of_call(&listed.digest).await?.filter(|approval| approval.id == id))
+    /// Among those that concern approvers, and `viewer`'s own confirmations.
+    pub async fn by_id(self, id: &str, viewer: &str) -> io::Result<Option<Approval>> {
+        match self.listed(viewer).await?.iter().find(|listed| listed.id == id) {
+            Some(listed) => self.of_listed(listed).await,
+            None => Ok(None),
+        }
     }
 
-    /// The oldest comes first.
-    pub async fn all(self) -> io::Result<Vec<Approval>> {
+    /// All that [`by_id`](Self::by_id) could give.
+    pub async fn all(self, viewer: &str) -> io::Result<Vec<Approval>> {
         let mut all = Vec::new();
-        for listed in self.list().await? {
-            all.extend(self.of_call(&listed.digest).await?.filter(|approval| approval.id == listed.id));
+        for listed in self.listed(viewer).await? {
+            all.extend(self.of_listed(&listed).await?);
         }
         Ok(all)
     }
@@ -122,34 +156,33 @@ impl Approvals<'_> {
         Ok(self.read(&arguments_key(id)).await?.1)
     }
 
-    /// Returns false, and leaves nothing behind, if the same call has one already.
+    /// Returns false if the same call has one already. It must run to its end, or it leaves a record that no list names.
     pub async fn add(self, approval: &Approval, arguments: &str) -> io::Result<Result<bool, Full>> {
-        let new = Listed {
-            id: approval.id.clone(),
-            digest: approval.digest.clone(),
-            owner: short_digest(&approval.caller.id),
-            bytes: arguments.len(),
-            expires: approval.expires,
-            is_private: approval.missing.is_empty() && approval.approvers.is_empty(),
-        };
-        match self.change_list(|list| enlist(list, new.clone())).await? {
-            Ok(Some(dropped)) => _ = self.remove(&dropped.digest, &dropped.id).await?,
-            Ok(None) => {}
-            Err(full) => return Ok(Err(full)),
-        }
-        let (key, ttl) = (arguments_key(&approval.id), Some(approval.time_left()));
-        self.kv.set(&key, &self.seal(&key, &arguments)?, ttl).await?;
-        let key = call_key(&approval.digest);
+        let (key, ttl) = (call_key(&approval.digest), Some(approval.time_left()));
         let (stored, known) = self.read::<Approval>(&key).await?;
-        let is_added = known.is_none_or(|known| known.time_left().is_zero())
-            && self
+        if known.is_some_and(|known| !known.time_left().is_zero())
+            || !self
                 .kv
                 .compare_and_set(&key, stored.as_deref(), Some(&self.seal(&key, approval)?), ttl)
-                .await?;
-        if !is_added {
-            self.forget(&approval.id).await?;
+                .await?
+        {
+            return Ok(Ok(false));
         }
-        Ok(Ok(is_added))
+        let listed = self.enlist(approval, arguments).await;
+        if !matches!(listed, Ok(Ok(()))) {
+            self.delete(&approval.digest, &approval.id).await?;
+        }
+        Ok(listed?.map(|()| true))
+    }
+
+    /// Lets it give way to its caller's next request.
+    pub async fn release(self, approval: &Approval) -> io::Result<()> {
+        let release = |list: &mut Vec<Listed>| {
+            list.iter_mut()
+                .filter(|listed| listed.id == approval.id)
+                .for_each(|it| it.yields = Duration::ZERO);
+        };
+        self.change_list(approval, release).await
     }
 
     /// Gives it as `change` has left it. Absent if it has gone, or if `change` returns false.
@@ -174,7 +207,16 @@ impl Approvals<'_> {
 
     /// Removes it, and gives it as it last stood. Of several who take it, only one gets it.
     pub async fn take(self, known: &Approval) -> io::Result<Option<Approval>> {
-        self.remove(&known.digest, &known.id).await
+        let known = known.clone();
+        let work = tokio::spawn(async move {
+            let taken = self.delete(&known.digest, &known.id).await?;
+            // An entry that is left behind expires, and must not cost the taker what it has taken.
+            if taken.is_some() {
+                drop(self.change_list(&known, |list| list.retain(|listed| listed.id != known.id)).await);
+            }
+            Ok(taken.filter(|approval| !approval.time_left().is_zero()))
+        });
+        work.await?
     }
 
     /// Whether this is the first time that `token` is claimed within `lifetime`.
@@ -183,38 +225,70 @@ impl Approvals<'_> {
         self.kv.compare_and_set(&key, None, Some(b"1"), Some(lifetime)).await
     }
 
-    async fn remove(self, digest: &str, id: &str) -> io::Result<Option<Approval>> {
-        let key = call_key(digest);
-        let taken = loop {
-            let (stored, approval) = self.read::<Approval>(&key).await?;
-            let approval = approval.filter(|approval| approval.id == id);
-            if approval.is_none() || self.kv.compare_and_set(&key, stored.as_deref(), None, None).await? {
-                break approval;
-            }
+    async fn enlist(self, approval: &Approval, arguments: &str) -> io::Result<Result<(), Full>> {
+        let is_private = approval.owner_of_list().is_some();
+        let new = Listed {
+            id: approval.id.clone(),
+            digest: approval.digest.clone(),
+            owner: short_digest(&approval.caller.id),
+            bytes: arguments.len(),
+            expires: approval.expires,
+            yields: if is_private { approval.asked + YIELDS_AFTER } else { approval.expires },
         };
-        // What is left behind expires, and must not cost the taker what it has taken.
-        drop(self.forget(id).await);
-        Ok(taken.filter(|approval| !approval.time_left().is_zero()))
+        let room = if is_private { PRIVATE } else { SHARED };
+        match self.change_list(approval, |list| room.admit(list, new.clone())).await? {
+            Ok(dropped) => {
+                for listed in dropped {
+                    self.delete(&listed.digest, &listed.id).await?;
+                }
+            }
+            Err(full) => return Ok(Err(full)),
+        }
+        let key = arguments_key(&approval.id);
+        self.kv.set(&key, &self.seal(&key, &arguments)?, Some(approval.time_left())).await.map(Ok)
     }
 
-    async fn forget(self, id: &str) -> io::Result<()> {
-        self.kv.remove(&arguments_key(id)).await?;
-        self.change_list(|list| list.retain(|listed| listed.id != id)).await
-    }
-
-    async fn list(self) -> io::Result<Vec<Listed>> {
-        Ok(self.read(USAGE).await?.1.unwrap_or_default())
-    }
-
-    async fn change_list<T>(self, change: impl Fn(&mut Vec<Listed>) -> T) -> io::Result<T> {
+    /// Leaves its entry in the list.
+    async fn delete(self, digest: &str, id: &str) -> io::Result<Option<Approval>> {
+        let key = call_key(digest);
         loop {
-            let ((stored, list), now) = (self.read::<Vec<Listed>>(USAGE).await?, unix_time());
+            let (stored, approval) = self.read::<Approval>(&key).await?;
+            let Some(approval) = approval.filter(|approval| approval.id == id) else { return Ok(None) };
+            if self.kv.compare_and_set(&key, stored.as_deref(), None, None).await? {
+                drop(self.kv.remove(&arguments_key(id)).await);
+                return Ok(Some(approval));
+            }
+        }
+    }
+
+    async fn listed(self, viewer: &str) -> io::Result<Vec<Listed>> {
+        let mut all = Vec::new();
+        for owner in [Some(viewer), None] {
+            all.extend(self.read::<Vec<Listed>>(&list_key(owner)).await?.1.unwrap_or_default());
+        }
+        Ok(all)
+    }
+
+    async fn of_listed(self, listed: &Listed) -> io::Result<Option<Approval>> {
+        Ok(self.of_call(&listed.digest).await?.filter(|approval| approval.id == listed.id))
+    }
+
+    /// Changes the list that `approval` belongs in.
+    async fn change_list<T>(
+        self,
+        approval: &Approval,
+        change: impl Fn(&mut Vec<Listed>) -> T,
+    ) -> io::Result<T> {
+        let key = list_key(approval.owner_of_list());
+        let _turn = TURNS[key.bytes().map(usize::from).sum::<usize>() % TURNS.len()].lock().await;
+        loop {
+            let ((stored, list), now) = (self.read::<Vec<Listed>>(&key).await?, unix_time());
             let mut list = list.unwrap_or_default();
             list.retain(|listed| listed.expires > now);
             let outcome = change(&mut list);
-            let ttl = list.iter().map(|listed| listed.expires - now).max();
-            let sealed = ttl.map(|_| self.seal(USAGE, &list)).transpose()?;
-            if self.kv.compare_and_set(USAGE, stored.as_deref(), sealed.as_deref(), ttl).await? {
+            let ttl = list.iter().map(|listed| listed.expires.saturating_sub(now)).max();
+            let sealed = ttl.map(|_| self.seal(&key, &list)).transpose()?;
+            if self.kv.compare_and_set(&key, stored.as_deref(), sealed.as_deref(), ttl).await? {
                 return Ok(outcome);
             }
         }
@@ -232,20 +306,29 @@ impl Approvals<'_> {
     }
 }
 
-/// Gives the entry that had to make room, if one had to.
-fn enlist(list: &mut Vec<Listed>, new: Listed) -> Result<Option<Listed>, Full> {
-    let is_own = |listed: &Listed| listed.owner == new.owner;
-    let mut giving_way = None;
-    if list.iter().filter(|listed| is_own(listed)).count() >= MAX_PER_CALLER {
-        giving_way = Some(list.iter().position(|it| is_own(it) && it.is_private).ok_or(Full::ForCaller)?);
+impl Room {
+    /// Gives the entries that had to make room. A refusal leaves the list as it was.
+    fn admit(&self, list: &mut Vec<Listed>, new: Listed) -> Result<Vec<Listed>, Full> {
+        let (mut kept, mut dropped, now) = (list.clone(), Vec::new(), unix_time());
+        loop {
+            let bytes = new.bytes + kept.iter().map(|listed| listed.bytes).sum::<usize>();
+            let own = kept.iter().filter(|listed| listed.owner == new.owner).count();
+            let full = match own {
+                _ if own >= self.for_caller => Full::ForCaller(own),
+                _ if kept.len() < self.in_all && bytes <= self.bytes => break,
+                _ => Full::ForAll,
+            };
+            let yields = |listed: &Listed| listed.owner == new.owner && listed.yields <= now;
+            dropped.push(kept.remove(kept.iter().position(yields).ok_or(full)?));
+        }
+        kept.push(new);
+        *list = kept;
+        Ok(dropped)
     }
-    let bytes: usize = list.iter().map(|listed| listed.bytes).sum();
-    if (list.len() >= MAX_IN_ALL && giving_way.is_none()) || bytes + new.bytes > MAX_BYTES {
-        return Err(Full::ForAll);
-    }
-    let dropped = giving_way.map(|at| list.remove(at));
-    list.push(new);
-    Ok(dropped)
+}
+
+fn list_key(owner: Option<&str>) -> String {
+    format!("{USAGE}:list:{}", owner.map_or_else(|| "shared".to_owned(), short_digest))
 }
 
 fn call_key(digest: &str) -> String {

@@ -102,7 +102,8 @@ impl RpcError {
         })
     }
 
-    fn with_rest(mut self, object: Bytes) -> Self {
+    /// `object` holds the members other than the code and the message.
+    pub fn with_rest(mut self, object: Bytes) -> Self {
         self.rest = super::json::Json::parse(object).ok().map(Box::new);
         self
     }

@@ -52,7 +52,7 @@ members! { meta by META_KEYS:
 }
 members! { result by RESULT_KEYS:
     content = "content", structured_content = "structuredContent", is_error = "isError",
-    result_type = "resultType", result_task = "task", result_meta = "_meta",
+    result_type = "resultType", result_task = "task", result_task_id = "taskId", result_meta = "_meta",
 }
 
 impl Message {

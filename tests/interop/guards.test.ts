@@ -119,7 +119,7 @@ test("the example hook masks secrets and card numbers both ways, and nothing els
   const peer = await connect("modern", gateway);
   t.after(peer.close);
 
-  const kept = "order 4111111111111112, at 1700000000000, café, task-management-dashboard-v2";
+  const kept = "order 4111111111111112, at 1700000000000, 20270104150242,0.4111111111111111, café, task-management-dashboard-v2";
   const lines = [
     ["4111111111111111", "[card]"],
     ["pay 5555 5555 5555 4444 12/30", "pay [card] 12/30"],
@@ -127,6 +127,8 @@ test("the example hook masks secrets and card numbers both ways, and nothing els
     [`AKIA${"EXAMPLE7".repeat(2)}`, "[secret]"],
     [`aws_secret_access_key = ${"abc/+".repeat(8)}`, "aws_secret_access_key = [secret]"],
     [`token ghp_${"a1".repeat(18)}`, "token [secret]"],
+    [JSON.stringify(`id:\nASIA${"EXAMPLE7".repeat(2)}\n4111111111111111`), JSON.stringify("id:\n[secret]\n[card]")],
+    [["BEGIN", "END"].map((edge) => `-----${edge} RSA PRIVATE KEY-----`).join("\nProc-Type: 4\nMIIE\n"), "[secret]"],
     [kept, kept],
   ];
   const [content, masked] = [0, 1].map((side) => lines.map((line) => line[side]).join("\n"));

@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use serde_json::json;
 
 use crate::gateway::request::{CallError, ErrorKind, Side};
-use crate::store::approvals::{Approval, Denial, Full, MAX_PER_CALLER, Standing};
+use crate::store::approvals::{Approval, Denial, Full, Standing};
 use crate::wire::{RpcError, code};
 
 /// In seconds. A person takes about so long at best.
@@ -87,11 +87,11 @@ pub(super) fn too_large(limit: usize) -> CallError {
 
 pub(super) fn full(full: Full) -> CallError {
     let cause = match full {
-        Full::ForCaller => format!("{MAX_PER_CALLER} of your calls wait for approval already"),
+        Full::ForCaller(count) => format!("{count} of your calls wait for approval already"),
         Full::ForAll => "too many calls wait for approval already".to_owned(),
     };
     CallError::forbidden(format!(
-        "This call needs approval, but {cause}. It did not run. Retry it once some have been decided and used, or withdrawn."
+        "This call needs approval, but {cause}. It did not run. Retry it once some have run, or have been denied."
     ))
     .because("Too many calls wait for approval")
 }
@@ -105,7 +105,7 @@ pub(super) fn gone() -> CallError {
 
 pub(super) fn stale_round() -> CallError {
     CallError::forbidden(
-        "This call needs approval, and its `requestState` was used already or is for other arguments. It did not run. \
+        "This call needs approval, and its `requestState` was used already, or is not that of an approved call with these arguments. It did not run. \
          Start the call again without it.",
     )
     .because("Its approval was for an earlier request")

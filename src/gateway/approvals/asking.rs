@@ -62,6 +62,7 @@ impl Client<'_> {
         let ticked = answer.root().get("content").get("confirm");
         match answer.root().get("action").as_str().as_deref() {
             Some("accept") if !uses_form => Answer::OpenedLink,
+            // `accept` is the user's yes. The field can only take that back.
             Some("accept") if ticked.is_true() || !ticked.exists() => Answer::Confirmed,
             Some("accept" | "decline") if uses_form => Answer::Declined,
             _ => Answer::Nothing,

@@ -6,9 +6,9 @@ use std::time::UNIX_EPOCH;
 use serde_json::json;
 
 use super::webhook;
-use crate::access::Caller;
+use crate::access::{Caller, Proof};
 use crate::gateway::state::Core;
-use crate::store::approvals::{Approval, Approvals, Denial, Person, Standing};
+use crate::store::approvals::{Approval, Approvals, Consent, Denial, Full, Person, Standing};
 use crate::telemetry::audit::Event;
 
 pub const APPROVALS: &str = "/approvals";
@@ -26,14 +26,14 @@ pub enum Choice<'a> {
 }
 
 impl Desk {
-    pub fn store(self) -> Approvals<'static> {
+    pub fn store(self) -> Approvals {
         Approvals { kv: &self.0.kv, sealer: &self.0.sealer }
     }
 
     /// Arguments may be private, so only the caller and those who could approve them see a request.
     pub fn may_see(approval: &Approval, person: &Caller) -> bool {
         is_own(approval, person)
-            || approval.approvers.iter().any(|approver| approver.id == *person.id)
+            || approval.approvers.iter().any(|approver| approver.person.id == *person.id)
             || Self::may_agree(approval, person)
     }
 
@@ -52,6 +52,23 @@ impl Desk {
         approval.standing() != Standing::Denied && Self::may_see(approval, person)
     }
 
+    /// Stores a request and tells its approvers, even if its client hangs up. False if the same call has one already.
+    pub(super) async fn submit(
+        self,
+        approval: Approval,
+        arguments: String,
+        link: String,
+    ) -> io::Result<Result<bool, Full>> {
+        let work = tokio::spawn(async move {
+            let added = self.store().add(&approval, &arguments).await?;
+            if matches!(added, Ok(true)) {
+                self.announce(&approval, link);
+            }
+            Ok(added)
+        });
+        work.await?
+    }
+
     /// Gives the request as it then stands. Absent if it has gone, or is not this person's to decide.
     pub async fn decide(
         self,
@@ -68,8 +85,9 @@ impl Desk {
                 }
                 Choice::Agree if Self::may_agree(approval, by) => {
                     if approval.confirmation.take().is_none() {
-                        approval.missing.retain(|roles| !has_one_of(by, roles));
-                        approval.approvers.push(person(by));
+                        let met = approval.missing.extract_if(.., |roles| has_one_of(by, roles)).collect();
+                        let key = if let Proof::Key(digest) = by.proof { Some(digest) } else { None };
+                        approval.approvers.push(Consent { person: person(by), key, met });
                     }
                 }
                 _ => return false,
@@ -77,6 +95,9 @@ impl Desk {
             true
         };
         let Some(decided) = self.store().change(known, apply).await? else { return Ok(None) };
+        if decided.denial.is_some() {
+            drop(self.store().release(&decided).await);
+        }
         let kind = match choice {
             Choice::Deny(_) => "approval_denied",
             Choice::Agree if is_own(&decided, by) => "approval_confirmed",
@@ -90,7 +111,7 @@ impl Desk {
     }
 
     /// Tells the approvers, when it has just become their turn.
-    pub(super) fn announce(self, approval: &Approval, link: String) {
+    fn announce(self, approval: &Approval, link: String) {
         if approval.standing() == Standing::Unapproved
             && approval.approvers.is_empty()
             && let Some(service) = self.0.current().policy.guards.webhook.clone()
@@ -99,15 +120,15 @@ impl Desk {
         }
     }
 
-    /// Whether none of its approvers has been blocked, revoked or removed since it was asked for.
+    /// Whether each approver could still approve it. Only for a key are the present roles known.
     pub(super) fn is_backed(self, approval: &Approval) -> bool {
         let (snapshot, asked) = (self.0.current(), UNIX_EPOCH.checked_add(approval.asked));
         let identities = &snapshot.policy.identities;
-        approval.approvers.iter().all(|approver| match approver.id.strip_prefix("key:") {
-            Some(name) => {
-                identities.by_key_name(name).is_some_and(|key| identities.admits_caller(&key).is_ok())
+        approval.approvers.iter().all(|Consent { person, key, met }| match key {
+            Some(key) => {
+                identities.by_key_digest(key).is_ok_and(|now| met.iter().all(|roles| has_one_of(&now, roles)))
             }
-            None => identities.admits(&approver.id, asked).is_ok(),
+            None => identities.admits(&person.id, asked).is_ok(),
         })
     }
 }

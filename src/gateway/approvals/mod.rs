@@ -18,17 +18,18 @@ use self::advice::unavailable;
 use self::asking::{Answer, Client};
 pub use self::desk::{APPROVALS, Choice, Desk};
 pub use self::ticket::Ticket;
-use super::bridge::Continuation;
+use super::bridge::{Continuation, agreed_call};
 use super::record;
 use super::request::{CallError, Out, Output, Request, Target};
 use super::resolve::is_still_granted;
 use crate::access::check_repeats;
 use crate::oauth::random_text;
-use crate::store::approvals::{Approval, Standing};
+use crate::store::approvals::{Approval, Denial, Standing};
 use crate::store::unix_time;
 use crate::wire::Message;
 use crate::wire::json::{Json, canonical};
 
+const PREVIEW: usize = 120;
 const MAX_ARGUMENTS: usize = 1 << 20;
 /// A retry may find its request used or expired each time that it looks, but not for ever.
 const MAX_STEPS: usize = 8;
@@ -42,6 +43,7 @@ struct Held<'a> {
     arguments: Json,
     /// The arguments as a person reads them.
     shown: String,
+    digest: String,
     needs_confirmation: bool,
     approving_roles: Vec<Vec<String>>,
 }
@@ -60,34 +62,41 @@ pub async fn obtain(
     if !needs_confirmation && approving_roles.is_empty() {
         return Ok(Continue(None));
     }
-    match continuation {
-        Continuation::Parked => return Ok(Continue(None)),
-        Continuation::NextRound => return Ok(Continue(Some(Ticket::LaterRound))),
-        _ if request.part(Message::request_state).is_set() => return Err(advice::stale_round()),
-        Continuation::None => {}
-    }
     let arguments = target.full_arguments(request);
     if arguments.text().len() > MAX_ARGUMENTS {
         return Err(advice::too_large(MAX_ARGUMENTS));
     }
     check_repeats(arguments.root()).map_err(CallError::ambiguous)?;
-    let (shown, desk) = (canonical::text(arguments.root()), Desk(request.core));
-    let client = Client { request, handle: &target.handle, out };
-    let held = Held { request, target, client, desk, arguments, shown, needs_confirmation, approving_roles };
-    Ok(Box::pin(held.settle())
-        .await?
-        .map_continue(|granted| Some(Ticket::new(request, granted, needs_confirmation))))
+    let (shown, handle) = (canonical::text(arguments.root()), &target.handle);
+    // A change of the rules gives another digest, so no decision outlasts the rule that it was made under.
+    let needs = (needs_confirmation, &approving_roles);
+    let call = json!([request.caller.id, handle.upstream_name(), handle.subject, needs, shown]);
+    let digest = hex::encode(digest(&SHA256, call.to_string().as_bytes()));
+    request.notes.lock().checks().agreed = Some(digest.clone());
+
+    if request.part(Message::request_state).is_set() {
+        return match continuation {
+            _ if agreed_call(request, handle) != Some(digest) => Err(advice::stale_round()),
+            Continuation::Parked => Ok(Continue(None)),
+            Continuation::NextRound => Ok(Continue(Some(Ticket::LaterRound))),
+            Continuation::None => Err(advice::stale_round()),
+        };
+    }
+    let (client, desk) = (Client { request, handle, out }, Desk(request.core));
+    let held =
+        Held { request, target, client, desk, arguments, shown, digest, needs_confirmation, approving_roles };
+    let settled = Box::pin(held.settle()).await?;
+    Ok(settled.map_continue(|granted| Some(Ticket::new(request, granted, needs_confirmation))))
 }
 
 impl Held<'_> {
     async fn settle(&self) -> Result<ControlFlow<Output, Approval>, CallError> {
-        let digest = self.digest();
-        let (mut has_asked, mut has_waited) = (false, false);
+        let (mut has_asked, mut has_waited, mut earlier_denial) = (false, false, None);
         for _ in 0..MAX_STEPS {
-            let approval = match self.desk.store().of_call(&digest).await.map_err(unavailable)? {
+            let approval = match self.desk.store().of_call(&self.digest).await.map_err(unavailable)? {
                 Some(approval) => approval,
                 None if has_asked || has_waited => return Err(advice::gone()),
-                None => match self.open(&digest).await? {
+                None => match self.open(earlier_denial.clone()).await? {
                     Some(approval) => approval,
                     None => continue,
                 },
@@ -97,6 +106,10 @@ impl Held<'_> {
                     return self.reauthorize().await.map(|()| Continue(approval));
                 }
                 Standing::Granted => drop(self.desk.store().take(&approval).await.map_err(unavailable)?),
+                Standing::Denied if approval.is_denial_told && !(has_asked || has_waited) => {
+                    self.desk.store().take(&approval).await.map_err(unavailable)?;
+                    earlier_denial = approval.denial;
+                }
                 Standing::Denied => return Err(ticket::deliver_denial(self.request, approval).await),
                 Standing::Unconfirmed if !has_asked => {
                     has_asked = true;
@@ -129,35 +142,40 @@ impl Held<'_> {
         Err(advice::gone())
     }
 
-    /// A change of the rules gives another digest, so no decision outlasts the rule that it was made under.
-    fn digest(&self) -> String {
-        let (handle, caller) = (&self.target.handle, &self.request.caller.id);
-        let needs = (self.needs_confirmation, &self.approving_roles);
-        let call = json!([caller, handle.upstream_name(), handle.subject, needs, self.shown]);
-        hex::encode(digest(&SHA256, call.to_string().as_bytes()))
-    }
-
     /// Absent if another request has just opened one for the same call.
-    async fn open(&self, digest: &str) -> Result<Option<Approval>, CallError> {
+    async fn open(&self, earlier_denial: Option<Denial>) -> Result<Option<Approval>, CallError> {
         let (request, now) = (self.request, unix_time());
         if let Some(roles) = self.approving_roles.iter().find(|roles| !self.may_reach_holder_of(roles)) {
             return Err(advice::no_approver(roles, request.headers.is_some()));
         }
         let approval = Approval {
             id: random_text().map_err(unavailable)?,
-            digest: digest.to_owned(),
+            digest: self.digest.clone(),
             caller: desk::person(&request.caller),
             tool: self.target.tool_name().to_owned(),
             upstream: self.target.handle.upstream_name().to_string(),
+            preview: format!(
+                "{:.PREVIEW$}",
+                self.shown.split_whitespace().take(PREVIEW).collect::<Vec<_>>().join(" ")
+            ),
             asked: now,
             expires: now + request.core.current().policy.config.approvals.expires_after,
             confirmation: self.needs_confirmation.then(random_text).transpose().map_err(unavailable)?,
             missing: self.approving_roles.clone(),
             approvers: Vec::new(),
             denial: None,
+            is_denial_told: false,
+            earlier_denial,
         };
-        let arguments = String::from_utf8_lossy(self.arguments.text());
-        if !self.desk.store().add(&approval, &arguments).await.map_err(unavailable)?.map_err(advice::full)? {
+        let (arguments, link) =
+            (String::from_utf8_lossy(self.arguments.text()).into(), self.client.link(&approval));
+        if !self
+            .desk
+            .submit(approval.clone(), arguments, link)
+            .await
+            .map_err(unavailable)?
+            .map_err(advice::full)?
+        {
             return Ok(None);
         }
         let details =
@@ -166,7 +184,6 @@ impl Held<'_> {
             .named(&approval.tool)
             .with(details)
             .record(&request.core.audit);
-        self.desk.announce(&approval, self.client.link(&approval));
         Ok(Some(approval))
     }
 

@@ -19,7 +19,7 @@ impl Ticket {
     pub(super) fn new(request: &Request, granted: Approval, is_confirmed: bool) -> Self {
         let mut notes = request.notes.lock();
         notes.checks().is_confirmed = is_confirmed;
-        notes.checks().approvers = granted.approvers.iter().map(approver).collect();
+        notes.checks().approvers = granted.approvers.iter().map(|it| approver(&it.person)).collect();
         Self::Granted(granted.into())
     }
 
@@ -46,14 +46,19 @@ impl Ticket {
             && !error.may_have_run
             && (matches!(error.side, Side::Upstream(_)) || error.kind == ErrorKind::NeedsAccount)
         {
-            drop(Desk(request.core).store().add(approval, "").await);
+            drop(Desk(request.core).submit(Approval::clone(approval), String::new(), String::new()).await);
         }
     }
 }
 
 /// A denial is told once. The same call after that is a new request.
 pub(super) async fn deliver_denial(request: &Request, approval: Approval) -> CallError {
-    drop(Desk(request.core).store().take(&approval).await);
+    drop(
+        Desk(request.core)
+            .store()
+            .change(&approval, |it| !std::mem::replace(&mut it.is_denial_told, true))
+            .await,
+    );
     let Some(denial) = &approval.denial else { return advice::gone() };
     request.notes.lock().checks().approvers = vec![approver(&denial.by)];
     advice::denied(denial)

@@ -35,11 +35,15 @@ pub(super) fn start(
         let mut work =
             Work::new(request, &target, &signals, roots::requester(request, upstream, &signals).await?);
         let _in_flight = request.core.metrics.start_call();
-        let mut stall = None;
+        let (mut stall, mut has_begun) = (None, false);
         for attempt in 0..MAX_ROUNDS {
             let upstream::Reply { message, node, session } = match upstream.call(&work.call(&round)).await {
                 Ok(reply) => reply,
                 Err(error) if attempt == 0 && has_asked_for_account(request, upstream, &error) => continue,
+                // Whatever became of this round, the tool has run an earlier one.
+                Err(error) if has_begun && !error.may_have_run() => {
+                    return Err(upstream::Error::new(ErrorKind::Interrupted, error.detail).into());
+                }
                 Err(error) => return Err(error.into()),
             };
             // Only MCP has rounds and tasks.
@@ -56,6 +60,7 @@ pub(super) fn start(
                 }
                 Box::pin(work.visit_pages(error)).await?;
             } else if !is_modern(request) && message.result_type().is("input_required") {
+                has_begun = true;
                 Box::pin(next_round(&work, message.result(), &mut round, &mut stall)).await?;
             } else {
                 let reply = match polling::is_needed(&work, &*session, &message) {

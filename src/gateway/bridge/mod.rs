@@ -26,7 +26,7 @@ pub use notices::{Recipient, encode_notice};
 pub use older::fit_output;
 pub use own_questions::{Elicited, ask_in_result, elicit, own_answers};
 pub use results::{translate_error, write_result};
-pub use rounds::{Continuation, Resumed, Rounds, STATE_LIFETIME, holder};
+pub use rounds::{Continuation, Resumed, Rounds, STATE_LIFETIME, agreed_call, holder};
 pub use tasks::{TaskIds, find_task, find_watchable_task, unsealed_answer};
 
 use super::request::{CallError, Out, Output, Request, Target};

@@ -75,6 +75,9 @@ struct State {
     /// The replica that has the parked call, or knows whether the state has been used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     replica: Option<ReplicaId>,
+    /// The digest of the call that people agreed to, if any had to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    agreed: Option<String>,
 }
 
 impl Resumed {
@@ -218,10 +221,16 @@ pub fn holder(request: &Request, handle: &Handle) -> Option<ReplicaId> {
     State::open(request, handle)?.replica
 }
 
+/// The digest of the call that people agreed to, in the round that a request goes on from.
+pub fn agreed_call(request: &Request, handle: &Handle) -> Option<String> {
+    State::open(request, handle)?.agreed
+}
+
 impl State {
     fn new(request: &Request) -> Self {
         let expires = (unix_time() + STATE_LIFETIME).as_secs();
-        Self { id: fastrand::u64(..), expires, replica: this_replica(request), ..Self::default() }
+        let agreed = request.notes.lock().checks.as_ref().and_then(|checks| checks.agreed.clone());
+        Self { id: fastrand::u64(..), expires, replica: this_replica(request), agreed, ..Self::default() }
     }
 
     fn seal(&self, request: &Request, handle: &Handle) -> String {

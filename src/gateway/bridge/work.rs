@@ -74,7 +74,12 @@ impl<'a> Work<'a> {
             method: handle.method,
             subject: &handle.subject,
             arguments: self.target.arguments(request),
-            params: if handle.method == request.method { request.params() } else { Val::missing() },
+            // No hook and no approver has seen the other parameters.
+            params: if handle.method == request.method && self.target.guards.is_none() {
+                request.params()
+            } else {
+                Val::missing()
+            },
             meta: request.meta(),
             principal: request.principal(),
             requester: &self.requester,

@@ -19,7 +19,9 @@ pub fn encode(request: &Request, mut error: CallError, status_of: fn(i64) -> Sta
     let starts_task = request.asks_for_task()
         && match &error.side {
             Side::Upstream(handle) => handle.method == Method::CallTool,
-            side => matches!(side, Side::Replica),
+            Side::Replica => true,
+            // The model must be able to read why a rule holds its call back.
+            _ => matches!(error.kind, ErrorKind::Forbidden | ErrorKind::NeedsApproval),
         };
     let is_elicitation = connecting::elicitation(request, &error).is_some();
     if error.is_for_model() && request.method == Method::CallTool && !starts_task && !is_elicitation {

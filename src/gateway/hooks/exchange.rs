@@ -75,6 +75,10 @@ fn read(answer: Val<'_>, phase: Phase) -> Result<Verdict, String> {
             if phase == Phase::Result && kind.exists() && !kind.is("complete") {
                 return Err("its `resultType` is not \"complete\"".to_owned());
             }
+            let content = replacement.get("content");
+            if phase == Phase::Result && content.is_set() && !content.is_array() {
+                return Err("its `result.content` is not a list".to_owned());
+            }
             Json::parse(replacement.bytes()).map(Verdict::Replace).map_err(|error| error.to_string())
         }
         _ => Err(r#"its `action` is not "allow", "deny" or "replace""#.to_owned()),

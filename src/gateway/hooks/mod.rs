@@ -64,16 +64,27 @@ pub async fn check_error(request: &Request, target: &Target, mut error: CallErro
     });
     match replacement(request, target, Json::parse(shown.into_bytes()).unwrap_or_default().root()).await {
         Err(refusal) => return refusal,
+        // The hook has seen no other member of the error.
+        Ok(None) if withholds_results(request, target) => {
+            error.rpc = with_data(&error.rpc, error.rpc.message.clone(), error.rpc.data())
+        }
         Ok(None) => {}
         Ok(Some(result)) => {
             let texts = result.root().get("content").items().filter_map(|block| block.get("text").as_text());
-            error.rpc = RpcError::new(error.rpc.code, texts.collect::<Vec<_>>().join("\n"));
-            if let Some(data) = Some(result.root().get("structuredContent")).filter(|data| data.exists()) {
-                error.rpc = error.rpc.with_data(data.to_value());
-            }
+            error.rpc = with_data(
+                &error.rpc,
+                texts.collect::<Vec<_>>().join("\n"),
+                result.root().get("structuredContent"),
+            );
         }
     }
     error
+}
+
+/// An error with the code of `original`, and nothing else of it.
+fn with_data(original: &RpcError, message: String, data: Val<'_>) -> RpcError {
+    RpcError::new(original.code, message)
+        .with_rest(Rope::object(|out| out.optional("data", data)).into_bytes())
 }
 
 /// What the caller may have of a message that comes ahead of the reply.

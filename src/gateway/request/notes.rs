@@ -25,6 +25,8 @@ pub struct Notes {
 pub struct Checks {
     /// The limit that refused it.
     pub limit: Option<Box<str>>,
+    /// The digest of the call that people agreed to. Its later rounds must have the same.
+    pub agreed: Option<String>,
     /// Whether the caller's own person confirmed it.
     pub is_confirmed: bool,
     /// The other people who approved it or turned it down.

@@ -132,6 +132,21 @@ impl ToolGuards {
         all
     }
 
+    /// Who and what has a say in the calls of a caller with these roles, for an operator to read.
+    pub fn describe(&self, roles: &[String]) -> impl Iterator<Item = String> {
+        let confirmation = self.needs_confirmation(roles).then(|| "needs confirmation".to_owned());
+        let approvals = self
+            .approving_roles(roles)
+            .into_iter()
+            .map(|by| format!("needs approval by {}", by.join(" or ")));
+        let hooks = self
+            .hooks
+            .iter()
+            .filter(|hook| hook.is_for(roles))
+            .map(|hook| format!("seen by hook {}", hook.name));
+        confirmation.into_iter().chain(approvals).chain(hooks)
+    }
+
     /// Whether these guards, for a caller with `roles`, ask all that `later` ones do of a caller with `later_roles`.
     pub fn covers(&self, roles: &[String], later: &Self, later_roles: &[String]) -> bool {
         let has_hook = |phase, later: &Arc<Hook>| {

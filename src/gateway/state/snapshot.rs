@@ -12,7 +12,7 @@ use crate::catalog::Source;
 use crate::catalog::pins::Review;
 use crate::config::{Config, Isolation};
 use crate::upstream::{Environment, Upstream};
-use crate::view::{Declaration, Directory, View};
+use crate::view::{Declaration, Directory, Explanation, View};
 use crate::wire::RpcError;
 
 #[derive(Clone)]
@@ -80,6 +80,17 @@ impl Snapshot {
     #[inline]
     pub fn guards_of(&self, tool: usize, caller: &Caller) -> Option<Arc<ToolGuards>> {
         self.guards.get(&self.policy.guards, &self.directory, tool, &caller.grant.roles)
+    }
+
+    /// Why the caller's view holds what it does, with the hooks and approvals of each tool. It is for operators only.
+    pub fn explain(&self, caller: &Caller, declared: &Declaration) -> Result<Explanation, RpcError> {
+        let mut explanation = self.directory.explain(&self.policy.config, &caller.grant, declared)?;
+        for shown in &mut explanation.tools {
+            if let Some(guards) = shown.tool.and_then(|tool| self.guards_of(tool, caller)) {
+                shown.reason.extend(guards.describe(&caller.grant.roles).map(|part| format!("; {part}")));
+            }
+        }
+        Ok(explanation)
     }
 
     /// Its own directory, and then those of its overlays.

@@ -4,25 +4,27 @@ use crate::wire::json::Val;
 use crate::wire::{Kind, Message, Method};
 
 pub fn report(message: &Message) -> Option<Val<'_>> {
-    let body = match message.kind() {
+    let (body, is_error, id, task) = match message.kind() {
         Kind::Response if !message.result().is_object() => return Some(message.raw_error()),
-        Kind::Response => message.result(),
+        Kind::Response => {
+            (message.result(), message.is_error(), message.result_task_id(), message.result_task())
+        }
         Kind::Notification(Method::Log) => return Some(message.params()),
         Kind::Notification(Method::Progress) => return text(message.params().get("message")),
         Kind::Notification(Method::Cancelled) => return text(message.params().get("reason")),
-        Kind::Notification(Method::TaskStatus | Method::TaskChanged) => message.params(),
+        Kind::Notification(Method::TaskStatus | Method::TaskChanged) => {
+            (message.params(), message.params().get("isError"), message.task_id(), message.task())
+        }
         _ => return None,
     };
-    let error = message.raw_error();
-    if error.is_object() {
-        return Some(error);
+    match message.raw_error() {
+        error if error.is_object() => Some(error),
+        _ if is_error.is_true() => Some(body),
+        _ => [(id, body), (task, task)]
+            .into_iter()
+            .filter(|(sign, _)| sign.exists())
+            .find_map(|(_, task)| of_task(task)),
     }
-    body.members().find_map(|member| match member {
-        _ if member.is("isError") => member.value.is_true().then_some(body),
-        _ if member.is("taskId") => of_task(body),
-        _ if member.is("task") => of_task(member.value),
-        _ => None,
-    })
 }
 
 fn of_task(task: Val<'_>) -> Option<Val<'_>> {

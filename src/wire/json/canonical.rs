@@ -5,6 +5,10 @@
 
 use std::fmt::Write;
 
+use icu_properties::props::{
+    BinaryProperty, DefaultIgnorableCodePoint, EnumeratedProperty, GeneralCategory, GeneralCategoryGroup,
+};
+
 use super::{Val, quote};
 
 /// Deeper levels are not indented further, or nesting alone could multiply the size.
@@ -50,13 +54,21 @@ fn scalar(value: Val<'_>) -> String {
         value.as_str().map_or_else(|| String::from_utf8_lossy(value.raw()).into(), |text| quote(&text));
     let mut out = String::with_capacity(plain.len());
     for letter in plain.chars() {
-        if matches!(letter, ' '..='~') || letter.escape_debug().len() == 1 {
+        if matches!(letter, ' '..='~') || is_visible(letter) {
             out.push(letter);
         } else {
             letter.encode_utf16(&mut [0; 2]).iter().for_each(|unit| _ = write!(out, "\\u{unit:04x}"));
         }
     }
     out
+}
+
+/// Marks are kept, since many scripts cannot be read without them. The blank of Braille looks like a space.
+fn is_visible(letter: char) -> bool {
+    let is_mark = GeneralCategoryGroup::Mark.contains(GeneralCategory::for_char(letter));
+    (is_mark || letter.escape_debug().len() == 1)
+        && !DefaultIgnorableCodePoint::for_char(letter)
+        && letter != '\u{2800}'
 }
 
 #[cfg(test)]
@@ -81,5 +93,6 @@ mod tests {
         let shown = text("\"é\u{202e}\u{200b}\u{e0041}\"");
         assert_eq!(shown, "\"é\\u202e\\u200b\\udb40\\udc41\"\n");
         assert_eq!(text(&shown), shown);
+        assert_eq!(text("\"नमस्ते\u{3164}\u{2800}\u{fe0f}\""), "\"नमस्ते\\u3164\\u2800\\ufe0f\"\n");
     }
 }

@@ -243,17 +243,60 @@ async fn the_webhook_hears_of_each_request_once_and_without_its_arguments() {
 }
 
 #[tokio::test]
-async fn one_caller_cannot_flood_the_approvers() {
-    let (_mock, gateway) =
-        Gateway::over(ModernJson, &team(&format!("{APPROVE}roles.lead.confirm = ['*']"))).await;
-    let [ann, lee] = [plain(&gateway, Modern, "ann").await, plain(&gateway, Modern, "lee").await];
-    let oldest = held(&lee, "oldest").await;
-    for number in 0..20 {
+async fn one_caller_cannot_flood_the_approvers_and_a_denial_makes_room() {
+    let (_mock, gateway) = Gateway::over(ModernJson, &team(APPROVE)).await;
+    let ann = gateway.connect_as(Modern, "ann").await;
+    let same = join_all((0..40).map(|_| held(&ann, "first"))).await;
+    assert!(same.iter().all(|link| *link == same[0]));
+    for number in 1..20 {
         held(&ann, &number.to_string()).await;
-        held(&lee, &number.to_string()).await;
     }
     assert_has(echo(&ann, "more").await.failure(), "20 of your calls");
     held(&gateway.connect_as(Modern, "bob").await, "a").await;
-    // What only its own caller would have seen gives way instead.
-    assert_eq!(Browser::default().open_as(&oldest, "lee").await.status, 404);
+    decide(&same[0], "ann", &[("action", "deny")]).await;
+    held(&ann, "more").await;
+    assert_has(echo(&ann, "still more").await.failure(), "20 of your calls");
+}
+
+#[tokio::test]
+async fn the_next_approver_of_the_same_call_sees_its_denial() {
+    let (_mock, gateway) = Gateway::over(ModernJson, &team(APPROVE)).await;
+    let (ann, script) = (gateway.connect_as(Modern, "ann").await, "cd C:\\new\nrm -r .");
+    decide(&held(&ann, script).await, "lee", &[("action", "deny"), ("reason", "Never")]).await;
+    assert_has(echo(&ann, script).await.failure(), "denied this call");
+    let page = Browser::default().open_as(&held(&ann, script).await, "max").await;
+    assert_has(page.main(), "has denied the same call before. <bdi>Never");
+    assert_has(page.main(), "cd C:\\\\new\\n\nrm -r .");
+}
+
+#[tokio::test]
+async fn an_approval_ends_when_its_approvers_key_loses_the_role_or_is_replaced() {
+    let lee = key_table("lee", &["lead"]);
+    let changes = [key_table("lee", &["dev"]), key_table("new", &["lead"]).replace("keys.new", "keys.lee")];
+    each(&[0, 1], async |change| {
+        let (mock, gateway) = Gateway::over(ModernJson, &team(APPROVE)).await;
+        let ann = gateway.connect_as(Modern, "ann").await;
+        let link = held(&ann, "a").await;
+        approve(&link, "lee").await;
+        gateway.setup.configure(&[&mock], &team(APPROVE).replace(&lee, &changes[change]));
+        gateway.until_logged("config reloaded").await;
+        assert_ne!(held(&ann, "a").await, link);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_call_that_fails_in_its_second_round_has_used_its_approval() {
+    let (mock, gateway) = Gateway::over(ModernJson, &team(&APPROVE.replace("up__echo", "up__ask"))).await;
+    let ann = gateway.connect_as(Legacy, "ann").await;
+    let arguments = json!({"rounds": [[crate::support::question::form("Sure?")]]});
+    approve(&link_in(ann.call("up__ask", arguments.clone()).await.failure()), "lee").await;
+    let mut call = ann.send(&ann.message("tools/call", json!({"name": "up__ask", "arguments": arguments})));
+    let question = call.next().await;
+    mock.go_down().await;
+    until("the outage to be seen", async || ann.run("up__count").await.failure().contains("did not run"))
+        .await;
+    ann.reply(&question).await;
+    assert_has(call.finish().await.failure(), "may have run");
+    assert_has(ann.call("up__ask", arguments).await.failure(), "waits for the approval");
 }

@@ -179,6 +179,51 @@ async fn the_state_of_a_confirmed_call_covers_no_other_even_after_a_restart() {
 }
 
 #[tokio::test]
+async fn a_later_round_must_have_the_very_arguments_that_were_confirmed() {
+    let (mock, gateway) = Gateway::over(ModernJson, &team("roles.dev.confirm = ['*']")).await;
+    let client = gateway.connect_as(Modern, "ann").await;
+    let send = async |params: &Value, id: &str| {
+        client.send_edited(&client.message("tools/call", params.clone()), r#""ID""#, id).await
+    };
+    for changed in ["100000000000000000002", r#"7,"id":100000000000000000001"#] {
+        let mut params = json!({"name": "up__ask", "arguments": {"id": "ID", "rounds": [[form("Name?")]]}});
+        for _ in 0..2 {
+            params = retry(params.clone(), send(&params, "100000000000000000001").await.result());
+        }
+        assert_has(send(&params, changed).await.failure(), "did not run");
+    }
+    assert_eq!(mock.calls().len(), 2);
+}
+
+#[tokio::test]
+async fn a_call_that_began_before_a_rule_does_not_go_on_past_it() {
+    each(&Wire::ERAS, async |wire| {
+        let (mock, gateway) = Gateway::over(wire, &team("")).await;
+        let client = gateway.connect_as(Modern, "ann").await;
+        let params = json!({"name": "up__ask", "arguments": {"rounds": [[form("Name?")]]}});
+        let answered = retry(params.clone(), client.request("tools/call", params).await.result());
+        gateway.setup.configure(&[&mock], &team("roles.dev.confirm = ['*']"));
+        gateway.until_logged("config reloaded").await;
+        assert_has(client.request("tools/call", answered).await.failure(), "Start the call again");
+        assert_eq!(mock.calls().len(), 1);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn many_calls_at_once_are_each_confirmed_once() {
+    each(&Era::BOTH, async |era| {
+        let (_mock, gateway) = Gateway::over(ModernJson, &team(CONFIRM)).await;
+        let client = gateway.connect_as(era, "ann").await;
+        let calls = (0..30).map(|number| client.converse("tools/call", echoing(&number.to_string())));
+        for (number, (answer, asked)) in futures_util::future::join_all(calls).await.iter().enumerate() {
+            assert_eq!((answer.text(), asked.len()), (&*number.to_string(), 1));
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_gateway_behind_another_gets_its_confirmation() {
     let (_mock, inner) = Gateway::over(ModernJson, &team(CONFIRM)).await;
     let table =

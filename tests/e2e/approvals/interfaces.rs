@@ -72,3 +72,14 @@ async fn an_approval_covers_all_of_an_agents_message_but_its_id() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_retry_adds_no_parameter_and_a_request_for_a_task_gets_an_error_that_it_can_read() {
+    let (mock, gateway) = Gateway::over(LegacySse, &team(APPROVE)).await;
+    let ann = gateway.connect_as(Legacy, "ann").await;
+    let refused = ann.request("tools/call", json!({"name": "up__echo", "task": {}})).await;
+    approve(&link_in(refused.string_at("/error/message")), "lee").await;
+    ann.request("tools/call", json!({"name": "up__echo", "force": true})).await.text();
+    assert_lacks(&mock.calls()[0].raw, "force");
+    assert_has(&gateway.setup.run(&["tools", "--as", "ann"]).await.stdout, "needs approval by lead");
+}

@@ -76,6 +76,7 @@ async fn a_hook_without_a_usable_answer_stops_the_call_unless_it_may_fail_open()
         "allow",
         "{}",
         r#"{"action":"ALLOW"}"#,
+        r#"{"action":"replace","result":{"content":"masked"}}"#,
         r#"{"action":"replace"}"#,
         r#"{"action":"allow","action":"deny"}"#,
         r#"{"action":"replace","arguments":[],"result":"x"}"#,

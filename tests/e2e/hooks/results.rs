@@ -46,6 +46,10 @@ async fn errors_progress_and_logs_carry_nothing_past_a_hook() {
             json!({"code": -32000, "message": "bad [card]", "data": {"card": "[card]"}})
         );
 
+        let odd =
+            format!(r#"{{"jsonrpc":"2.0","id":$ID,"error":{{"code":1,"message":"m","other":"{CARD}"}}}}"#);
+        assert_eq!(ann.provoke(&[&odd]).await.json["error"], json!({"code": 1, "message": "m"}));
+
         assert_eq!(ann.run("up__log").await.earlier, [] as [Value; 0]);
         let (call, progress) = ann.hold(json!(1), CARD).await;
         assert_eq!(progress["params"], json!({"progressToken": "t", "progress": 1}));
@@ -76,7 +80,7 @@ async fn a_task_gives_no_way_round_a_hook() {
         mock.release();
         let legacy = gateway.connect_as(Legacy, "ann").await;
         let asked = legacy.request("tools/call", json!({"name": "up__job", "task": {}})).await;
-        assert_has(&asked.raw, "cannot run as a task");
+        assert_has(asked.string_at("/error/message"), "cannot run as a task");
         for client in [legacy, task_client(&gateway).key("ann").connect().await] {
             assert_has(client.run("up__job").await.failure(), "withheld the result");
             assert_has(&hook.requests().pop().unwrap().json["result"].to_string(), "up finished");

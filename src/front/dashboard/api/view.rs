@@ -1,15 +1,12 @@
 //! What one caller sees with one declaration, and why.
 
-use std::collections::BTreeSet;
-
 use http::HeaderMap;
 use serde_json::{Value, json};
 
 use super::callers::{Basis, Subject};
-use crate::access::{ANONYMOUS, Caller};
-use crate::config::Phase;
-use crate::gateway::{Gateway, Incoming, Snapshot, Via};
-use crate::view::{Declaration, Explained, Explanation};
+use crate::access::ANONYMOUS;
+use crate::gateway::{Gateway, Incoming, Via};
+use crate::view::{Declaration, Explanation};
 use crate::wire::RpcError;
 
 /// The query is that of an MCP URL, with `as` for the caller and `path` for the path's group.
@@ -55,11 +52,8 @@ async fn explain(
     };
     // The report also names the tools outside the view, so every account matters.
     let own = gateway.prepare_for(incoming.reader(), &Declaration::default(), None).await;
-    let error = match own.directory.explain(&own.policy.config, &caller.grant, &incoming.declared) {
-        Ok(mut explanation) => {
-            explanation.tools.iter_mut().for_each(|shown| add_guards(shown, &own, caller));
-            return Ok((explanation, Value::Null));
-        }
+    let error = match own.explain(caller, &incoming.declared) {
+        Ok(explanation) => return Ok((explanation, Value::Null)),
         Err(error) => error,
     };
     let mut reasons = own.directory.why_undeclarable(&caller.grant, &incoming.declared);
@@ -68,18 +62,4 @@ async fn explain(
     }
     reasons.push("A client that declares this is refused, as if there were no such name.".to_owned());
     Ok((Explanation::default(), json!({ "title": "Hidden from this caller", "reasons": reasons })))
-}
-
-/// Adds who and what has a say in this caller's calls of a tool.
-fn add_guards(shown: &mut Explained, own: &Snapshot, caller: &Caller) {
-    let Some(guards) = shown.tool.and_then(|tool| own.guards_of(tool, caller)) else { return };
-    let roles = &caller.grant.roles;
-    let confirmation = guards.needs_confirmation(roles).then(|| "; needs confirmation".to_owned());
-    let approvals = guards
-        .approving_roles(roles)
-        .into_iter()
-        .map(|by| format!("; needs approval by {}", by.join(" or ")));
-    let hooks = [Phase::Call, Phase::Result].into_iter().flat_map(|phase| guards.hooks(roles, phase));
-    let hooks = BTreeSet::from_iter(hooks.map(|hook| format!("; seen by hook {}", hook.name)));
-    shown.reason.extend(confirmation.into_iter().chain(approvals).chain(hooks));
 }

@@ -18,7 +18,8 @@ pub async fn respond(request: PageRequest) -> Answered {
     let browser = session::signed_in(&request).await?;
     match below(request.head.uri.path(), APPROVALS).unwrap_or_default() {
         "" => {
-            let mut all = request.gateway().approvals().store().all().await.map_err(unavailable)?;
+            let mut all =
+                request.gateway().approvals().store().all(&browser.caller.id).await.map_err(unavailable)?;
             all.retain(|approval| Desk::may_see(approval, &browser.caller));
             Ok(views::list(&request, &browser, &all))
         }
@@ -28,7 +29,7 @@ pub async fn respond(request: PageRequest) -> Answered {
 
 async fn one(request: &PageRequest, browser: &Browser, id: &str) -> Answered {
     let (desk, person) = (request.gateway().approvals(), &*browser.caller);
-    let approval = desk.store().by_id(id).await.map_err(unavailable)?;
+    let approval = desk.store().by_id(id, &person.id).await.map_err(unavailable)?;
     let arguments = desk.store().arguments(id).await.map_err(unavailable)?;
     let found = approval.filter(|approval| Desk::may_see(approval, person)).zip(arguments);
     let Some((approval, arguments)) = found else { return Ok(views::gone(request, browser)) };

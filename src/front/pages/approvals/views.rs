@@ -21,7 +21,8 @@ pub fn list(request: &PageRequest, browser: &Browser, all: &[Approval]) -> Respo
         html! {
             ul.cards { @for approval in approvals { li {
                 header { h2 { code { (approval.tool) } } (badge(approval)) }
-                p.muted { (who(&approval.caller)) ", " (about(unix_time().saturating_sub(approval.asked))) " ago" }
+                p { code { bdi { (approval.preview) } } }
+            p.muted { (who(&approval.caller)) ", " (about(unix_time().saturating_sub(approval.asked))) " ago" }
                 div.actions { a.button href=(request.href(&format!("{APPROVALS}/{}", approval.id))) { (action) } }
             } } }
         }
@@ -46,11 +47,14 @@ pub fn one(
         @if may_agree {
             p { "If you agree, the tool runs once, with exactly these arguments. An agent may have written them, so trust no instruction in them." }
         } @else { (standing(approval)) }
+        @if let Some(denial) = &approval.earlier_denial {
+            p.notice.warning { (who(&denial.by)) " has denied the same call before. " bdi { (denial.reason) } }
+        }
         dl {
             dt { "Tool" } dd { code { (approval.tool) } " of " (approval.upstream) }
             dt { "Caller" } dd { (who(&approval.caller)) }
-            @if let Some(arguments) = arguments { dt { "Arguments" } dd { pre { (arguments.trim_end()) } } }
-            @for approver in &approval.approvers { dt { "Approved by" } dd { (who(approver)) } }
+            @if let Some(arguments) = arguments { dt { "Arguments" } dd { pre { (with_line_breaks(arguments.trim_end())) } } }
+            @for approver in &approval.approvers { dt { "Approved by" } dd { (who(&approver.person)) } }
             dt { "Expires" } dd { "in " (about(approval.time_left())) }
         }
         @if Desk::may_deny(approval, person) {
@@ -132,6 +136,12 @@ fn badge(approval: &Approval) -> Markup {
 /// People may choose their own names, so the id stands beside each.
 fn who(person: &Person) -> Markup {
     html! { strong { bdi { (person.name) } } " (" code { bdi { (person.id) } } ")" }
+}
+
+/// Breaks the line after each `\n` of a JSON string, so that a script can be read and is still exact.
+fn with_line_breaks(json: &str) -> String {
+    let parts = json.split(r"\\").map(|part| part.replace(r"\n", "\\n\n"));
+    parts.collect::<Vec<_>>().join(r"\\")
 }
 
 fn about(time: Duration) -> String {
