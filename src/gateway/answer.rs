@@ -76,8 +76,7 @@ pub(super) async fn serve(
 fn fail(request: &Request, record: &mut Record<'_>, mut error: CallError) -> Reply {
     error.reason = error.reason.take().or_else(|| reason_for(&error));
     record.note_error(&error);
-    let is_anothers = error.kind == ErrorKind::Relayed
-        && (error.rpc.is_quoted() || request.notes.lock().has_replaced_result());
+    let is_anothers = error.kind == ErrorKind::Relayed && error.rpc.is_quoted();
     if !is_anothers {
         error.rpc.message = request.trace().own.trace.after(&error.rpc.message);
     }

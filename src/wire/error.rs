@@ -102,8 +102,7 @@ impl RpcError {
         })
     }
 
-    /// `object` holds the members other than the code and the message.
-    pub fn with_rest(mut self, object: Bytes) -> Self {
+    fn with_rest(mut self, object: Bytes) -> Self {
         self.rest = super::json::Json::parse(object).ok().map(Box::new);
         self
     }

@@ -119,7 +119,8 @@ test("the example hook masks secrets and card numbers both ways, and nothing els
   const peer = await connect("modern", gateway);
   t.after(peer.close);
 
-  const kept = "order 4111111111111112, at 1700000000000, 20270104150242,0.4111111111111111, café, task-management-dashboard-v2";
+  const kept =
+    "order 4111111111111112, at 1700000000000, 20270104150242,0.4111111111111111, café, task-management-dashboard-v2";
   const lines = [
     ["4111111111111111", "[card]"],
     ["pay 5555 5555 5555 4444 12/30", "pay [card] 12/30"],

@@ -66,14 +66,14 @@ pub async fn check_error(request: &Request, target: &Target, mut error: CallErro
         Err(refusal) => return refusal,
         // The hook has seen no other member of the error.
         Ok(None) if withholds_results(request, target) => {
-            error.rpc = with_data(&error.rpc, error.rpc.message.clone(), error.rpc.data())
+            error.rpc = reworded(&error.rpc, &error.rpc.message, error.rpc.data())
         }
         Ok(None) => {}
         Ok(Some(result)) => {
             let texts = result.root().get("content").items().filter_map(|block| block.get("text").as_text());
-            error.rpc = with_data(
+            error.rpc = reworded(
                 &error.rpc,
-                texts.collect::<Vec<_>>().join("\n"),
+                &texts.collect::<Vec<_>>().join("\n"),
                 result.root().get("structuredContent"),
             );
         }
@@ -82,9 +82,13 @@ pub async fn check_error(request: &Request, target: &Target, mut error: CallErro
 }
 
 /// An error with the code of `original`, and nothing else of it.
-fn with_data(original: &RpcError, message: String, data: Val<'_>) -> RpcError {
-    RpcError::new(original.code, message)
-        .with_rest(Rope::object(|out| out.optional("data", data)).into_bytes())
+fn reworded(original: &RpcError, message: &str, data: Val<'_>) -> RpcError {
+    let error = Rope::object(|out| {
+        out.key("code").number(original.code);
+        out.key("message").string(message);
+        out.optional("data", data);
+    });
+    RpcError::read(Json::parse(error.into_bytes()).unwrap_or_default().root())
 }
 
 /// What the caller may have of a message that comes ahead of the reply.

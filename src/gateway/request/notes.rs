@@ -54,11 +54,6 @@ pub struct HookNote {
 }
 
 impl Notes {
-    pub fn has_replaced_result(&self) -> bool {
-        let mut hooks = self.checks.iter().flat_map(|checks| &checks.hooks);
-        hooks.any(|note| note.enforced && (note.phase, note.action) == ("result", "replace"))
-    }
-
     pub fn checks(&mut self) -> &mut Checks {
         self.checks.get_or_insert_default()
     }
