@@ -76,5 +76,15 @@ tests:
         eval_time: 10m
         exp_alerts:
           - exp_labels: { severity: critical, instance: a }
-            exp_annotations: { summary: a has lost audit lines. Check the disk of audit.file. }
+            exp_annotations: { summary: "a has lost audit lines, or cannot write them. Check the disk of audit.file." }
       - { alertname: ToolcribAuditLinesLost, eval_time: 30m, exp_alerts: [] }
+
+  - name: a stuck audit file raises the same alert, though no line is lost
+    interval: 1m
+    input_series:
+      - { series: toolcrib_audit_lines_lost_total, values: 0x5 }
+      - { series: toolcrib_audit_failing, values: 0x3 1x2 }
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="ToolcribAuditLinesLost", alertstate="firing"})
+        eval_time: 4m
+        exp_samples: [{ labels: "{}", value: 1 }]

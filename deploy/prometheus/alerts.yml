@@ -88,11 +88,11 @@ groups:
           summary: Hook {{ $labels.hook }} gives no usable answers, so calls are refused or go unchecked.
 
       - alert: ToolcribAuditLinesLost
-        # One lost line is enough, so it has no `for`.
-        expr: increase(toolcrib_audit_lines_lost_total[15m]) > 0
+        # One lost line is enough, so it has no `for`. A stuck file loses none until its queue is full.
+        expr: increase(toolcrib_audit_lines_lost_total[15m]) > 0 or toolcrib_audit_failing == 1
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.instance }} has lost audit lines. Check the disk of audit.file."
+          summary: "{{ $labels.instance }} has lost audit lines, or cannot write them. Check the disk of audit.file."
 
       - alert: ToolcribRedisDown
         expr: toolcrib_redis_up == 0

@@ -16,7 +16,7 @@ use super::jwt::Tokens;
 use super::{Grant, Issued, LastKey, Roles};
 use crate::config;
 use crate::telemetry::Outcome;
-use crate::telemetry::audit::Actor;
+use crate::telemetry::audit::{Actor, local_user};
 use crate::threads::Counters;
 
 pub const ANONYMOUS: &str = "anonymous";
@@ -98,6 +98,14 @@ pub enum AuthFailure {
     Undated,
 }
 
+/// Why a credential was not let in.
+#[derive(Debug)]
+pub struct Rejected {
+    pub failure: AuthFailure,
+    /// Whose it is. Only a credential that has been verified names anyone.
+    pub caller: Option<Arc<Caller>>,
+}
+
 pub struct Identities {
     /// By digest, so the time that a look-up takes says nothing about a key. One caller for each header.
     keys: HashMap<[u8; 32], [Arc<Caller>; 2]>,
@@ -141,7 +149,9 @@ impl Caller {
 
     /// As the audit log names it.
     pub fn actor(&self) -> Actor<'_> {
-        let (caller, caller_name) = (Some(&*self.id), Some(self.name()));
+        let is_at_terminal = matches!(self.proof, Proof::Local) && self.claims.is_none();
+        let user = is_at_terminal.then(local_user).flatten();
+        let (caller, caller_name) = (Some(&*self.id), user.or_else(|| Some(self.name())));
         Actor { caller, caller_name, roles: Some(&self.grant.roles), ..Actor::default() }
             .through(self.oauth_client())
     }
@@ -223,7 +233,7 @@ impl Identities {
         &self,
         headers: &HeaderMap,
         certificate: Option<&Arc<ClientCertificate>>,
-    ) -> Option<Result<Arc<Caller>, AuthFailure>> {
+    ) -> Option<Result<Arc<Caller>, Rejected>> {
         self.identify_after(&LastKey::default(), headers, certificate)
     }
 
@@ -233,7 +243,7 @@ impl Identities {
         last_key: &LastKey,
         headers: &HeaderMap,
         certificate: Option<&Arc<ClientCertificate>>,
-    ) -> Option<Result<Arc<Caller>, AuthFailure>> {
+    ) -> Option<Result<Arc<Caller>, Rejected>> {
         let (has_keys, has_issuers) = (!self.keys.is_empty(), self.tokens.are_accepted());
         let key = |key: &[u8], header: &HeaderName| self.key(&last_key.digest(key), header);
         // A proxy in front may use `Authorization` for itself, so the other header goes first.
@@ -255,12 +265,12 @@ impl Identities {
         } else {
             self.anonymous.clone().ok_or(AuthFailure::Missing)
         };
-        Some(found.and_then(|caller| self.admit(caller)))
+        Some(found.map_err(Rejected::from).and_then(|caller| self.admit(caller)))
     }
 
     /// Checks a token that has not been seen before, which may take a request to its issuer.
-    pub async fn verify(&self, headers: &HeaderMap) -> Result<Arc<Caller>, AuthFailure> {
-        self.token(bearer(headers).unwrap_or_default()).await.and_then(|caller| self.admit(caller))
+    pub async fn verify(&self, headers: &HeaderMap) -> Result<Arc<Caller>, Rejected> {
+        self.admit(self.token(bearer(headers).unwrap_or_default()).await?)
     }
 
     /// The caller as it is now, under settings that may be newer than it. Long streams ask this.
@@ -280,7 +290,7 @@ impl Identities {
             Proof::Certificate(certificate) => self.certificates.caller(certificate, &self.roles),
         }?;
         if now.id == caller.id && now.views == caller.views {
-            self.admit(now)
+            self.admit(now).map_err(|rejected| rejected.failure)
         } else {
             Err(AuthFailure::Invalid("The credential now stands for another caller."))
         }
@@ -330,14 +340,16 @@ impl Identities {
     }
 
     /// The caller whose key or token a person has pasted into a form.
-    pub async fn by_secret(&self, secret: &[u8]) -> Result<Arc<Caller>, AuthFailure> {
+    pub async fn by_secret(&self, secret: &[u8]) -> Result<Arc<Caller>, Rejected> {
         match self.by_key_digest(&LastKey::default().digest(secret)) {
-            Err(UNKNOWN_KEY) if secret.contains(&b'.') => self.admit(self.token(secret).await?),
+            Err(Rejected { failure: UNKNOWN_KEY, .. }) if secret.contains(&b'.') => {
+                self.admit(self.token(secret).await?)
+            }
             judged => judged,
         }
     }
 
-    pub fn by_key_digest(&self, digest: &[u8]) -> Result<Arc<Caller>, AuthFailure> {
+    pub fn by_key_digest(&self, digest: &[u8]) -> Result<Arc<Caller>, Rejected> {
         self.admit(self.key(digest, &API_KEY)?)
     }
 
@@ -379,10 +391,12 @@ impl Identities {
 
     /// The last step of every way to identify a caller.
     #[inline]
-    fn admit(&self, caller: Arc<Caller>) -> Result<Arc<Caller>, AuthFailure> {
-        self.admits_caller(&caller)?;
+    fn admit(&self, caller: Arc<Caller>) -> Result<Arc<Caller>, Rejected> {
+        if let Err(failure) = self.admits_caller(&caller) {
+            return Err(Rejected::of(caller, failure));
+        }
         if caller.has_expired() {
-            return Err(AuthFailure::Expired);
+            return Err(Rejected::of(caller, AuthFailure::Expired));
         }
         caller.is_used.store(true, Ordering::Relaxed);
         Ok(caller)
@@ -397,6 +411,18 @@ impl Identities {
             Some(caller) => Ok(caller),
             None => self.tokens.verify(token, &self.roles).await,
         }
+    }
+}
+
+impl Rejected {
+    pub fn of(caller: Arc<Caller>, failure: AuthFailure) -> Self {
+        Self { failure, caller: Some(caller) }
+    }
+}
+
+impl From<AuthFailure> for Rejected {
+    fn from(failure: AuthFailure) -> Self {
+        Self { failure, caller: None }
     }
 }
 

@@ -17,7 +17,7 @@ pub use arguments::Conditions;
 pub use audience::{ViewUrl, views};
 pub use bans::Bans;
 pub use certificates::ClientCertificate;
-pub use identity::{ANONYMOUS, AuthFailure, Caller, Identities, OPERATOR, Proof};
+pub use identity::{ANONYMOUS, AuthFailure, Caller, Identities, OPERATOR, Proof, Rejected};
 pub use jwt::issued::{AccessToken, Issued, at_millis};
 pub use jwt::{strings, verify_with_key_set};
 pub use last_key::LastKey;

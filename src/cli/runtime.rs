@@ -14,7 +14,7 @@ use crate::access::OPERATOR;
 use crate::catalog::Stage;
 use crate::config::{self, Config};
 use crate::gateway::{Gateway, Startup};
-use crate::telemetry::audit::{Actor, Audit, Event};
+use crate::telemetry::audit::{Actor, Audit, Event, local_user};
 use crate::telemetry::logs;
 use crate::threads::{self, Workers};
 
@@ -122,8 +122,7 @@ pub fn warn_of_gaps(gateway: &Gateway) {
 
 /// Adds a change that a command has made to the audit log. A failure is only reported, since the change stands.
 pub fn audit(settings: Option<&config::Audit>, kind: &'static str, name: &str, details: serde_json::Value) {
-    let user = std::env::var("SUDO_USER").or_else(|_| std::env::var("USER")).ok();
-    let actor = Actor { caller: Some(OPERATOR), caller_name: user.as_deref(), ..Actor::default() };
+    let actor = Actor { caller: Some(OPERATOR), caller_name: local_user(), ..Actor::default() };
     let event = Event::new(kind, actor).named(name).with(details);
     if let Some(Err(error)) = settings.map(|settings| Audit::append(settings, &event)) {
         note!("warning: this change is not in the audit log: {error}");

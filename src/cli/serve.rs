@@ -29,7 +29,7 @@ pub async fn serve(config: Config, files: Option<Watched>, listeners: Listeners)
         gateway.follow_revocations().await;
         gateway.join_cluster(workers.clone()).await?;
         tracing::info!(url, admin, address = %listeners.address, "listening");
-        listeners.serve(gateway, workers, stop).await;
+        gateway.record_service(listeners.serve(gateway, workers, stop)).await;
         tracing::info!("stopping");
         Ok(ExitCode::SUCCESS)
     })

@@ -97,6 +97,11 @@ pub struct LoginClient {
 }
 
 impl Login {
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        let of_clients = self.clients.values().filter_map(LoginClient::exposed_secret);
+        self.client_secret.iter().map(ExposeSecret::expose_secret).chain(of_clients)
+    }
+
     pub fn roles_claim(&self) -> String {
         self.roles_claim.clone().unwrap_or_else(|| Jwt::default().roles_claim)
     }

@@ -65,7 +65,7 @@ pub use names::{check as check_name, full_name, legalise, nearest};
 pub use nodes::MAX_NODES;
 pub use project_approvals::{ProjectApprovals, ProjectFile};
 pub use results::Results;
-pub use revocation::ListedCredentials;
+pub use revocation::{ListedCredentials, is_same};
 pub use role::Role;
 pub use schema::*;
 pub use search::{EmbeddingsEndpoint, Search};

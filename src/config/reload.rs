@@ -22,7 +22,21 @@ impl Config {
         }
         keep!(server.listen, server.public_url, server.allowed_hosts, server.allowed_origins, server.tls);
         keep!(server.state_dir, server.max_message_size, server.max_connections, server.read_timeout);
-        keep!(server.threads, admin.listen, log.level, log.format, audit, traces);
+        keep!(server.threads, admin.listen, log.level, log.format, traces);
+        match (&self.audit, &running.audit) {
+            (Some(new), Some(old)) => {
+                let settings = [
+                    ("audit.file", new.file != old.file),
+                    ("audit.arguments", new.arguments != old.arguments),
+                    ("audit.required", new.required != old.required),
+                ];
+                kept.extend(settings.into_iter().filter_map(|(name, differs)| differs.then_some(name)));
+                self.audit.clone_from(&running.audit);
+            }
+            _ => {
+                keep!(audit);
+            }
+        }
         match (&mut self.cluster, &running.cluster) {
             (None, None) => {}
             (Some(new), Some(old)) if new.differs_only_in_secrets(old) => {}

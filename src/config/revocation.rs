@@ -234,8 +234,8 @@ fn entries<T: DeserializeOwned>(
     table.as_object().into_iter().flatten().map(move |(name, entry)| (name.clone(), read(entry, scope)))
 }
 
-/// Compares every field.
-fn is_same<T: std::fmt::Debug>(a: &T, b: &T) -> bool {
+/// Compares every field but the secrets, which do not print.
+pub fn is_same<T: std::fmt::Debug>(a: &T, b: &T) -> bool {
     format!("{a:?}") == format!("{b:?}")
 }
 

@@ -33,6 +33,13 @@ pub struct Service<'a> {
     pub ca_file: Option<&'a Path>,
 }
 
+impl<'a> Service<'a> {
+    /// The values of its headers.
+    pub fn secrets(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.headers.values().map(secrecy::ExposeSecret::expose_secret)
+    }
+}
+
 impl Webhook {
     pub fn service(&self) -> Service<'_> {
         Service { url: &self.url, headers: &self.headers, ca_file: self.ca_file.as_deref() }

@@ -1,6 +1,6 @@
 //! The admin listener. Metrics and health are open to whoever reaches it, and the dashboard is guarded.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -39,7 +39,7 @@ impl Admin {
         Self { gateway, stopping, is_loopback, hosts, dashboard }
     }
 
-    pub async fn respond(&self, mut head: Parts) -> Response<Body> {
+    pub async fn respond(&self, address: IpAddr, mut head: Parts) -> Response<Body> {
         // Browsers send the dashboard's own origin for its scripts. No other page can change or read anything here,
         // since the listener takes only GET and sends no CORS headers.
         head.headers.remove(ORIGIN);
@@ -47,7 +47,7 @@ impl Admin {
             Some(refusal) => refusal,
             None => self.route(&head).await,
         };
-        audit::admin(self.gateway, response)
+        audit::admin(self.gateway, address, &head, response)
     }
 
     async fn route(&self, head: &Parts) -> Response<Body> {

@@ -99,15 +99,18 @@ impl Listeners {
         let url = self.url(&gateway.snapshot().policy.config);
         if let Some((listener, address)) = self.admin.zip(self.admin_address) {
             let admin = Arc::new(admin::Admin::new(gateway, stop.clone(), address, url));
-            let service = move |head, _| {
+            let service_for = move |remote: listener::Remote| {
                 let admin = admin.clone();
-                async move { Ok(admin.respond(head).await) }
+                move |head, _| {
+                    let admin = admin.clone();
+                    async move { Ok(admin.respond(remote.address.to_canonical(), head).await) }
+                }
             };
             tokio::spawn(listener::serve(
                 listener,
                 None,
                 Workers::none(),
-                move |_| service.clone(),
+                service_for,
                 settings.clone(),
                 refused.clone(),
                 admin_stop,

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::body::{self, Body, Refused};
 use super::connection::Request;
 use super::form;
-use super::layers::{self, Responding};
+use super::layers::{self, Responding, audit};
 use super::paths::{self, below};
 use crate::config::is_loopback;
 use crate::gateway::Gateway;
@@ -75,7 +75,9 @@ pub fn respond(authority: Authority, request: Request) -> Responding {
         if outcome.as_ref().is_err_and(|error| error.status() == StatusCode::UNAUTHORIZED) {
             request.connection.server.throttle.delay(request.client_address()).await;
         }
-        Ok(outcome.map_or_else(|error| refusal(&error), |document| answer(status, &document)))
+        let refuse =
+            |error: Error| audit::of_caller(request.gateway(), error.caller.as_ref(), refusal(&error));
+        Ok(outcome.map_or_else(refuse, |document| answer(status, &document)))
     })
 }
 

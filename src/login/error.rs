@@ -1,8 +1,11 @@
 //! An OAuth error, with a sentence that says why.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use http::StatusCode;
+
+use crate::access::Caller;
 
 const UNAVAILABLE: &str = "temporarily_unavailable";
 
@@ -12,11 +15,13 @@ pub struct Error {
     pub why: String,
     /// Waiting does not help.
     pub needs_operator: bool,
+    /// Whom it refuses, if the provider has vouched for them.
+    pub caller: Option<Arc<Caller>>,
 }
 
 impl Error {
     pub fn new(code: &'static str, why: impl Into<String>) -> Self {
-        Self { code, why: why.into(), needs_operator: false }
+        Self { code, why: why.into(), needs_operator: false, caller: None }
     }
 
     pub fn request(why: impl Into<String>) -> Self {

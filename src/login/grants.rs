@@ -129,7 +129,7 @@ impl Authority {
         if !family.belongs_to(client) {
             return Err(Error::grant("The code or refresh token was issued to another client."));
         }
-        self.admit(&person.id, family.signed_in).map(|()| index)
+        self.admit_person(&person.id, &person.account.claims, family.signed_in).map(|()| index)
     }
 
     /// Trades `token` for an access token and the family's next refresh token.

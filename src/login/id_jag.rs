@@ -51,7 +51,7 @@ impl Authority {
         let left = remaining(&claims).map_err(refused)?;
         let views = self.narrow(self.views(strings(&claims["resource"]))?, form)?;
         let (id, signed_in) = (self.caller_id(&claims)?, issued.min(now()));
-        self.admit(&id, signed_in)?;
+        self.admit_person(&id, &claims, signed_in)?;
         self.spend_proof(client).await?;
         // A client may send it again in place of a refresh, but only its credential tells that client from a thief.
         if client.is_public && !self.spend(&format!("id-jag {jti}"), left).await? {

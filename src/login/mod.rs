@@ -26,12 +26,12 @@ use serde_json::{Value, json};
 pub use authorize::{Asked, Reply, Unfit};
 pub use clients::{Client, Voucher};
 pub use error::Error;
-pub use person::forget;
+pub use person::{browser_caller, forget};
 pub use provider::provider_fault;
 pub use round_trip::{Destination, SignedIn, Trip};
 
 use self::clients::Proven;
-use crate::access::{AuthFailure, Identities, Issued, ViewUrl, at_millis, views};
+use crate::access::{AuthFailure, Caller, Identities, Issued, ViewUrl, at_millis, views};
 use crate::config;
 use crate::store::{Feed, Kv, Sealer, short_digest};
 use crate::telemetry::audit::{Actor, Audit, Event};
@@ -127,6 +127,16 @@ impl Authority {
             AuthFailure::Unavailable => std::io::Error::other("the revocations are not known yet").into(),
             ban => Error::grant(ban.advice()),
         })
+    }
+
+    /// The same, with an error that names the person. The provider must have vouched for `claims`.
+    fn admit_person(&self, id: &str, claims: &Value, signed_in: u64) -> Result<(), Error> {
+        self.admit(id, signed_in).map_err(|error| Error { caller: self.person(claims, signed_in), ..error })
+    }
+
+    /// For the audit log and the dashboard. It admits nobody.
+    fn person(&self, claims: &Value, signed_in: u64) -> Option<Arc<Caller>> {
+        Some(Arc::new(Caller { signed_in: Some(at_millis(signed_in)), ..self.identities.person(claims)? }))
     }
 
     /// Tells the audit log of a sign-in or its end.

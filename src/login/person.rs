@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::account::Account;
 use super::family::Family;
 use super::{Authority, Error};
-use crate::access::{AccessToken, Caller, Issued};
+use crate::access::{AccessToken, Caller, Identities, Issued};
 use crate::config::Config;
 use crate::oauth::token::now;
-use crate::store::{Change, Revocations, Store, short_digest};
+use crate::store::{Change, Kv, Revocations, Sealer, Store, short_digest};
 
 const USAGE: &str = "login-person-1";
 const MAX_FAMILIES: usize = 100;
@@ -52,6 +52,23 @@ pub async fn forget(config: &Config, store: &Store, id: &str) -> io::Result<bool
     store.sign_ins.remove(&key).await.map(|()| was_known)
 }
 
+/// The person as the provider last described them, for a browser that signed in at `signed_in`.
+pub async fn browser_caller(
+    identities: &Identities,
+    sealer: &Sealer,
+    sign_ins: &Kv,
+    id: &str,
+    signed_in: u64,
+) -> Result<Option<Arc<Caller>>, Error> {
+    let Some(issued) = identities.issued() else { return Ok(None) };
+    let key = super::key(issued, "person", &name(id));
+    let claims = open(issued, sealer, &key, sign_ins.get(&key).await?.as_deref())?.account.claims;
+    let expires = now() + issued.settings.token_lifetime.as_millis() as u64;
+    let token =
+        issued.seal(&AccessToken { claims, views: None, signed_in, expires, family: None, client: None })?;
+    Ok(identities.by_secret(token.as_bytes()).await.ok())
+}
+
 impl Person {
     /// Makes room by dropping unused codes first, and then the client that has been idle longest.
     pub fn add(&mut self, family: Family) {
@@ -62,31 +79,21 @@ impl Person {
 }
 
 impl Authority {
-    /// The person as the provider last described them, for a browser that signed in at `signed_in`.
-    pub async fn browser_caller(&self, id: &str, signed_in: u64) -> Result<Option<Arc<Caller>>, Error> {
-        let claims = self.read(&name(id)).await?.account.claims;
-        let expires = now() + self.settings().token_lifetime.as_millis() as u64;
-        let token = self.issued.seal(&AccessToken {
-            claims,
-            views: None,
-            signed_in,
-            expires,
-            family: None,
-            client: None,
-        })?;
-        Ok(self.identities.by_secret(token.as_bytes()).await.ok())
-    }
-
     pub(super) async fn read(&self, name: &str) -> Result<Person, Error> {
         let key = self.key("person", name);
-        Ok(self.open(&key, self.sign_ins.get(&key).await?.as_deref())?)
+        Ok(open(&self.issued, &self.sealer, &key, self.sign_ins.get(&key).await?.as_deref())?)
     }
 
     pub(super) async fn lock(&self, name: &str) -> Result<Locked, Error> {
         let (key, lease) =
             (self.key("person", name), self.kv.lock(&self.key("lock", name), LOCK_PATIENCE).await?);
         let stored = self.sign_ins.get(&key).await?;
-        Ok(Locked { person: self.open(&key, stored.as_deref())?, key, stored, _lease: Box::new(lease) })
+        Ok(Locked {
+            person: open(&self.issued, &self.sealer, &key, stored.as_deref())?,
+            key,
+            stored,
+            _lease: Box::new(lease),
+        })
     }
 
     /// It outlasts a short outage of the store, because the provider may have replaced its refresh token already.
@@ -122,16 +129,16 @@ impl Authority {
         self.save(locked).await?;
         Ok(self.feed.announce(&Change::SignedOut { record: locked.key.clone() }).await?)
     }
+}
 
-    fn open(&self, key: &str, stored: Option<&[u8]>) -> io::Result<Person> {
-        let Some(stored) = stored else { return Ok(Person::default()) };
-        let mut person: Person = match self.sealer.decrypt_of_client(USAGE, key, stored) {
-            Some(opened) => serde_json::from_slice(&opened.content)?,
-            // Its secret has ended, so its person signs in again.
-            None if self.sealer.informed.is_cancelled() => Person::default(),
-            None => return Err(io::Error::other("the former values of cluster.secret are not known yet")),
-        };
-        person.families.retain_mut(|family| family.prune(self.settings()));
-        Ok(person)
-    }
+fn open(issued: &Issued, sealer: &Sealer, key: &str, stored: Option<&[u8]>) -> io::Result<Person> {
+    let Some(stored) = stored else { return Ok(Person::default()) };
+    let mut person: Person = match sealer.decrypt_of_client(USAGE, key, stored) {
+        Some(opened) => serde_json::from_slice(&opened.content)?,
+        // Its secret has ended, so its person signs in again.
+        None if sealer.informed.is_cancelled() => Person::default(),
+        None => return Err(io::Error::other("the former values of cluster.secret are not known yet")),
+    };
+    person.families.retain_mut(|family| family.prune(&issued.settings));
+    Ok(person)
 }

@@ -3,6 +3,7 @@
 //! All that the gateway must remember meanwhile is encrypted into `state`, which opens only for the browser that left.
 //! So a visitor who never signs in costs the store nothing.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
@@ -43,6 +44,7 @@ pub struct SignedIn {
     pub caller: String,
     /// Their email address or user name, for the log.
     pub name: String,
+    pub person: Option<Arc<Caller>>,
     /// In milliseconds since 1970.
     pub since: u64,
     /// Empty unless the destination is a client.
@@ -122,7 +124,7 @@ impl Authority {
         ];
         let mut account = Account::new(&provider, provider.tokens(&form).await?, &trip.nonce()).await?;
         let id = self.caller_id(&account.claims)?;
-        self.admit(&id, trip.started)?;
+        self.admit_person(&id, &account.claims, trip.started)?;
         if !self.spend(&trip.nonce(), LIFETIME).await? {
             return Err(used());
         }
@@ -162,7 +164,8 @@ impl Authority {
         self.save(&locked).await?;
         self.record("signed_in", &locked.person.account.claims, None, details);
         let name = Caller::name_in(&locked.person.account.claims).unwrap_or_default().to_owned();
-        Ok(SignedIn { caller: id, name, since: trip.started, code })
+        let person = self.person(&locked.person.account.claims, trip.started);
+        Ok(SignedIn { caller: id, name, person, since: trip.started, code })
     }
 }
 

@@ -50,6 +50,7 @@ pub struct Metrics {
     pub outside_view: IntCounterVec,
     pub hook_calls: IntCounterVec,
     pub audit_lost: IntCounter,
+    pub audit_failing: IntGauge,
     pub reloads_done: IntCounter,
     pub reloads_failed: IntCounter,
     pub last_reload_successful: IntGauge,
@@ -190,6 +191,7 @@ impl Metrics {
                 &["step", "outcome"],
             )?,
             hook_calls: counters("hook_calls_total", "Answers of hooks.", &["hook", "phase", "action"])?,
+            audit_failing: gauge("audit_failing", "1 while the audit log cannot be written.")?,
             audit_lost: counter("audit_lines_lost_total", "Audit lines that could not be written.")?,
             result_bytes_saved: counter(
                 "result_bytes_saved_total",

@@ -1,5 +1,6 @@
 //! The audit log.
 
+mod callers;
 mod crashes;
 mod errors;
 mod events;
@@ -8,7 +9,7 @@ mod questions;
 
 use std::fs;
 
-use crate::identities::{of_event, written_lines};
+use crate::identities::{of_event, whole_log, written_lines};
 use crate::support::*;
 
 const TRACES: [&str; 2] = ["0af7651916cd43dd8448eb211c80319c", "4bf92f3577b34da6a3ce929d0e0e4736"];

@@ -21,7 +21,13 @@ pub fn of_event(lines: &[Value], event: &str) -> Vec<Value> {
     lines.iter().filter(|line| line["event"] == event).cloned().collect()
 }
 
+/// Without those of the gateway's start and stop.
 pub fn written_lines(setup: &Setup) -> Vec<Value> {
+    let is_kept = |line: &Value| !line["event"].as_str().unwrap().starts_with("gateway_");
+    whole_log(setup).into_iter().filter(is_kept).collect()
+}
+
+pub fn whole_log(setup: &Setup) -> Vec<Value> {
     let text = std::fs::read_to_string(setup.path("audit.jsonl")).unwrap();
     text.lines().map(|line| line.parse().unwrap()).collect()
 }

@@ -35,6 +35,8 @@ pub struct BudgetLeft {
     pub owner: String,
     /// The caller's id, if the limit counts by caller.
     pub caller: Option<String>,
+    /// If the limit counts by role. It is empty for the callers who have none.
+    pub role: Option<String>,
     pub measure: &'static str,
     pub left: u64,
     /// The quota, or a rate's burst.
@@ -149,10 +151,12 @@ impl Row<'_> {
             Measure::Monthly { calls } => ("monthly", calls),
         };
         let refills_in = self.terms.period.filter(|_| self.debt > 0).map_or(self.debt, |(_, left)| left);
+        let Scope([_, caller, .., role]) = self.scope;
         BudgetLeft {
             limit: self.limit.name.clone(),
             owner: self.owner(),
-            caller: self.limit.per.caller.then(|| self.scope.0[1].to_string()),
+            caller: self.limit.per.caller.then(|| caller.to_string()),
+            role: self.limit.per.role.then(|| role.to_string()),
             measure,
             left: of.saturating_sub(self.debt.div_ceil(self.terms.cost.max(1))),
             of,

@@ -14,7 +14,7 @@ mod shared;
 mod take;
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use smallvec::SmallVec;
 
@@ -252,7 +252,20 @@ impl Refusal {
     }
 
     pub fn advice(&self) -> String {
-        format!("{}. The request did not run. Wait {} seconds, then try again.", self.cause(), self.seconds())
+        let next = match self.kind {
+            LimitKind::Rate | LimitKind::InFlight => {
+                format!("Wait {} seconds, then try again.", self.seconds())
+            }
+            LimitKind::Daily | LimitKind::Monthly => {
+                // The wait ends at a midnight, by a clock that may not be this one.
+                let noon = SystemTime::now() + self.wait + Duration::from_secs(12 * 3600);
+                let date = humantime::format_rfc3339_seconds(noon).to_string();
+                format!(
+                    "Do not retry before {date:.10} 00:00 UTC. If it cannot wait, ask the gateway's operator for more."
+                )
+            }
+        };
+        format!("{}. The request did not run. {next}", self.cause())
     }
 }
 

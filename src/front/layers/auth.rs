@@ -6,8 +6,8 @@ use arc_swap::Guard;
 use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, Response, StatusCode, Uri};
 
-use super::{Next, Responding};
-use crate::access::{AuthFailure, Caller};
+use super::{Next, Responding, audit};
+use crate::access::{AuthFailure, Caller, Rejected};
 use crate::front::body::{Body, Refusal, refusal};
 use crate::front::connection::{Connection, Request};
 use crate::front::{metadata, paths};
@@ -47,7 +47,9 @@ pub async fn reauthorize(
         policy.generation == generation && policy.identities.admits_caller(caller).is_ok()
     };
     if !is_unchanged(&gateway.current()) {
-        (*caller, _) = Box::pin(gateway.reauthorize(caller)).await.map_err(without_challenge)?;
+        let judged = Box::pin(gateway.reauthorize(caller)).await;
+        let refuse = |failure| audit::of_caller(gateway, Some(caller), without_challenge(failure));
+        (*caller, _) = judged.map_err(refuse)?;
     }
     Ok(())
 }
@@ -63,18 +65,23 @@ fn without_challenge(failure: AuthFailure) -> Response<Body> {
 #[inline]
 fn conclude(
     request: Request,
-    judged: Result<Arc<Caller>, AuthFailure>,
+    judged: Result<Arc<Caller>, Rejected>,
     snapshot: Guard<Arc<Snapshot>>,
     mut next: impl Next<Identified>,
 ) -> Responding {
-    let failure = match judged {
+    let rejected = match judged {
         Ok(caller) if caller.views.is_none() || is_at_own_view(&caller, &request.head.uri) => {
             return next.call(Identified { request, caller, snapshot });
         }
-        Ok(_) => AuthFailure::WRONG_AUDIENCE,
-        Err(failure) => failure,
+        Ok(caller) => Rejected::of(caller, AuthFailure::WRONG_AUDIENCE),
+        Err(rejected) => rejected,
     };
-    Box::pin(async move { Ok(refuse(&request, failure).await) })
+    Box::pin(async move {
+        let Rejected { failure, caller } = rejected;
+        // Clients learn by this refusal that a token is due for renewal, so it is nobody's trouble.
+        let caller = caller.filter(|caller| failure != AuthFailure::Expired || caller.claims.is_none());
+        Ok(audit::of_caller(request.gateway(), caller.as_ref(), refuse(&request, failure).await))
+    })
 }
 
 #[cold]

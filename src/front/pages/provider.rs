@@ -7,7 +7,8 @@ use url::Url;
 use super::layout::{failure, not_found, redirect};
 use super::request::PageRequest;
 use super::{Answered, session};
-use crate::front::body::Body;
+use crate::front::body::{Body, Refused};
+use crate::front::layers::audit;
 use crate::front::oauth;
 use crate::login::{Authority, Destination, Error};
 
@@ -55,16 +56,23 @@ pub async fn callback(request: PageRequest) -> Answered {
     };
     oauth::record(request.gateway(), "provider", None);
     tracing::info!(caller = signed_in.caller, name = signed_in.name, client, "a person signed in");
+    signed_in.person.iter().for_each(|person| request.gateway().metrics.activity.meet(person));
     session::start_as_person(&request, signed_in, &mut response)?;
     Ok(response)
 }
 
 fn refuse(request: &PageRequest, error: &Error, next: Markup) -> Response<Body> {
     oauth::record(request.gateway(), "provider", Some(error));
-    failed(TITLE, error, next)
+    audit::of_caller(request.gateway(), error.caller.as_ref(), failed(TITLE, error, next))
 }
 
 pub fn failed(title: &str, error: &Error, next: Markup) -> Response<Body> {
+    let mut response = page_for(title, error, next);
+    response.extensions_mut().insert(Refused(error.description().into()));
+    response
+}
+
+fn page_for(title: &str, error: &Error, next: Markup) -> Response<Body> {
     if error.needs_operator {
         let next =
             "Tell the gateway's operator, who must correct its settings. The gateway's log says which.";

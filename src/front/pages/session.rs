@@ -15,8 +15,7 @@ use super::request::PageRequest;
 use super::{cookies, sign_in};
 use crate::access::{AuthFailure, Caller, Proof};
 use crate::front::body::{Body, Refusal};
-use crate::front::oauth;
-use crate::login::SignedIn;
+use crate::login::{SignedIn, browser_caller};
 use crate::store::{short_digest, unix_time};
 
 const COOKIE: &str = "session";
@@ -53,11 +52,13 @@ enum Credential {
 /// The error is the sign-in page, which leads back to this URL.
 pub async fn signed_in(request: &PageRequest) -> Result<Browser, Refusal> {
     if let Some(caller) = resume(request).await? {
-        return Ok(Browser::new(caller, true));
+        return Ok(Browser::new(request, caller, true));
     }
     let certificate = request.connection.remote.certificate.as_ref();
     match request.gateway().current().policy.identities.identify(&HeaderMap::new(), certificate) {
-        Some(Ok(caller)) if !matches!(caller.proof, Proof::Nothing) => Ok(Browser::new(caller, false)),
+        Some(Ok(caller)) if !matches!(caller.proof, Proof::Nothing) => {
+            Ok(Browser::new(request, caller, false))
+        }
         _ => Err(sign_in::ask(request).into()),
     }
 }
@@ -129,15 +130,18 @@ pub async fn resume(request: &PageRequest) -> Result<Option<Arc<Caller>>, Refusa
         _ if let Err(ban) = identities.admits(&session.caller, UNIX_EPOCH.checked_add(session.started)) => {
             Err(ban)
         }
-        Credential::KeyDigest(digest) => identities.by_key_digest(digest),
+        Credential::KeyDigest(digest) => {
+            identities.by_key_digest(digest).map_err(|rejected| rejected.failure)
+        }
         Credential::Person => {
-            let Some(authority) = oauth::authority(request) else { return Ok(None) };
-            let caller = authority.browser_caller(&session.caller, session.started.as_millis() as u64).await;
+            let since = session.started.as_millis() as u64;
+            let caller =
+                browser_caller(identities, &gateway.sealer, &gateway.sign_ins, &session.caller, since).await;
             caller.map_err(|error| unavailable(error.why))?.ok_or(AuthFailure::Missing)
         }
         Credential::Token(key) => {
             let token = gateway.kv.get(key).await.map_err(unavailable)?.and_then(|sealed| open(key, &sealed));
-            identities.by_secret(&token.unwrap_or_default()).await
+            identities.by_secret(&token.unwrap_or_default()).await.map_err(|rejected| rejected.failure)
         }
     };
     match judged {
@@ -147,7 +151,8 @@ pub async fn resume(request: &PageRequest) -> Result<Option<Arc<Caller>>, Refusa
 }
 
 impl Browser {
-    fn new(caller: Arc<Caller>, has_session: bool) -> Self {
+    fn new(request: &PageRequest, caller: Arc<Caller>, has_session: bool) -> Self {
+        request.gateway().metrics.activity.meet(&caller);
         Self { name: caller.name().to_owned(), caller, has_session }
     }
 

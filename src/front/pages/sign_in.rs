@@ -8,8 +8,9 @@ use serde_json::json;
 use super::layout::{failure, page, redirect};
 use super::request::PageRequest;
 use super::{Answered, provider, session};
-use crate::access::{AuthFailure, Proof};
+use crate::access::{AuthFailure, Proof, Rejected};
 use crate::front::body::{Body, Refused};
+use crate::front::layers::audit;
 use crate::front::oauth;
 use crate::login::Destination;
 
@@ -44,10 +45,11 @@ pub async fn respond(request: PageRequest) -> Answered {
     let pasted = request.form.get("key").unwrap_or_default().trim();
     let pasted = pasted.strip_prefix("Bearer ").unwrap_or(pasted);
     let judged = request.gateway().snapshot().policy.identities.by_secret(pasted.as_bytes()).await;
-    let failure = match judged {
+    let Rejected { failure, caller } = match judged {
         Ok(caller) if caller.views.is_none() && matches!(caller.proof, Proof::Key(_) | Proof::Token) => {
             let mut response = redirect(&request.href(return_to));
             session::start(&request, &caller, &mut response).await?;
+            request.gateway().metrics.activity.meet(&caller);
             tracing::info!(caller = &*caller.id, "a browser signed in");
             let with = if matches!(caller.proof, Proof::Token) { "token" } else { "key" };
             request
@@ -56,14 +58,18 @@ pub async fn respond(request: PageRequest) -> Answered {
                 .record(&request.gateway().audit);
             return Ok(response);
         }
-        Ok(_) => NOT_FOR_PAGES,
-        Err(failure) => failure,
+        Ok(caller) => Rejected::of(caller, NOT_FOR_PAGES),
+        Err(rejected) => rejected,
     };
     request.gateway().metrics.auth_failures.with_label_values(&[failure.reason()]).inc();
     if matches!(failure, AuthFailure::Invalid(_)) {
         request.connection.server.throttle.delay(request.client_address()).await;
     }
-    Ok(form(&request, return_to, Some(failure.advice())))
+    Ok(audit::of_caller(
+        request.gateway(),
+        caller.as_ref(),
+        form(&request, return_to, Some(failure.advice())),
+    ))
 }
 
 pub async fn sign_out(request: PageRequest) -> Answered {

@@ -10,6 +10,7 @@ use crate::access::{
     BudgetsLeft, CallInfo, CallLimits, Cap, ConcurrencyLimiter, Item, ItemKind, KeyCache, Ledger, LimitKind,
     Permits, Refusal, Rule, SharedLimits, Waiter,
 };
+use crate::gateway::record;
 use crate::gateway::request::{CallError, ErrorKind, Request, Target};
 use crate::gateway::resolve::is_still_granted;
 use crate::gateway::state::{Core, Handle, Snapshot};
@@ -61,6 +62,9 @@ impl Limiter {
         let snapshot = self.core.current();
         if snapshot.policy.limits.is_empty() {
             return Ok(Permits::default());
+        }
+        if let Some(audit) = &self.core.audit {
+            Box::pin(record::before_charging(audit)).await?;
         }
         let mut limits = limits_of(&snapshot, request, &target.handle, &self.keys);
         if is_prepaid {

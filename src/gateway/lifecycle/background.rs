@@ -14,7 +14,7 @@ use crate::catalog::Source;
 use crate::catalog::pins::Review;
 use crate::gateway::parts::Gateway;
 use crate::gateway::startup::Startup;
-use crate::telemetry::audit::{Actor, Event};
+use crate::telemetry::audit::{Actor, Audit, Event};
 use crate::threads::yielding;
 use crate::upstream::{Backoff, Signal, Unsolicited};
 use crate::wire::Method;
@@ -127,6 +127,7 @@ async fn sweep(gateway: &'static Gateway) {
         gateway.audience.sweep();
         gateway.watches.sweep();
         gateway.people.sweep();
+        gateway.audit.iter().for_each(Audit::watch);
         // A caller stays at its home for as long as a session of its own may, and a sole caller's never end.
         if let Some(cluster) = gateway.cluster.get().filter(|_| !policy.identities.is_open()) {
             let upstreams = policy.config.upstreams.values();

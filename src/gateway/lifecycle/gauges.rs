@@ -3,6 +3,7 @@
 use crate::access::BudgetsLeft;
 use crate::gateway::parts::Gateway;
 use crate::telemetry::Metrics;
+use crate::telemetry::audit::Audit;
 
 impl Gateway {
     /// The metrics page, with its gauges brought up to date.
@@ -33,6 +34,7 @@ impl Gateway {
             processes += if source.upstream.is_child() { sessions } else { 0 };
         }
         metrics.last_reload_successful.set(self.reload_error.lock().is_none().into());
+        metrics.audit_failing.set(self.audit_fault().is_some().into());
         metrics.processes.set(processes as i64);
         metrics.embeddings_pending.set(self.calls.search.pending_vectors() as i64);
         metrics.client_sessions.set(self.sessions.count() as i64);
@@ -48,6 +50,10 @@ impl Gateway {
     /// The most spent come first.
     pub async fn budgets_left(&self, at_most: usize) -> BudgetsLeft {
         self.calls.limiter.budgets_left(at_most).await
+    }
+
+    fn audit_fault(&self) -> Option<String> {
+        self.audit.as_ref().and_then(Audit::fault)
     }
 
     /// What is wrong with the gateway itself, for an operator.
@@ -82,6 +88,11 @@ impl Gateway {
             .filter(|(count, _)| *count > 0)
             .map(|(count, what)| format!("{what}: {count}."));
         let search = self.calls.search.fault().map(|why| format!("Search goes by words alone, since {why}."));
-        [reload, lock, restart, redis].into_iter().flatten().chain(others).chain(search).collect()
+        [self.audit_fault(), reload, lock, restart, redis]
+            .into_iter()
+            .flatten()
+            .chain(others)
+            .chain(search)
+            .collect()
     }
 }

@@ -71,7 +71,8 @@ impl Gateway {
         let preparing = tokio::task::spawn_blocking(move || self.prepare(config, &running));
         let policy = Arc::new(preparing.await.map_err(|error| error.to_string())??);
         if self.audit.is_some() {
-            let changes = policy_changes::of_config(&before.config, &policy.config);
+            let changes =
+                policy_changes::of_config(&before.config, &policy.config, &self.needs_restart.lock());
             Event::new(event, Actor::default()).with(changes).record(&self.audit);
         }
         self.environment.sandbox.protect(&policy.config);

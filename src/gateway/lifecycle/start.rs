@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::rebuild::Builder;
-use super::{background, quotas};
+use super::{background, policy_changes, quotas};
 use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::gateway::call::CallPath;
@@ -16,6 +16,7 @@ use crate::gateway::state::{Core, Policy};
 use crate::generator::Generator;
 use crate::store::{Down, Sealer, Store, state_dir};
 use crate::telemetry::Metrics;
+use crate::telemetry::audit::{Actor, Event};
 use crate::threads::Workers;
 use crate::upstream::Environment;
 
@@ -85,6 +86,16 @@ impl Gateway {
             Ok(Err(down)) if down.is_unfit => Err(down.to_string()),
             _ => Ok(()),
         }
+    }
+
+    /// Runs `serving` between two audit lines. The first shows what changed while no gateway ran.
+    pub async fn record_service(&self, serving: impl Future<Output = ()>) {
+        if self.audit.is_some() {
+            let details = policy_changes::at_start(&self.policy.load().config);
+            Event::new("gateway_started", Actor::default()).with(details).record(&self.audit);
+        }
+        serving.await;
+        Event::new("gateway_stopped", Actor::default()).record(&self.audit);
     }
 
     /// Makes this gateway one of the replicas of `[cluster]`, if that is set.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::audit;
 use super::ending::Ending;
 use crate::access::Caller;
 use crate::gateway::request::{ErrorKind, Notes, Request};
@@ -10,18 +11,18 @@ use crate::telemetry::activity::{Call, Profile, Profiled, Trouble};
 use crate::telemetry::{Outcome, ToolCounters};
 use crate::wire::Method;
 
-pub(super) fn ended(request: &Request, notes: Notes, ending: &Ending, took: Duration) {
+pub(super) fn ended(request: &Request, notes: &mut Notes, ending: &Ending, took: Duration) {
     let (activity, method, caller) = (&request.core.metrics.activity, request.method, &request.caller);
     if !matches!(method, Method::CallTool | Method::GetPrompt | Method::ReadResource) {
         return activity.meet(caller);
     }
     let outcome =
         if ending.error.is_some_and(awaits_person) { Outcome::InputRequired } else { ending.outcome };
-    let trouble = Trouble::of(outcome, || ending.started + took, ending.reason.as_deref());
+    let trouble = Trouble::of(outcome, || ending.started + took, || audit::reason(ending));
     if let Some(limit) = notes.checks.as_ref().and_then(|checks| checks.limit.as_deref()) {
         activity.add_refusal(limit, &caller.id, &trouble);
     }
-    let tool = notes.tool.or_else(|| hidden_tool(request, outcome));
+    let tool = notes.tool.take().or_else(|| hidden_tool(request, outcome));
     let call = Call { started: ending.started, took, method, outcome, caller: caller.id.clone(), tool };
     activity.add(call, caller, trouble);
 }

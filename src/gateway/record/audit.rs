@@ -65,13 +65,23 @@ pub async fn before_sending(request: &Request, target: &Target) -> Result<(), Ca
     }
     let subject = subject(audit, request, &request.notes.lock(), Some(handle.upstream()), false);
     let line = Started { subject, call_method: request.method.as_str() };
-    if audit.commit(&line).await || !audit.settings.required {
-        return Ok(());
+    let is_written = audit.commit(&line).await;
+    if let Some(arguments) = line.subject.call.arguments {
+        request.notes.lock().checks().arguments = Some(arguments);
     }
+    if is_written || !audit.settings.required { Ok(()) } else { Err(unrecorded()) }
+}
+
+/// Refuses a call that [`before_sending`] is known to refuse, so that retries during an outage spend no quota.
+pub async fn before_charging(audit: &Audit) -> Result<(), CallError> {
+    if audit.settings.required && audit.stays_down().await { Err(unrecorded()) } else { Ok(()) }
+}
+
+fn unrecorded() -> CallError {
     let why = "The gateway cannot write its audit log, and sends nothing that it cannot record (audit.required). \
                This request did not run. Try again later, and tell the gateway's operator if this lasts.";
     let error = CallError::new(ErrorKind::Unavailable, RpcError::new(code::BUSY, why));
-    Err(error.caused_by(Side::Gateway, false).because("The audit log cannot be written (audit.required)"))
+    error.caused_by(Side::Gateway, false).because("The audit log cannot be written (audit.required)")
 }
 
 /// Records a call, or any request that was refused. Connecting and listing leave no line.
@@ -117,15 +127,16 @@ fn subject<'a>(
         upstream_login: sent_to.map(|upstream| upstream.login_used_for(request.principal())),
         shared_login: upstream.clone().filter(|_| sent_to.is_some_and(Upstream::shares_login)),
         upstream,
-        arguments: (audit.settings.arguments && arguments.is_set())
-            .then(|| masking::arguments(arguments))
-            .flatten(),
         ..Call::default()
     };
     if let Some(checks) = &notes.checks {
         (call.limit, call.confirmed) = (checks.limit.clone(), checks.is_confirmed);
         call.approvers.clone_from(&checks.approvers);
         call.hooks = (!checks.hooks.is_empty()).then(|| checks.hooks.iter().map(hook).collect());
+        call.arguments.clone_from(&checks.arguments);
+    }
+    if audit.settings.arguments && arguments.is_set() && call.arguments.is_none() {
+        call.arguments = masking::arguments(arguments);
     }
     let name = name.or_else(|| asked.as_deref().map(safe_name));
     Subject { trace_id: trace.trace, actor: actor(request), name, call }
@@ -138,7 +149,8 @@ fn hook(note: &HookNote) -> serde_json::Value {
     shown
 }
 
-fn reason(ending: &Ending) -> Option<Cow<'_, str>> {
+/// It quotes no result.
+pub(super) fn reason(ending: &Ending) -> Option<Cow<'_, str>> {
     Some(Cow::Borrowed(match (ending.outcome, ending.reason.as_deref()) {
         // These may have words of the upstream's.
         (Outcome::Failed, Some(reason)) => return Some(outside_text(reason).into()),

@@ -9,7 +9,7 @@ mod spans;
 
 use tokio::time::Instant;
 
-pub use audit::{before_sending, event, outside_text};
+pub use audit::{before_charging, before_sending, event, outside_text};
 pub use sender::Sender;
 pub use spans::Propagation;
 
@@ -54,7 +54,8 @@ impl<'a> Record<'a> {
 impl Drop for Record<'_> {
     fn drop(&mut self) {
         let (request, ending) = (self.request, &self.ending);
-        let notes = std::mem::take(&mut *request.notes.lock());
+        // They are read in place, so nothing below may lock them.
+        let notes = &mut *request.notes.lock();
         if notes.is_forwarded || request.via == Via::Copy {
             return;
         }
@@ -68,9 +69,9 @@ impl Drop for Record<'_> {
             counters.iter().for_each(|calls| calls.add(outcome as usize));
         }
         if let Some(log) = &request.core.audit {
-            audit::ended(log, request, &notes, ending, took);
+            audit::ended(log, request, notes, ending, took);
         }
-        spans::served(request, &notes, ending);
+        spans::served(request, notes, ending);
         if let Some(counters) = &notes.tool {
             metrics.count_call(counters, outcome, seconds);
         }

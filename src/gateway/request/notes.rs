@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use crate::telemetry::ToolCounters;
 
@@ -33,6 +34,8 @@ pub struct Checks {
     pub approvers: Vec<Approver>,
     /// What hooks made of it, unless they only allowed it.
     pub hooks: Vec<HookNote>,
+    /// As its first audit line had them, so that they are masked only once.
+    pub arguments: Option<Box<RawValue>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -69,7 +69,8 @@ impl Core {
         store: &Store,
     ) -> Result<&'static Self, String> {
         let config = &snapshot.policy.config;
-        let audit = config.audit.as_ref().map(|settings| Audit::start(settings, metrics.audit_lost.clone()));
+        let (lost, is_replica) = (metrics.audit_lost.clone(), config.cluster.is_some());
+        let audit = config.audit.as_ref().map(|settings| Audit::start(settings, lost, is_replica));
         let exporter = config.traces.as_ref().map(|settings| Exporter::start(settings, &metrics.registry));
         Ok(Box::leak(Box::new(Self {
             audit: audit.transpose()?,

@@ -15,6 +15,7 @@ pub use proof::{Proven, remaining};
 use super::{Authority, Error};
 use crate::config::{is_loopback, redirect_uri};
 use crate::store::short_digest;
+use crate::telemetry::audit::is_invisible;
 
 const NONE: &str = "none";
 const PRIVATE_KEY_JWT: &str = "private_key_jwt";
@@ -87,11 +88,7 @@ impl Authority {
 impl Client {
     /// A client with no credential, from metadata in the terms of RFC 7591.
     fn described_by(metadata: &Value) -> Self {
-        // Letters that are invisible, or that turn the text around, could make one name look like another.
-        let is_shown = |c: &char| {
-            !c.is_control()
-                && !matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}')
-        };
+        let is_shown = |letter: &char| !is_invisible(*letter);
         let name = metadata["client_name"].as_str().unwrap_or_default().trim().chars().filter(is_shown);
         let uris = metadata["redirect_uris"].as_array().into_iter().flatten().filter_map(Value::as_str);
         Self {

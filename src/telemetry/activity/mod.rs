@@ -11,7 +11,7 @@ mod tally;
 
 use std::cmp::Reverse;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -95,6 +95,13 @@ impl Activity {
         self.move_batches(local);
     }
 
+    /// Counts a request that was refused for who its caller is. It was never read, so it is in no other row or total.
+    pub fn turn_away(&self, caller: &impl Profiled, reason: &str) {
+        let mut tally = Tally::default();
+        tally.count(&Trouble::of(Outcome::Refused, Instant::now, || Some(reason.into())));
+        caller.update(Arc::make_mut(self.tables.lock().callers.add(caller.id(), tally)));
+    }
+
     pub fn add_refusal(&self, limit: &str, caller: &Arc<str>, trouble: &Option<Arc<Trouble>>) {
         let mut tally = Tally::default();
         tally.count(trouble);
@@ -113,6 +120,11 @@ impl Activity {
     /// A copy, so that no call waits while it is read.
     pub fn tables(&self) -> Tables {
         self.up_to_date().clone()
+    }
+
+    /// For a glance that takes less time than a copy. Calls may wait for it.
+    pub fn glance<T>(&self, read: impl FnOnce(&Tables) -> T) -> T {
+        read(&self.up_to_date())
     }
 
     pub fn totals(&self) -> Tally {

@@ -1,5 +1,6 @@
 //! Counts of calls, and of those that went wrong.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -18,20 +19,24 @@ pub struct Tally {
 pub struct Trouble {
     pub at: Instant,
     pub outcome: Outcome,
-    /// Only a refusal has one, since the cause of a failure may quote a result.
+    /// It never quotes a result.
     pub reason: Option<String>,
 }
 
 impl Trouble {
     /// Absent if the outcome is neither.
     #[inline]
-    pub fn of(outcome: Outcome, at: impl FnOnce() -> Instant, reason: Option<&str>) -> Option<Arc<Self>> {
+    pub fn of<'a>(
+        outcome: Outcome,
+        at: impl FnOnce() -> Instant,
+        reason: impl FnOnce() -> Option<Cow<'a, str>>,
+    ) -> Option<Arc<Self>> {
         let reason = match outcome {
             Outcome::Ok | Outcome::InputRequired | Outcome::Cancelled => return None,
-            Outcome::ToolError | Outcome::Failed => None,
-            Outcome::Refused | Outcome::RateLimited => reason.map(|reason| format!("{reason:.300}")),
+            Outcome::ToolError => None,
+            Outcome::Failed | Outcome::Refused | Outcome::RateLimited => reason(),
         };
-        Some(Arc::new(Self { at: at(), outcome, reason }))
+        Some(Arc::new(Self { at: at(), outcome, reason: reason.map(|reason| format!("{reason:.300}")) }))
     }
 }
 

@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Audit;
+use super::names::spelled_out;
 use crate::telemetry::TraceId;
 
 /// In bytes.
@@ -20,15 +21,15 @@ const MAX_LISTED: usize = 1000;
 pub struct Actor<'a> {
     /// Null if no credential was accepted, and for what the gateway does by itself.
     pub caller: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "spelled_out")]
     pub caller_name: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub roles: Option<&'a [String]>,
     /// What the client calls itself.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "spelled_out")]
     pub client: Option<Cow<'a, str>>,
     /// The client that its token was issued to.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "spelled_out")]
     pub oauth_client: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<IpAddr>,
@@ -43,7 +44,7 @@ pub struct Event<'a> {
     trace_id: Option<TraceId>,
     #[serde(flatten)]
     actor: Actor<'a>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "spelled_out")]
     name: Option<&'a str>,
     #[serde(skip_serializing_if = "Value::is_null")]
     details: Value,

@@ -4,11 +4,13 @@
 //! are counted. Only a call's first line is waited for, and not for long.
 
 mod event;
+mod names;
 mod request;
 mod writer;
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use prometheus::IntCounter;
@@ -17,6 +19,7 @@ use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 pub use event::{Actor, Event, listed};
+pub use names::{is_invisible, local_user};
 pub use request::{Ended, Started, Subject};
 
 use crate::config;
@@ -26,11 +29,14 @@ use writer::Queue;
 const PATIENCE: Duration = Duration::from_secs(1);
 /// How long it waits before it is refused, with `audit.required`.
 const PATIENCE_IF_REQUIRED: Duration = Duration::from_secs(5);
+/// A write that has taken this long is reported.
+const STUCK_AFTER: Duration = PATIENCE_IF_REQUIRED;
 const FLUSH_POLL: Duration = Duration::from_millis(10);
 
 pub struct Audit {
     pub settings: config::Audit,
     queue: Arc<Queue>,
+    was_stuck: AtomicBool,
 }
 
 #[derive(Serialize)]
@@ -38,18 +44,21 @@ struct Line<'a, T> {
     time: String,
     #[serde(flatten)]
     content: &'a T,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    replica: Option<&'a str>,
 }
 
 impl Audit {
     /// Fails if the file cannot be opened.
-    pub fn start(settings: &config::Audit, lost: IntCounter) -> Result<Self, String> {
-        let queue = Queue::start(&settings.file, settings.required, lost);
-        Ok(Self { settings: settings.clone(), queue: queue.map_err(|error| unwritable(settings, &error))? })
+    pub fn start(settings: &config::Audit, lost: IntCounter, is_replica: bool) -> Result<Self, String> {
+        let queue = Queue::start(&settings.file, settings.required, lost, is_replica.then(names::replica));
+        let queue = queue.map_err(|error| unwritable(settings, &error))?;
+        Ok(Self { settings: settings.clone(), queue, was_stuck: AtomicBool::new(false) })
     }
 
     /// For a command that has one line to add. It blocks.
     pub fn append(settings: &config::Audit, event: &Event<'_>) -> Result<(), String> {
-        let written = line(event).and_then(|line| writer::append(&settings.file, &line));
+        let written = line(event, None).and_then(|line| writer::append(&settings.file, &line));
         written.map_err(|error| unwritable(settings, &error))
     }
 
@@ -71,6 +80,42 @@ impl Audit {
         matches!(timeout(patience, written).await, Ok(Ok(())))
     }
 
+    /// Whether the file is stuck, or has failed and does so again now. It returns at once while the file works.
+    pub async fn stays_down(&self) -> bool {
+        let is_stuck = self.is_stuck();
+        if is_stuck || self.queue.error().is_none() {
+            return is_stuck;
+        }
+        let (receipt, tried) = oneshot::channel();
+        self.queue.push(b"", Some(receipt));
+        !matches!(timeout(STUCK_AFTER, tried).await, Ok(Ok(())))
+    }
+
+    /// What is wrong with the file, and what that does to calls.
+    pub fn fault(&self) -> Option<String> {
+        let stuck =
+            self.is_stuck().then(|| format!("a write has been stuck for over {} s", STUCK_AFTER.as_secs()));
+        let cause = stuck.or_else(|| self.queue.error())?;
+        let effect = if self.settings.required { "are refused (audit.required)" } else { "run unrecorded" };
+        Some(format!(
+            "The audit log cannot be written, so calls {effect}. Check the disk of audit.file: {cause}."
+        ))
+    }
+
+    /// Logs that a write is stuck, which the writer cannot do itself.
+    pub fn watch(&self) {
+        let is_stuck = self.is_stuck();
+        match (self.was_stuck.swap(is_stuck, Ordering::Relaxed), is_stuck) {
+            (false, true) => tracing::error!("cannot write the audit log, because a write is stuck"),
+            (true, false) => tracing::info!("the write to the audit log is no longer stuck"),
+            _ => {}
+        }
+    }
+
+    fn is_stuck(&self) -> bool {
+        self.queue.busy_for() >= STUCK_AFTER
+    }
+
     /// Waits for what has been recorded to be written, but not for ever.
     pub async fn flush(&self, patience: Duration) {
         let draining = async {
@@ -85,15 +130,16 @@ impl Audit {
     }
 
     fn add(&self, content: &impl Serialize, receipt: Option<oneshot::Sender<()>>) {
-        match line(content) {
+        match line(content, self.queue.replica.as_deref()) {
             Ok(line) => self.queue.push(&line, receipt),
             Err(_) => self.queue.lost.inc(),
         }
     }
 }
 
-fn line(content: &impl Serialize) -> io::Result<Vec<u8>> {
-    let line = Line { time: humantime::format_rfc3339_millis(SystemTime::now()).to_string(), content };
+fn line(content: &impl Serialize, replica: Option<&str>) -> io::Result<Vec<u8>> {
+    let line =
+        Line { time: humantime::format_rfc3339_millis(SystemTime::now()).to_string(), content, replica };
     let mut text = Vec::with_capacity(512);
     serde_json::to_writer(&mut text, &line)?;
     text.push(b'\n');

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Serialize, Serializer};
 
 use super::Actor;
+use super::names::spelled_out;
 use crate::telemetry::{Outcome, TraceId};
 
 /// What a call's two lines have in common. `T` has the fields that only a request to an upstream has.
@@ -13,7 +14,7 @@ pub struct Subject<'a, T = ()> {
     pub trace_id: TraceId,
     #[serde(flatten)]
     pub actor: Actor<'a>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "spelled_out")]
     pub name: Option<String>,
     #[serde(flatten)]
     pub call: T,
@@ -36,7 +37,7 @@ pub struct Ended<'a, T = ()> {
     pub method: &'a str,
     #[serde(serialize_with = "by_name")]
     pub outcome: Outcome,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "spelled_out")]
     pub reason: Option<&'a str>,
     /// Present if the request ended in an error.
     #[serde(skip_serializing_if = "Option::is_none")]

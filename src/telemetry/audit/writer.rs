@@ -9,7 +9,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use prometheus::IntCounter;
+use serde_json::json;
 use tokio::sync::oneshot;
+
+use super::{Actor, Event};
 
 const MAX_BUFFERED: usize = 8 << 20;
 const WRITE_EVERY: Duration = Duration::from_millis(100);
@@ -19,6 +22,8 @@ pub struct Queue {
     /// Raised when somebody waits for a line.
     awaited: Condvar,
     pub lost: IntCounter,
+    /// Goes on each line.
+    pub replica: Option<String>,
 }
 
 #[derive(Default)]
@@ -26,6 +31,8 @@ struct State {
     next: Batch,
     /// When the writer took the batch that it has now.
     writing_since: Option<Instant>,
+    /// Why the last write failed.
+    error: Option<String>,
 }
 
 #[derive(Default)]
@@ -46,9 +53,14 @@ struct Writer {
 
 impl Queue {
     /// Fails if the file cannot be opened. The writer ends once this is dropped and all is written.
-    pub fn start(path: &Path, syncs: bool, lost: IntCounter) -> io::Result<Arc<Self>> {
+    pub fn start(
+        path: &Path,
+        syncs: bool,
+        lost: IntCounter,
+        replica: Option<String>,
+    ) -> io::Result<Arc<Self>> {
         let writer = Writer::open(path, syncs)?;
-        let queue = Arc::new(Self { state: Mutex::default(), awaited: Condvar::new(), lost });
+        let queue = Arc::new(Self { state: Mutex::default(), awaited: Condvar::new(), lost, replica });
         let taken = queue.clone();
         std::thread::Builder::new().name("audit".into()).spawn(move || writer.run(&taken))?;
         Ok(queue)
@@ -70,6 +82,10 @@ impl Queue {
     /// How long the present write has taken so far.
     pub fn busy_for(&self) -> Duration {
         self.state.lock().writing_since.map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    pub fn error(&self) -> Option<String> {
+        self.state.lock().error.clone()
     }
 
     pub fn is_drained(&self) -> bool {
@@ -107,32 +123,49 @@ impl Writer {
     }
 
     fn run(mut self, queue: &Arc<Queue>) {
-        let (mut batch, mut was_failing, mut is_last) = (Batch::default(), false, false);
+        // `outage` has the count of lost lines at its start.
+        let (mut batch, mut outage, mut is_last) = (Batch::default(), None, false);
         while !is_last {
             is_last = Arc::strong_count(queue) == 1;
             queue.take(&mut batch);
-            if batch.lines.is_empty() {
+            if batch.lines.is_empty() && batch.receipts.is_empty() && outage.is_none() {
                 continue;
             }
             let mut rest = &batch.lines[..];
-            let mut outcome = self.write(&mut rest);
-            if self.syncs
+            let resumed = outage.map_or(Ok(()), |lost_before| self.resume(queue, lost_before));
+            let is_open = resumed.is_ok();
+            let mut outcome = resumed.and_then(|()| self.write(&mut rest));
+            if is_open
                 && !batch.receipts.is_empty()
                 && let Err(error) = self.sync()
             {
                 (outcome, rest) = (Err(error), &batch.lines);
             }
+            match (&outcome, outage) {
+                (Err(error), None) => {
+                    tracing::error!(%error, "cannot write the audit log, so its lines are lost")
+                }
+                (Ok(()), Some(_)) => tracing::info!("the audit log is written again"),
+                _ => {}
+            }
+            outage =
+                outcome.is_err().then(|| outage.filter(|_| !is_open).unwrap_or_else(|| queue.lost.get()));
+            queue.state.lock().error = outcome.err().map(|error| error.to_string());
             queue.lost.inc_by(count_lines(rest));
             let written = batch.lines.len() - rest.len();
-            for (_, receipt) in batch.receipts.drain(..).filter(|(end, _)| *end <= written) {
+            for (_, receipt) in batch.receipts.drain(..).filter(|(end, _)| is_open && *end <= written) {
                 _ = receipt.send(());
             }
             batch.lines.clear();
-            if let Some(error) = outcome.as_ref().err().filter(|_| !was_failing) {
-                tracing::error!(%error, "cannot write the audit log, so its lines are lost");
-            }
-            was_failing = outcome.is_err();
         }
+    }
+
+    /// Marks the gap in the file. This also finds out that the file works again, though no call comes to try it.
+    fn resume(&mut self, queue: &Queue, lost_before: u64) -> io::Result<()> {
+        let details = json!({ "lines_lost": queue.lost.get() - lost_before });
+        let event = Event::new("audit_resumed", Actor::default()).with(details);
+        self.write(&mut &super::line(&event, queue.replica.as_deref())?[..])?;
+        self.sync()
     }
 
     /// Leaves in `rest` what was not written.
@@ -159,7 +192,7 @@ impl Writer {
 
     /// A pipe or a terminal has nothing to sync.
     fn sync(&self) -> io::Result<()> {
-        if self.file.metadata()?.is_file() { self.file.sync_data() } else { Ok(()) }
+        if self.syncs && self.file.metadata()?.is_file() { self.file.sync_data() } else { Ok(()) }
     }
 }
 
@@ -185,7 +218,7 @@ mod tests {
         let lost = IntCounter::new("lost", "Lost.").unwrap();
         let (queue, unread) = std::thread::scope(|scope| {
             let reader = scope.spawn(|| File::open(&path).unwrap());
-            (Queue::start(&path, false, lost.clone()).unwrap(), reader.join().unwrap())
+            (Queue::start(&path, false, lost.clone(), None).unwrap(), reader.join().unwrap())
         });
         let line = "x".repeat(8 << 10) + "\n";
         (0..2500).for_each(|_| queue.push(line.as_bytes(), None));

@@ -108,7 +108,7 @@ async fn half_a_line_from_an_earlier_process_does_not_spoil_the_next() {
     let gateway = Setup::new(&[&mock], &config("")).file("audit.jsonl", r#"{"time":"20"#).serve().await;
     gateway.client(Modern).key("alice").run("up__echo").await.text();
     let text = fs::read_to_string(gateway.setup.path("audit.jsonl")).unwrap();
-    assert_fields(&text.lines().nth(1).unwrap().parse().unwrap(), json!({"event": "call_started"}));
+    assert_fields(&text.lines().nth(1).unwrap().parse().unwrap(), json!({"event": "gateway_started"}));
 }
 
 #[tokio::test]
@@ -208,4 +208,65 @@ async fn a_stuck_file_holds_calls_up_once_and_for_a_bounded_time() {
         .await;
     })
     .await;
+}
+
+const QUOTA: &str = "audit.required = true\nlimits.month.monthly = 3";
+
+/// Waits until the gauge and the banner both say that the log fails, or that it does not.
+async fn until_failing(gateway: &Gateway, is_failing: bool) {
+    until("the gauge and the banner", async || {
+        let faults = gateway.admin("/api/status").await.json["faults"].to_string();
+        faults.contains("The audit log cannot be written, so calls are refused") == is_failing
+            && gateway.metric("toolcrib_audit_failing", &[]).await == f64::from(is_failing)
+    })
+    .await;
+}
+
+async fn assert_refused_free_of_charge(client: &Client) {
+    for _ in 0..5 {
+        assert_has(client.run("up__echo").await.failure(), "audit.required");
+    }
+}
+
+#[tokio::test]
+async fn a_stuck_file_is_reported_and_its_refusals_spend_no_quota() {
+    let mock = Mock::start("up", ModernJson);
+    let setup = Setup::new(&[&mock], &config(QUOTA));
+    let (mut pipe, gateway) = (pipe(&setup), setup.serve().await);
+    let client = gateway.client(Modern).key("alice");
+    clog(&mut pipe);
+    assert_has(client.run("up__echo").await.failure(), "audit.required");
+    until_failing(&gateway, true).await;
+    gateway.until_logged("because a write is stuck").await;
+    assert_refused_free_of_charge(&client).await;
+
+    drop(pipe.read_to_end(&mut Vec::new()));
+    until_failing(&gateway, false).await;
+    assert_eq!(client.run("up__echo").await.text(), "echo");
+}
+
+#[tokio::test]
+async fn a_failing_file_is_reported_spends_no_quota_and_marks_its_gap() {
+    let (mock, config) =
+        (Mock::start("up", ModernJson), config(QUOTA).replace("audit.jsonl", "logs/audit.jsonl"));
+    let gateway = Setup::new(&[&mock], &config).file("logs/audit.jsonl", "").serve().await;
+    let (client, folder) = (gateway.client(Modern).key("alice"), gateway.setup.path("logs"));
+    client.run("up__echo").await.text();
+    for is_idle in [false, true] {
+        fs::remove_dir_all(&folder).unwrap();
+        client.run("up__nothing").await;
+        until_failing(&gateway, true).await;
+        assert_refused_free_of_charge(&client).await;
+        fs::create_dir(&folder).unwrap();
+        if is_idle {
+            until_failing(&gateway, false).await;
+        }
+        assert_eq!(client.run("up__echo").await.text(), "echo");
+        let text = fs::read_to_string(folder.join("audit.jsonl")).unwrap();
+        let first: Value = text.lines().next().unwrap().parse().unwrap();
+        assert!(
+            first["event"] == "audit_resumed" && first["details"]["lines_lost"].as_u64() >= Some(5),
+            "{first}"
+        );
+    }
 }

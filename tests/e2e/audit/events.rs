@@ -116,3 +116,39 @@ async fn the_operators_login_is_recorded_when_it_is_made_used_and_removed() {
     ];
     assert_lines(&written_lines(&setup), expected);
 }
+
+#[tokio::test]
+async fn a_reload_names_a_rotated_secret_other_settings_and_what_needs_a_restart() {
+    let hook = |secret| format!("hooks.h = {{ url = 'http://127.0.0.1:1', headers.X-Key = '{secret}' }}\n");
+    let (mock, gateway) = Gateway::over(ModernJson, &config(&hook("old words"))).await;
+    let rest =
+        "audit.required = true\nserver.allowed_origins = ['https://app.test']\nserver.max_requests = 99";
+    gateway.setup.configure(&[&mock], &config(&(hook("private words") + rest)));
+    until_event(&gateway, "config_reloaded").await;
+    gateway.setup.configure(&[&mock], &config(&hook("private words")).replace("audit.file", "# "));
+    until("the second reload", async || written_lines(&gateway.setup).len() == 2).await;
+
+    let (settings, waiting) = (["server.max_requests"], ["server.allowed_origins", "audit.required"]);
+    let expected = [
+        json!({"details": {"hooks": {"changed": ["h"]}, "settings": settings, "needs_restart": waiting}}),
+        json!({"details": {"settings": settings, "needs_restart": ["audit"]}}),
+    ];
+    assert_lines(&every_line(gateway).await, expected);
+}
+
+#[tokio::test]
+async fn each_start_and_stop_is_recorded_and_shows_what_changed_in_between() {
+    let mock = Mock::start("up", ModernJson);
+    let setup = Setup::new(&[&mock], &config(""));
+    for more in [String::new(), String::new(), key_table("ci", &["r"])] {
+        setup.configure(&[&mock], &config(&more));
+        every_line(setup.serve().await).await;
+    }
+    let lines = whole_log(&setup);
+    assert_eq!(column(&json!(lines), "event"), ["gateway_started", "gateway_stopped"].repeat(3));
+    let [first, same, changed] = [0, 2, 4].map(|index| &lines[index]["details"]);
+    assert_eq!((first, &first["version"]), (same, &json!(env!("CARGO_PKG_VERSION"))));
+    assert_eq!(changed["key_roles"][1], json!({"key": "ci", "roles": ["r"]}));
+    assert_ne!(first["digests"]["auth"], changed["digests"]["auth"]);
+    assert_eq!(first["digests"]["roles"], changed["digests"]["roles"]);
+}

@@ -42,7 +42,7 @@ async fn the_documented_commands_answer_their_questions() {
     let expected: [&[&str]; 5] = [
         &["alice@example.com\tdesk\tup__echo\tok", "alice\te2e/1\tup__drop\trefused"],
         &["up__echo\tgateway\t{\"text\":\"hi\"}", "up__hold\tgateway\t{\"tag\":\"x\"}"],
-        &["config_reloaded\t\t\t{\"limits\":{\"added\":[\"l\"]}}"],
+        &["gateway_started", "config_reloaded\t\t\t{\"limits\":{\"added\":[\"l\"]}}"],
         &[refusal, refusal],
         &["alice@example.com\tup__hold"],
     ];
@@ -50,6 +50,9 @@ async fn the_documented_commands_answer_their_questions() {
     for (question, rows) in questions.iter().zip(expected) {
         let printed = shell(&setup, &format!("{day}{question}")).await;
         let without_times: Vec<_> = printed.lines().map(|row| row.split_once('\t').unwrap().1).collect();
+        // The digests of a start are not known here.
+        let without_times: Vec<_> =
+            without_times.iter().map(|row| row.split("\t\t\t{\"digests").next().unwrap()).collect();
         assert_eq!(without_times, rows, "{question}");
     }
 }

@@ -44,10 +44,13 @@ async fn a_forwarded_call_is_recorded_by_the_replica_that_is_killed_while_it_run
     let lines = written_lines(&home.setup);
     assert_eq!(of_event(&lines, "request")[1]["trace_id"], failed.trace_id());
     let last = lines.last().unwrap();
+    let here = last["replica"].as_str().unwrap();
+    assert!(lines.iter().all(|line| line["replica"] == here));
     assert_eq!([&last["event"], &last["name"]], ["call_started", "up__hold"]);
     let setup = other.setup.clone();
     assert_eq!(column(&json!(audit_lines(other).await), "trace_id"), [lost.trace_id()]);
     assert_eq!(written_lines(&setup).len(), 1);
+    assert_ne!(written_lines(&setup)[0]["replica"].as_str().unwrap(), here);
 }
 
 #[tokio::test]

@@ -111,3 +111,24 @@ async fn a_prompt_to_connect_and_a_wait_for_approval_are_no_errors() {
         assert_eq!(status["errors"], 0);
     }
 }
+
+#[tokio::test]
+async fn a_failure_has_its_reason_and_a_caller_the_budgets_of_its_roles() {
+    let limits = "limits.teams = { per = ['role'], monthly = 1 }";
+    let (mock, gateway) = Gateway::over(ModernJson, &(two_callers() + limits)).await;
+    let alice = gateway.connect_as(Modern, "alice").await;
+    alice.tools().await;
+    mock.script().call_page = Some((500, "private"));
+    alice.run("up__echo").await.failure();
+    let refused = alice.run("up__echo").await;
+    assert_has(refused.failure(), "-01 00:00 UTC. If it cannot wait, ask the gateway's operator");
+
+    let all = api(&gateway, "activity").await;
+    let (caller, budget) = (row(&all["callers"], "key:alice"), &all["budgets"]["budgets"][0]);
+    assert_has(caller["last_failure"]["reason"].as_str().unwrap(), "HTTP 500");
+    assert_eq!(
+        [&caller["roles"][0], &budget["role"], &budget["left"]],
+        [&json!("all"), &json!("all"), &json!(0)]
+    );
+    assert_lacks(&all.to_string(), "private");
+}

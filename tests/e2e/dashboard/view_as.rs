@@ -91,3 +91,22 @@ async fn it_says_who_must_agree_to_a_call_and_which_rule_hides_a_group() {
         assert_has(view["refusal"]["reasons"][0].as_str().unwrap(), "role junior denies \"up__wipe\"");
     }
 }
+
+#[tokio::test]
+async fn a_person_is_found_by_name_once_signed_in_unless_a_key_has_that_name() {
+    let provider = Provider::start().await;
+    let (_mock, gateway) =
+        Gateway::over(ModernJson, &(key_table("ci", &["all"]) + &provider.config(""))).await;
+    let app = App::register(&gateway).await;
+    app.sign_in().await;
+    assert_eq!(view_as(&gateway, "alice@example.com").await["caller"]["basis"], "sign_in");
+    assert_eq!(view_as(&gateway, "ci").await["caller"]["id"], "key:ci");
+
+    provider.state().user = "carl".to_owned();
+    provider.state().id_claims = json!({"email": "ci"});
+    app.sign_in().await;
+    assert_has(
+        view_as(&gateway, "ci").await["error"].as_str().unwrap(),
+        "Several callers have this name, such as key:ci",
+    );
+}

@@ -31,6 +31,9 @@ pub struct Row<'a> {
     /// A caller's own name, or that of the caller whom a limit last refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<&'a str>,
+    /// A caller's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    roles: Option<&'a [String]>,
     calls: u64,
     failures: u64,
     refusals: u64,
@@ -60,7 +63,11 @@ pub async fn activity(gateway: &Gateway) -> serde_json::Result<String> {
         totals: Row::new("", &tables.totals),
         tools: tables.tools.rows().map(|(name, row)| Row::new(name, &row.tally)).collect(),
         callers: callers
-            .map(|(id, row)| Row { name: Some(&row.about.name), ..Row::new(id, &row.tally) })
+            .map(|(id, row)| Row {
+                name: Some(&row.about.name),
+                roles: Some(&row.about.roles),
+                ..Row::new(id, &row.tally)
+            })
             .collect(),
         limits: limits.collect(),
         has_dropped_tools: tables.tools.has_dropped(),
@@ -94,6 +101,7 @@ impl<'a> Row<'a> {
         Self {
             id,
             name: None,
+            roles: None,
             calls: tally.calls,
             failures: tally.failures,
             refusals: tally.refusals,

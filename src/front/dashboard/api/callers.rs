@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::access::{AuthFailure, Caller, Proof};
 use crate::gateway::{Gateway, Policy};
-use crate::login::Authority;
+use crate::login::browser_caller;
 use crate::store::unix_time;
 use crate::telemetry::activity::{Profile, Tables};
 use crate::view::unknown_with_advice;
@@ -31,7 +31,7 @@ pub(super) enum Basis {
     LastRequest,
 }
 
-/// The callers with a token or a certificate who have made a request, in order of name.
+/// The callers with a token or a certificate who have signed in or made a request, in order of name.
 pub fn people(gateway: &Gateway) -> Value {
     let tables = gateway.metrics.activity.tables();
     let mut people: Vec<_> = seen(&tables).collect();
@@ -49,14 +49,14 @@ pub(super) fn configured(Policy { config, identities, .. }: &Policy) -> BTreeMap
 }
 
 impl Subject {
-    /// `asked` is an id, or a name that just one of the people has.
+    /// `asked` is an id, or a name that just one key or person has.
     pub async fn find(gateway: &Gateway, policy: &Policy, asked: &str) -> Result<Self, RpcError> {
         let configured = configured(policy);
-        if let Some(caller) = configured.get(asked) {
+        let tables = gateway.metrics.activity.tables();
+        let id = id_of(&configured, &tables, asked)?;
+        if let Some(caller) = configured.get(id) {
             return Ok(Self { caller: caller.clone(), basis: Basis::Config });
         }
-        let tables = gateway.metrics.activity.tables();
-        let id = id_of(&tables, asked)?;
         if let Some(caller) = signed_in(gateway, policy, id).await? {
             return Ok(Self { caller, basis: Basis::SignIn });
         }
@@ -97,34 +97,32 @@ fn seen(tables: &Tables) -> impl Iterator<Item = (&str, &Profile)> {
 }
 
 /// People may choose their names, so a name never stands for a caller if it looks like an id.
-fn id_of<'a>(tables: &'a Tables, asked: &'a str) -> Result<&'a str, RpcError> {
-    let mut named = seen(tables).filter(|(_, profile)| profile.name == asked && !asked.contains(':'));
+fn id_of<'a>(
+    configured: &'a BTreeMap<String, Arc<Caller>>,
+    tables: &'a Tables,
+    asked: &'a str,
+) -> Result<&'a str, RpcError> {
+    if asked.contains(':') || configured.contains_key(asked) {
+        return Ok(asked);
+    }
+    let key = configured.get(&format!("key:{asked}")).map(|caller| &*caller.id);
+    let people = seen(tables).filter(|(_, profile)| profile.name == asked).map(|(id, _)| id);
+    let mut named = key.into_iter().chain(people);
     match (named.next(), named.next()) {
-        (Some((first, _)), Some((second, _))) => {
+        (Some(first), Some(second)) => {
             Err(invalid(format!("Several callers have this name, such as {first} and {second}. Give an id.")))
         }
-        (only, _) => Ok(only.map_or(asked, |(id, _)| id)),
+        (only, _) => Ok(only.unwrap_or(asked)),
     }
 }
 
 /// A person's record is in the store, so any replica finds it, also after a restart.
 async fn signed_in(gateway: &Gateway, policy: &Policy, id: &str) -> Result<Option<Arc<Caller>>, RpcError> {
-    let Some(issued) = policy.identities.issued().filter(|_| id.starts_with("jwt:")) else { return Ok(None) };
-    // It only reads the record, for which it needs no address, provider or audit log.
-    let authority = Authority {
-        url: String::new(),
-        is_local: false,
-        identities: policy.identities.clone(),
-        issued: issued.clone(),
-        sealer: gateway.sealer.clone(),
-        kv: gateway.kv.clone(),
-        sign_ins: gateway.sign_ins.clone(),
-        feed: gateway.feed.clone(),
-        caches: Arc::default(),
-        audit: &None,
-        address: [0; 4].into(),
-    };
-    let found = authority.browser_caller(id, unix_time().as_millis() as u64).await;
+    if !id.starts_with("jwt:") {
+        return Ok(None);
+    }
+    let now = unix_time().as_millis() as u64;
+    let found = browser_caller(&policy.identities, &gateway.sealer, &gateway.sign_ins, id, now).await;
     found.map_err(|error| invalid(format!("The person's sign-in cannot be read. {}", error.why)))
 }
 

@@ -10,7 +10,7 @@ use super::activity::{caller_name, failing_tools};
 use crate::catalog::{Server, Source};
 use crate::front::dashboard::history::{History, STEP};
 use crate::gateway::{Gateway, Snapshot};
-use crate::telemetry::activity::{Call, Tables};
+use crate::telemetry::activity::Call;
 
 /// Numbers the snapshots, so that the page reads the catalog again only when it may have changed. It starts at
 /// random, so a restart changes it too.
@@ -29,7 +29,12 @@ impl Serial {
 
 pub fn status(gateway: &Gateway, url: &str, history: &History, serial: &Serial) -> Value {
     let (snapshot, activity) = (gateway.snapshot(), &gateway.metrics.activity);
-    let (latest, tables) = (activity.latest(), activity.tables());
+    let latest = activity.latest();
+    let (totals, failing, names) = activity.glance(|tables| {
+        let names: Vec<String> =
+            latest.iter().map(|call| caller_name(tables, &call.caller).to_owned()).collect();
+        (tables.totals.clone(), json!(failing_tools(tables)), names)
+    });
     let directory = &snapshot.directory;
     json!({
         "version": env!("CARGO_PKG_VERSION"),
@@ -40,13 +45,13 @@ pub fn status(gateway: &Gateway, url: &str, history: &History, serial: &Serial) 
         "tools": directory.catalog.tools.len(),
         "groups": directory.groups.len(),
         "skills": directory.skills.len(),
-        "calls": tables.totals.calls,
-        "errors": tables.totals.errors(),
-        "failing": failing_tools(&tables),
+        "calls": totals.calls,
+        "errors": totals.errors(),
+        "failing": failing,
         "upstreams": snapshot.policy.sources.iter().zip(&directory.catalog.servers).map(upstream).collect::<Value>(),
         "step": STEP.as_secs(),
         "history": history.samples(),
-        "recent": latest.iter().map(|one| call(one, &tables)).collect::<Value>(),
+        "recent": latest.iter().zip(names).map(call).collect::<Value>(),
     })
 }
 
@@ -82,12 +87,12 @@ fn upstream((source, server): (&Arc<Source>, &Server)) -> Value {
     })
 }
 
-fn call(call: &Call, tables: &Tables) -> Value {
+fn call((call, caller_name): (&Call, String)) -> Value {
     json!({
         "age": call.started.elapsed().saturating_sub(call.took).as_secs_f64(),
         "seconds": call.took.as_secs_f64(),
         "caller": call.caller,
-        "caller_name": caller_name(tables, &call.caller),
+        "caller_name": caller_name,
         "method": call.method.as_str(),
         "tool": call.tool.as_ref().map(|tool| tool.name()),
         "outcome": call.outcome.as_str(),

@@ -20,6 +20,9 @@ const MEASURES = [
 ];
 const FIRST_ROWS = 10;
 const DROPPED = "There were too many to keep all. The busiest, and those with the most failures and refusals, stay.";
+const UNLISTED =
+  "After a restart, the budget of a person, a certificate, an upstream, a tool or a group is listed from its next call. " +
+  "What it has used still counts.";
 
 /** @type {Column<Row>[]} */
 export const COUNTS = MEASURES.map(([measure, heading, tone]) => [
@@ -63,7 +66,7 @@ export async function activity({ query }) {
       byTool(all, found(all.tools), lag),
       byCaller(all, found(all.callers), lag),
       byLimit(all, found(all.limits), lag),
-      all.budgets.total > 0 && quotas(all.budgets, budgets, names),
+      all.limits.length > 0 && quotas(all.budgets, budgets, names),
       h("p", "footer muted", "Calls are counted by this replica alone, since it started."),
     ];
   };
@@ -101,7 +104,11 @@ function byTool({ totals, tools, has_dropped_tools }, rows, lag) {
  * @param {number} lag
  */
 function byCaller({ budgets: { budgets }, has_dropped_callers }, rows, lag) {
-  const tightest = (/** @type {Row} */ { id }) => budgets.find((one) => one.caller === id && one.measure !== "rate");
+  const owned = budgets.filter((one) => one.measure !== "rate" && (one.caller ?? one.role) !== null);
+  const tightest = (/** @type {Row} */ { id, roles = [] }) => {
+    const held = roles.length > 0 ? roles : [""];
+    return owned.find(({ caller, role }) => (caller === null ? role !== null && held.includes(role) : caller === id));
+  };
   /** @type {Column<Row>[]} */
   const quota = [["Quota left", "quota", (row) => left(tightest(row), "limit")]];
   return card(
@@ -111,7 +118,7 @@ function byCaller({ budgets: { budgets }, has_dropped_callers }, rows, lag) {
     rowTable("caller", rows, [
       ["Caller", "caller", ({ id, name = id }) => named(link(address("view", { as: id }), name), id !== name && id)],
       ...COUNTS,
-      ...(budgets.some((one) => one.caller && one.measure !== "rate") ? quota : []),
+      ...(owned.length > 0 ? quota : []),
       lastTrouble(lag),
     ]),
   );
@@ -164,7 +171,7 @@ function quotas({ budgets, total, is_local }, found, names) {
   const remarks = notices(
     is_local ? ["Redis does not answer, so these figures may lack what other replicas have used."] : [],
   );
-  return card("Quota left", size + count(total, "budget"), ...remarks, list);
+  return card("Quota left", size + count(total, "budget"), ...remarks, list, h("p", "entry footer muted", UNLISTED));
 }
 
 /**

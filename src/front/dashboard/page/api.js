@@ -29,6 +29,7 @@
  * @typedef {object} Row The counts of a tool, a caller or a limit.
  * @property {string} id
  * @property {string} [name] A caller's own name, or that of the caller whom a limit last refused.
+ * @property {string[]} [roles] A caller's.
  * @property {number} calls
  * @property {number} failures
  * @property {number} refusals
@@ -39,6 +40,7 @@
  * @property {string} limit
  * @property {string} owner
  * @property {string | null} caller
+ * @property {string | null} role It is empty for the callers who have none.
  * @property {"rate" | "daily" | "monthly"} measure
  * @property {number} left
  * @property {number} of
