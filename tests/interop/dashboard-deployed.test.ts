@@ -72,6 +72,20 @@ describe("a deployed dashboard", { concurrency: true }, () => {
     assert.deepEqual(faults, []);
   });
 
+  test("a caller's row has its role's quota, when that is the most spent", async (t) => {
+    const gateway = await editable(t, {
+      upstreams: { up: await upstream(t, TOOLS) },
+      auth: { keys: { ci: { sha256: sha256("ci"), roles: ["team"] } } },
+      roles: { team: { allow: ["*"] } },
+      limits: { own: { daily: 5000 }, teams: { per: ["role"], monthly: 1 } },
+    });
+    await gateway.call("ci", "up__read");
+    const { page, faults } = await open(t, `${gateway.admin}/#activity`);
+    await rows(page, "By caller").getByText("0 of 1").waitFor();
+    await page.getByText("is listed from its next call").waitFor();
+    assert.deepEqual(faults, []);
+  });
+
   test("a person who has signed in is counted and can be viewed by name", async (t) => {
     const [provider, back, address] = [
       await openId({ registers: false }),
