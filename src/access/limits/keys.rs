@@ -11,10 +11,16 @@ use super::Measure;
 
 const CACHED: usize = 8192;
 
-/// What is counted together: a limit's name, a caller, an upstream, a tool, a group and a role. Each that the limit
-/// does not count by is empty.
+/// What is counted together. Each part that the limit does not count by is empty.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Scope<T>(pub [T; 6]);
+pub(super) struct Scope<T> {
+    pub limit: T,
+    pub caller: T,
+    pub upstream: T,
+    pub tool: T,
+    pub group: T,
+    pub role: T,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Keys {
@@ -52,15 +58,24 @@ impl Keys {
     }
 }
 
+impl<T: AsRef<str>> Scope<T> {
+    /// Stored counts depend on this order.
+    #[inline]
+    fn parts(&self) -> [&str; 6] {
+        [&self.limit, &self.caller, &self.upstream, &self.tool, &self.group, &self.role].map(T::as_ref)
+    }
+}
+
 impl Scope<&str> {
     pub fn owned(&self) -> Scope<Box<str>> {
-        Scope(self.0.map(Box::from))
+        let [limit, caller, upstream, tool, group, role] = self.parts().map(Box::from);
+        Scope { limit, caller, upstream, tool, group, role }
     }
 
     pub fn keys(&self) -> Keys {
         let mut context = Context::new(&SHA256);
         // Stored counts go by these keys, and those that have no role were made without that part.
-        let [others @ .., role] = &self.0;
+        let [others @ .., role] = &self.parts();
         for part in others.iter().chain(Some(role).filter(|role| !role.is_empty())) {
             context.update(part.as_bytes());
             // UTF-8 never holds this byte.
@@ -75,7 +90,7 @@ impl Scope<&str> {
 /// Most parts are empty, so this and the comparison below spend nothing on them.
 impl<T: AsRef<str>> Hash for Scope<T> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        for part in self.0.iter().map(T::as_ref).filter(|part| !part.is_empty()) {
+        for part in self.parts().into_iter().filter(|part| !part.is_empty()) {
             state.write(part.as_bytes());
         }
     }
@@ -83,10 +98,10 @@ impl<T: AsRef<str>> Hash for Scope<T> {
 
 impl Equivalent<Scope<Box<str>>> for Scope<&str> {
     fn equivalent(&self, key: &Scope<Box<str>>) -> bool {
-        self.0
-            .iter()
-            .zip(&key.0)
-            .all(|(own, other)| if own.is_empty() { other.is_empty() } else { **own == **other })
+        self.parts()
+            .into_iter()
+            .zip(key.parts())
+            .all(|(own, other)| if own.is_empty() { other.is_empty() } else { own == other })
     }
 }
 
@@ -94,10 +109,14 @@ impl Equivalent<Scope<Box<str>>> for Scope<&str> {
 mod tests {
     use super::*;
 
+    fn scope([limit, caller, upstream, tool, group, role]: [&str; 6]) -> Scope<&str> {
+        Scope { limit, caller, upstream, tool, group, role }
+    }
+
     #[test]
     fn keys_are_the_same_in_every_process_and_keep_their_parts_apart() {
         let cache = KeyCache::default();
-        let keys = |parts| cache.get(&Scope(parts));
+        let keys = |parts| cache.get(&scope(parts));
         assert_eq!(keys(["l", "key:ci", "", "", "", ""]).rate, 0x944f3fec42e425f1);
         assert_ne!(keys(["l", "a", "bc", "", "", ""]), keys(["l", "ab", "c", "", "", ""]));
         assert_ne!(keys(["l", "", "", "", "a", ""]), keys(["l", "", "", "", "", "a"]));
@@ -105,7 +124,7 @@ mod tests {
 
     #[test]
     fn a_scope_is_found_again_by_its_borrowed_parts() {
-        let (cache, scope) = (KeyCache::default(), Scope(["l", "key:ci", "up", "", "group", "role"]));
+        let (cache, scope) = (KeyCache::default(), scope(["l", "key:ci", "up", "", "group", "role"]));
         let keys = cache.get(&scope);
         assert_eq!(cache.0.get(&scope), Some(keys));
     }

@@ -124,7 +124,7 @@ impl Limit {
     /// Whether a scope, which may be from before a reload, is one of this limit's.
     fn still_counts(
         &self,
-        Scope([name, caller, upstream, tool, group, role]): &Scope<Box<str>>,
+        Scope { limit, caller, upstream, tool, group, role }: &Scope<Box<str>>,
         config: &Config,
     ) -> bool {
         let per = self.per;
@@ -132,7 +132,7 @@ impl Limit {
             "" => !per.role || self.is_for(&[]),
             role => per.role && config.roles.contains_key(role) && self.is_for(&[role.to_owned()]),
         };
-        **name == self.name
+        **limit == self.name
             && [per.caller, per.upstream, per.group] == [caller, upstream, group].map(|part| !part.is_empty())
             && (per.tool || tool.is_empty())
             && fits_role()
@@ -151,7 +151,7 @@ impl Row<'_> {
             Measure::Monthly { calls } => ("monthly", calls),
         };
         let refills_in = self.terms.period.filter(|_| self.debt > 0).map_or(self.debt, |(_, left)| left);
-        let Scope([_, caller, .., role]) = self.scope;
+        let Scope { caller, role, .. } = self.scope;
         BudgetLeft {
             limit: self.limit.name.clone(),
             owner: self.owner(),
@@ -165,7 +165,7 @@ impl Row<'_> {
     }
 
     fn owner(&self) -> String {
-        let Scope([_, caller, upstream, tool, group, role]) = self.scope;
+        let Scope { caller, upstream, tool, group, role, .. } = self.scope;
         let no_role = if self.limit.per.role && role.is_empty() { "no role" } else { "" };
         let parts: [(_, &str); 6] = [
             ("", caller),

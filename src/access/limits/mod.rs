@@ -199,14 +199,14 @@ impl Limit {
     ) -> Scope<&'a str> {
         let (per, part) = (self.per, |is_counted, text| if is_counted { text } else { "" });
         let role = role.map_or("", String::as_str);
-        Scope([
-            &self.name,
-            part(per.caller, caller),
-            part(per.upstream, upstream),
-            part(per.tool, tool),
+        Scope {
+            limit: &self.name,
+            caller: part(per.caller, caller),
+            upstream: part(per.upstream, upstream),
+            tool: part(per.tool, tool),
             group,
             role,
-        ])
+        }
     }
 
     #[inline]
