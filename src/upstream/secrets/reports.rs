@@ -4,27 +4,33 @@ use crate::wire::json::Val;
 use crate::wire::{Kind, Message, Method};
 
 pub fn report(message: &Message) -> Option<Val<'_>> {
-    let (body, is_error, id, task) = match message.kind() {
+    let body = match message.kind() {
         Kind::Response if !message.result().is_object() => return Some(message.raw_error()),
-        Kind::Response => {
-            (message.result(), message.is_error(), message.result_task_id(), message.result_task())
-        }
+        Kind::Response if !may_report(message) => return None,
+        Kind::Response => message.result(),
         Kind::Notification(Method::Log) => return Some(message.params()),
         Kind::Notification(Method::Progress) => return text(message.params().get("message")),
         Kind::Notification(Method::Cancelled) => return text(message.params().get("reason")),
-        Kind::Notification(Method::TaskStatus | Method::TaskChanged) => {
-            (message.params(), message.params().get("isError"), message.task_id(), message.task())
-        }
+        Kind::Notification(Method::TaskStatus | Method::TaskChanged) => message.params(),
         _ => return None,
     };
-    match message.raw_error() {
-        error if error.is_object() => Some(error),
-        _ if is_error.is_true() => Some(body),
-        _ => [(id, body), (task, task)]
-            .into_iter()
-            .filter(|(sign, _)| sign.exists())
-            .find_map(|(_, task)| of_task(task)),
+    let error = message.raw_error();
+    if error.is_object() {
+        return Some(error);
     }
+    body.members().find_map(|member| match member {
+        _ if member.is("isError") => member.value.is_true().then_some(body),
+        _ if member.is("taskId") => of_task(body),
+        _ if member.is("task") => of_task(member.value),
+        _ => None,
+    })
+}
+
+/// Spares most results the walk over their members, which a repeated key makes necessary for the others.
+fn may_report(response: &Message) -> bool {
+    [response.raw_error(), response.is_error(), response.result_task_id(), response.result_task()]
+        .iter()
+        .any(|it| it.exists())
 }
 
 fn of_task(task: Val<'_>) -> Option<Val<'_>> {
