@@ -2,42 +2,79 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
+use smallvec::SmallVec;
 
 use super::Credentials;
 
 /// These also end words that are run together, as in `PGPASSWORD` and `apiKey`.
-const ENDINGS: &str =
-    "token secret secrets password passwd passphrase credential credentials key keys cookie cookies";
-const WORDS: &str = "authorization authorisation bearer jwt pat creds signature assertion";
+const ENDINGS: &[&str] = &[
+    "token",
+    "secret",
+    "secrets",
+    "password",
+    "passwd",
+    "passphrase",
+    "credential",
+    "credentials",
+    "key",
+    "keys",
+    "cookie",
+    "cookies",
+];
+const WORDS: &[&str] =
+    &["authorization", "authorisation", "bearer", "jwt", "pat", "creds", "signature", "assertion"];
 /// Earlier in a name, these are only its subject, as in `X-Auth-Request-Groups`.
-const LAST_WORDS: &str = "auth authentication session pass pwd sig";
+const LAST_WORDS: &[&str] = &["auth", "authentication", "session", "pass", "pwd", "sig"];
 /// A name that ends in one of these says what else its value is, as in `TOKEN_FILE` and `X-Auth-User`.
-const PLAIN_LAST_WORDS: &str = "id ids user username email name tenant host domain region model version type \
-                                mode method file path dir limit count ttl";
-const ADDRESSES: &str = "url uri endpoint";
+const PLAIN_LAST_WORDS: &[&str] = &[
+    "id", "ids", "user", "username", "email", "name", "tenant", "host", "domain", "region", "model",
+    "version", "type", "mode", "method", "file", "path", "dir", "limit", "count", "ttl",
+];
+const ADDRESSES: &[&str] = &["url", "uri", "endpoint"];
 /// Keys and tokens that open nothing.
-const PLAIN_TERMS: &str = "idempotencykey partitionkey sortkey rowkey shardkey routingkey cachekey publickey \
-                           pagetoken nexttoken continuationtoken";
+const PLAIN_TERMS: &[&str] = &[
+    "idempotencykey",
+    "partitionkey",
+    "sortkey",
+    "rowkey",
+    "shardkey",
+    "routingkey",
+    "cachekey",
+    "publickey",
+    "pagetoken",
+    "nexttoken",
+    "continuationtoken",
+];
 /// How some providers' keys start.
-const PREFIXES: &str = "sk- sk_ ghp_ github_pat_ glpat- xoxb- xoxp- AKIA tck_ tca1. tcr1.";
-const SCHEMES: &str = "bearer basic token";
+const PREFIXES: &[&str] =
+    &["sk-", "sk_", "ghp_", "github_pat_", "glpat-", "xoxb-", "xoxp-", "AKIA", "tck_", "tca1.", "tcr1."];
+/// Words start so too, as `ASIA_PACIFIC` does, so these count only before the body of a key.
+const WEAK_PREFIXES: &[&str] =
+    &["ASIA", "AIza", "eyJ", "gho_", "ghr_", "ghs_", "ghu_", "rk_live_", "xoxa-", "xoxr-", "xoxs-"];
+const SCHEMES: &[&str] = &["bearer", "basic", "token"];
 /// A shorter part of a credential is likely to be a word, unless it has a digit.
 const SHORTEST_PART: usize = 12;
 
 impl Credentials {
     /// Whether a header, variable or flag of this name holds a credential.
     pub fn is_named_by(name: &str) -> bool {
-        let words = words(name);
-        let Some(last) = words.last() else { return false };
-        // Vault's secret id is a password.
-        if (has(PLAIN_LAST_WORDS, last) || has(ADDRESSES, last)) && !words.concat().ends_with("secretid") {
-            return false;
+        let (mut joined, mut last, mut is_named) = (SmallVec::<[u8; 64]>::new(), "", false);
+        for word in words(name) {
+            joined.extend(word.bytes().map(|byte| byte.to_ascii_lowercase()));
+            let ends_in = |list: &[&str], text: &[u8]| list.iter().any(|end| text.ends_with(end.as_bytes()));
+            is_named = is_named
+                || has(WORDS, word)
+                || (ends_in(ENDINGS, &joined[joined.len() - word.len()..]) && !ends_in(PLAIN_TERMS, &joined));
+            last = word;
         }
-        let ends_in = |list: &str, text: &str| list.split_whitespace().any(|ending| text.ends_with(ending));
-        has(LAST_WORDS, last)
-            || words.iter().enumerate().any(|(at, word)| {
-                has(WORDS, word) || (ends_in(ENDINGS, word) && !ends_in(PLAIN_TERMS, &words[..=at].concat()))
-            })
+        // Vault's secret id is a password.
+        (is_named || has(LAST_WORDS, last))
+            && (!(has(PLAIN_LAST_WORDS, last) || has(ADDRESSES, last)) || joined.ends_with(b"secretid"))
+    }
+
+    /// Whether a name says that its value is something else, however random that looks.
+    pub fn is_ruled_out_by(name: &str) -> bool {
+        words(name).next_back().is_some_and(|last| has(PLAIN_LAST_WORDS, last))
     }
 
     /// Whether a word looks like a generated secret, as names, versions, hosts and slugs do not.
@@ -55,21 +92,29 @@ impl Credentials {
                 _ => true,
             }
         };
-        Self::is_uuid(word) || runs(word).any(is_random) || Self::has_key_prefix(word)
+        Self::is_uuid(word)
+            || runs(word).any(is_random)
+            || PREFIXES.iter().any(|prefix| word.starts_with(prefix))
     }
 
     pub fn is_uuid(word: &str) -> bool {
         runs(word).map(str::len).eq([8, 4, 4, 4, 12]) && runs(word).all(is_hex)
     }
 
-    pub fn has_key_prefix(word: &str) -> bool {
-        PREFIXES.split(' ').any(|prefix| word.starts_with(prefix))
+    /// Whether a word has a provider's prefix and then the body of a key, as the branch `sk-fix-login` has not.
+    pub fn is_providers_key(word: &str) -> bool {
+        let is_body = |run: &str| run.len() >= 16 || (run.len() >= 10 && has_digit(run));
+        let rest = PREFIXES.iter().chain(WEAK_PREFIXES).find_map(|prefix| word.strip_prefix(prefix));
+        let is_mixed = |rest: &str| {
+            has_digit(rest) && rest.contains(char::is_uppercase) && rest.contains(char::is_lowercase)
+        };
+        rest.is_some_and(|rest| runs(rest).any(is_body) || (rest.len() >= 20 && is_mixed(rest)))
     }
 
     /// The credentials in a setting. Its `name` may be empty.
     pub fn found_in(name: &str, value: &str) -> Vec<String> {
         let is_named = Self::is_named_by(name);
-        let is_plain = words(name).last().is_some_and(|last| has(PLAIN_LAST_WORDS, last));
+        let is_plain = Self::is_ruled_out_by(name);
         let mut found: Vec<&str> = assigned(value).collect();
         if is_named {
             // An error may quote one part alone, such as a line of a key or one cookie.
@@ -145,14 +190,14 @@ fn of_account(account: &str, is_web: bool) -> impl Iterator<Item = &str> {
     is_key.then_some(user).into_iter().chain([password])
 }
 
-/// In lower case, and less those that add no meaning, as in `AUTH_HEADER`.
-fn words(name: &str) -> Vec<String> {
-    let words = name.split(|letter: char| !letter.is_ascii_alphabetic()).map(str::to_ascii_lowercase);
-    words.filter(|word| !matches!(word.as_str(), "" | "header" | "value")).collect()
+/// Less those that add no meaning, as in `AUTH_HEADER`.
+fn words(name: &str) -> impl DoubleEndedIterator<Item = &str> {
+    name.split(|letter: char| !letter.is_ascii_alphabetic())
+        .filter(|word| !has(&["", "header", "value"], word))
 }
 
-fn has(list: &str, word: &str) -> bool {
-    list.split_whitespace().any(|known| known == word)
+fn has(list: &[&str], word: &str) -> bool {
+    list.iter().any(|known| known.eq_ignore_ascii_case(word))
 }
 
 fn runs(word: &str) -> impl Iterator<Item = &str> {

@@ -1,221 +1,249 @@
-//! Hides what looks like a secret in a call's arguments, before the audit log gets them.
+//! Hides the secrets in a call's arguments and clips them, before the audit log gets them.
 //!
-//! It errs towards hiding, but keeps the ids by which a reader knows what a call was about.
+//! Only the secret goes: a reader must still see what the call did, and to what.
 
-use std::ops::Range;
+mod labels;
+mod names;
+mod shapes;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
 
 use serde_json::value::RawValue;
 
-use crate::config::{Credentials, looks_secret};
-use crate::wire::json::{Edits, Member, Val, quote};
+use self::names::Kind;
+use crate::wire::json::{Json, Val, quote};
 
-const MAX_ARGUMENTS: usize = 64 << 10;
 const MASK: &str = "[hidden]";
-/// Each level is scanned again, so what lies deeper is hidden unread.
+/// How many bytes of the arguments are searched and recorded. Masks and notes may make them three times as long.
+const ROOM: usize = 16 << 10;
+/// What a note of something left out takes.
+const NOTE: usize = 32;
+/// Rather than give each of many large items less than this, the later ones are left out.
+const USEFUL_SHARE: usize = 256;
+const LONGEST_NAME: usize = 256;
+/// Each level is scanned again to find its items, so the levels and the bytes scanned are both limited.
 const MAX_DEPTH: usize = 32;
-/// Text is searched in windows that overlap, since the search takes quadratic time at worst.
-const WINDOW: usize = 1024;
-const STRIDE: usize = 768;
-/// A shorter secret is hidden only where it is a whole word.
-const SHORTEST_PART: usize = 8;
-const SHORTEST_KEY: usize = 16;
+const MAX_SCANNED: usize = 4 << 20;
+/// This much of a word shows whether it is a secret.
+const TELLING_LENGTH: usize = 512;
 
-/// Besides the names of credentials in settings.
-const SECRET_LAST_WORDS: [&str; 5] = ["pin", "otp", "cvv", "cvc", "mnemonic"];
-/// These have a `key` that is their id.
-const KEYED_THINGS: [&str; 9] =
-    ["issue", "project", "space", "object", "board", "epic", "parent", "primary", "foreign"];
-/// A value of such a name looks random, and opens nothing.
-const ID_LAST_WORDS: [&str; 10] =
-    ["sha", "commit", "ref", "hash", "digest", "checksum", "uuid", "cursor", "base", "head"];
-const STORED_RESULT: &str = "toolcrib://results/";
-
-/// The JSON to record for arguments of any size.
+/// The JSON to record for arguments of any size, on one line.
 pub fn arguments(arguments: Val<'_>) -> Option<Box<RawValue>> {
-    let text = match arguments.raw().len() {
-        0..=MAX_ARGUMENTS => json(arguments),
-        size => quote(&format!("{size} bytes, left out")),
-    };
-    RawValue::from_string(text).ok()
-}
-
-/// `arguments` with a mask for each secret. All else is kept byte for byte.
-fn json(arguments: Val<'_>) -> String {
-    let mut edits = Edits::default();
-    walk(arguments, "", 0, &mut edits);
-    String::from_utf8_lossy(&edits.apply(arguments).into_bytes()).into_owned()
+    let mut writer = Writer::default();
+    writer.value(arguments, Kind::Plain, ROOM, 0);
+    RawValue::from_string(writer.out).ok()
 }
 
 pub fn text(text: &str) -> String {
-    without(text, secrets_in("", text))
+    masked(text, Kind::Plain, false).0
 }
 
-/// `name` is what the value is called, in snake case.
-fn walk(value: Val<'_>, name: &str, depth: usize, edits: &mut Edits) {
-    if value.is_bool() || value.is_null() {
-        return;
-    }
-    if depth > MAX_DEPTH || is_secret_name(name) {
-        return edits.replace(value, quote(MASK));
-    }
-    // As in `{"name": "DB_PASSWORD", "value": "..."}`.
-    let label = ["name", "key"].into_iter().find(|key| value.get(key).is_string());
-    let label = label.filter(|_| value.get("value").exists());
-    let labelled = label.and_then(|label| value.get(label).as_text()).map(|name| snake_case(&name));
-    for member in value.members() {
-        let key = member.key().as_text().unwrap_or_default();
-        replace(member.key(), &key, known_shapes(&key).collect(), edits);
-        let is_label = |member: Member<'_>| label.is_some_and(|label| member.is(label));
-        let name = match &labelled {
-            Some(labelled) if member.is("value") => labelled,
-            _ if is_label(member) => "name",
-            _ => &snake_case(&key),
-        };
-        walk(member.value, name, depth + 1, edits);
-    }
-    // As in `["--password", "..."]`.
-    let mut flag = None;
-    for item in value.items() {
-        walk(item, flag.as_deref().unwrap_or(name), depth + 1, edits);
-        let is_flag = |text: &str| text.starts_with("--") && !text.contains(['=', ' ']);
-        flag = item.as_text().filter(|text| is_flag(text)).map(|text| snake_case(&text));
-    }
-    if let Some(text) = value.as_text() {
-        replace(value, &text, secrets_in(name, &text), edits);
-    } else if value.is_number() && is_card_number(&String::from_utf8_lossy(value.raw())) {
-        edits.replace(value, quote(MASK));
+#[derive(Default)]
+struct Writer {
+    out: String,
+    scanned: usize,
+}
+
+/// A member of an object, or an item of an array, whose key is missing.
+#[derive(Clone, Copy)]
+struct Child<'a> {
+    key: Val<'a>,
+    value: Val<'a>,
+}
+
+impl Child<'_> {
+    fn size(&self) -> usize {
+        self.key.raw().len() + self.value.raw().len() + 1
     }
 }
 
-fn replace(value: Val<'_>, text: &str, secrets: Vec<Range<usize>>, edits: &mut Edits) {
-    if !secrets.is_empty() {
-        edits.replace(value, quote(&without(text, secrets)));
-    }
-}
-
-fn is_secret_name(name: &str) -> bool {
-    ends_in(name, &SECRET_LAST_WORDS) || (Credentials::is_named_by(name) && !is_key_of_thing(name))
-}
-
-fn is_key_of_thing(name: &str) -> bool {
-    name.rsplit_once('_')
-        .is_some_and(|(thing, last)| matches!(last, "key" | "keys") && ends_in(thing, &KEYED_THINGS))
-}
-
-fn ends_in(name: &str, words: &[&str]) -> bool {
-    name.rsplit('_').next().is_some_and(|last| words.contains(&last))
-}
-
-fn secrets_in(name: &str, text: &str) -> Vec<Range<usize>> {
-    let is_word = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-    if text.strip_prefix(STORED_RESULT).is_some_and(is_word) || Credentials::is_uuid(text) {
-        return Vec::new();
-    }
-    if text.contains("PRIVATE KEY") && text.contains("-----BEGIN ") {
-        return std::iter::once(0..text.len()).collect();
-    }
-    let is_id = is_key_of_thing(name) || ends_in(name, &ID_LAST_WORDS);
-    let mut found: Vec<_> = known_shapes(text).chain(card_numbers(text)).collect();
-    for start in (0..text.len()).step_by(STRIDE).map(|start| text.floor_char_boundary(start)) {
-        let window = &text[start..text.floor_char_boundary(start + WINDOW)];
-        let mut secrets = Credentials::found_in(if is_id { "id" } else { name }, window);
-        secrets.sort();
-        secrets.dedup();
-        for secret in secrets.iter().filter(|secret| !secret.is_empty()) {
-            let places = window.match_indices(secret).map(|(at, _)| start + at..start + at + secret.len());
-            found.extend(places.filter(|place| secret.len() >= SHORTEST_PART || stands_alone(text, place)));
+impl Writer {
+    /// Reads and writes about `room` bytes of `value` at most.
+    fn value(&mut self, value: Val<'_>, kind: Kind, room: usize, depth: usize) {
+        let size = value.raw().len();
+        let literal = || String::from_utf8_lossy(value.raw());
+        if value.is_bool() || value.is_null() {
+            self.out += &literal();
+        } else if kind == Kind::Secret || depth > MAX_DEPTH {
+            self.out += &quote(MASK);
+        } else if value.is_string() {
+            self.string(value, kind, room);
+        } else if size > room && !self.may_open(value, room, depth) {
+            self.out += &quote(&left_out(size));
+        } else if value.is_object() || value.is_array() {
+            self.container(value, kind, room, depth);
+        } else if shapes::cards(&literal()).next().is_some() {
+            self.out += &quote(MASK);
+        } else {
+            self.out += &literal();
         }
     }
-    found
-}
 
-/// The keys and tokens that are known by their form, whatever they are called.
-fn known_shapes(text: &str) -> impl Iterator<Item = Range<usize>> {
-    runs(text, |letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter)).filter(|place| {
-        let word = &text[place.clone()];
-        word.len() >= SHORTEST_KEY && (Credentials::has_key_prefix(word) || looks_secret("", word))
-    })
-}
-
-/// Written in one piece, or in groups.
-fn card_numbers(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let groups: Vec<_> = runs(text, |letter| letter.is_ascii_digit()).collect();
-    let spans = (0..groups.len()).flat_map(|first| (first..first + 4).map(move |last| (first, last)));
-    let spans = spans.filter_map(move |(first, last)| Some(groups[first].start..groups.get(last)?.end));
-    spans.filter(|place| stands_alone(text, place) && is_card_number(&text[place.clone()]))
-}
-
-/// By the length and first digit of the large networks' numbers, and by the Luhn check.
-fn is_card_number(text: &str) -> bool {
-    if !(15..=19).contains(&text.len()) {
-        return false;
+    /// Whether a part can be shown of a value that is too large for its room.
+    fn may_open(&mut self, value: Val<'_>, room: usize, depth: usize) -> bool {
+        let scanned = self.scanned + if depth == 0 { 0 } else { value.raw().len() };
+        let may_open = !value.is_number() && room >= 2 * NOTE && scanned <= MAX_SCANNED;
+        if may_open {
+            self.scanned = scanned;
+        }
+        may_open
     }
-    let digits = text.chars().filter(|letter| !" -".contains(*letter)).map(|letter| letter.to_digit(10));
-    let Some(digits) = digits.collect::<Option<Vec<u32>>>() else { return false };
-    let weighed = digits.iter().rev().zip([1, 2].iter().cycle()).map(|(digit, weight)| digit * weight);
-    matches!((digits.len(), digits.first()), (15, Some(3)) | (16, Some(2..=6)))
-        && weighed.map(|product| product / 10 + product % 10).sum::<u32>() % 10 == 0
+
+    fn string(&mut self, value: Val<'_>, kind: Kind, room: usize) {
+        let (text, unread) = start_of(value, room);
+        let (mut shown, dropped) = masked(&text, kind, unread > 0);
+        if unread > 0 {
+            shown += &left_out(unread + dropped);
+        }
+        self.out += &quote(&shown);
+    }
+
+    fn container(&mut self, value: Val<'_>, kind: Kind, room: usize, depth: usize) {
+        let (children, share, has_more) = children(value, room);
+        let is_object = value.is_object();
+        let kinds = if is_object { of_members(&children, has_more) } else { of_items(&children, kind) };
+        self.out.push(if is_object { '{' } else { '[' });
+        for (at, (child, kind)) in children.iter().zip(kinds).enumerate() {
+            if at > 0 {
+                self.out.push(',');
+            }
+            let mut room = share;
+            if is_object {
+                let for_key = if child.size() <= share { share } else { share / 2 };
+                self.string(child.key, Kind::Id, for_key);
+                self.out.push(':');
+                room -= child.key.raw().len().min(for_key);
+            }
+            self.value(child.value, kind, room, depth + 1);
+        }
+        if has_more {
+            self.out += if children.is_empty() { "" } else { "," };
+            self.out += if is_object { r#""[more left out]":null"# } else { r#""[more left out]""# };
+        }
+        self.out.push(if is_object { '}' } else { ']' });
+    }
 }
 
-fn runs(text: &str, is_inside: fn(char) -> bool) -> impl Iterator<Item = Range<usize>> {
-    let mut end = 0;
-    std::iter::from_fn(move || {
-        let start = end + text[end..].find(is_inside)?;
-        end = text[start..].find(|letter| !is_inside(letter)).map_or(text.len(), |length| start + length);
-        Some(start..end)
-    })
+/// The children to show, the room for each, and whether there are more. Small ones stay whole and large ones share
+/// the rest, so that a file's content does not push out its path.
+fn children(value: Val<'_>, room: usize) -> (Vec<Child<'_>>, usize, bool) {
+    let members = value.members().map(|member| Child { key: member.key(), value: member.value });
+    let mut all = members.chain(value.items().map(|value| Child { key: Val::missing(), value })).peekable();
+    if value.raw().len() <= room {
+        return (all.collect(), room, false);
+    }
+    let mut room = room - NOTE;
+    let (least, mut taken) = ((room / 8).clamp(NOTE, USEFUL_SHARE), 0);
+    let mut fits = |child: &Child<'_>| {
+        taken += child.size().min(least);
+        taken <= room
+    };
+    let children: Vec<_> = std::iter::from_fn(|| all.next_if(&mut fits)).collect();
+    let mut sizes: Vec<_> = children.iter().map(Child::size).collect();
+    sizes.sort_unstable();
+    let mut share = 0;
+    for (at, size) in sizes.iter().enumerate() {
+        share = (room / (sizes.len() - at)).min(*size);
+        if share < *size {
+            break;
+        }
+        room -= size;
+    }
+    (children, share, all.peek().is_some())
 }
 
-fn stands_alone(text: &str, place: &Range<usize>) -> bool {
-    !text[..place.start].ends_with(char::is_alphanumeric)
-        && !text[place.end..].starts_with(char::is_alphanumeric)
+/// A member is named by its key, or by another member, as in `{"name": "DB_PASSWORD", "value": "..."}`.
+fn of_members(members: &[Child<'_>], has_more: bool) -> Vec<Kind> {
+    let keys: Vec<_> = members.iter().map(|member| start_of(member.key, LONGEST_NAME)).collect();
+    let is_labelled_secret = |labels: &[&str]| {
+        let labels = members.iter().zip(&keys).filter(|(_, (key, _))| names::ends_in(key, labels));
+        let mut kinds = labels.map(|(label, _)| Kind::of(&start_of(label.value, LONGEST_NAME).0)).peekable();
+        // The label may be among the members that are left out.
+        (has_more && kinds.peek().is_none()) || kinds.any(|kind| kind == Kind::Secret)
+    };
+    let (mut value, mut typed) = (None, None);
+    let kinds = keys.iter().map(|(key, unread)| {
+        let is_secret = *unread > 0
+            || (names::ends_in(key, &["value", "values"])
+                && *value.get_or_insert_with(|| is_labelled_secret(names::LABELS)))
+            || (key == "text" && *typed.get_or_insert_with(|| is_labelled_secret(names::FORM_FIELDS)));
+        if is_secret { Kind::Secret } else { Kind::of(key) }
+    });
+    kinds.collect()
 }
 
-fn without(text: &str, mut secrets: Vec<Range<usize>>) -> String {
-    secrets.sort_by_key(|place| place.start);
+/// An item is named by its array, by a flag before it, or by the first of a pair, as in `[["Cookie", "..."]]`.
+fn of_items(items: &[Child<'_>], array: Kind) -> Vec<Kind> {
+    let is_pair = array == Kind::Row && items.len() == 2;
+    let mut next = array;
+    let kinds = items.iter().map(|item| {
+        let (text, _) = start_of(item.value, LONGEST_NAME);
+        let is_name = (is_pair || text.starts_with('-')) && text.bytes().all(names::is_in_name);
+        let kind = std::mem::replace(&mut next, if is_name { Kind::of(&text) } else { array });
+        if item.value.is_array() && kind != Kind::Secret { Kind::Row } else { kind }
+    });
+    kinds.collect()
+}
+
+/// The text in a string's first `room` bytes, and how many bytes follow. Other values have no text.
+fn start_of(value: Val<'_>, room: usize) -> (Cow<'_, str>, usize) {
+    let raw = value.raw();
+    if raw.len() <= room || !value.is_string() {
+        return (value.as_text().unwrap_or_default(), 0);
+    }
+    // A cut within a letter or an escape does not parse.
+    let start = (1..room.saturating_sub(1)).rev().take(6).find_map(|end| {
+        let json = Json::parse([str::from_utf8(&raw[..end]).ok()?, "\""].concat().into()).ok()?;
+        Some((json.root().as_text()?.into_owned().into(), raw.len() - 1 - end))
+    });
+    start.unwrap_or((Cow::Borrowed(""), raw.len()))
+}
+
+/// `text` with a mask for each secret. If it `is_cut`, its end may be half a secret and is dropped; the number says
+/// how many bytes that was.
+fn masked(text: &str, kind: Kind, is_cut: bool) -> (String, usize) {
+    let mut secrets = labels::secrets(text, kind, is_cut);
+    secrets.extend(shapes::secrets(text, kind));
+    secrets.sort_unstable_by_key(|place| place.start);
+    let end = if is_cut { safe_end(text) } else { text.len() };
     let (mut out, mut copied) = (String::new(), 0);
-    for place in secrets {
+    for place in secrets.into_iter().filter(|place| !place.is_empty() && place.start < end) {
         if place.start > copied || out.is_empty() {
             out.extend([&text[copied..place.start], MASK]);
         }
         copied = copied.max(place.end);
     }
-    out + &text[copied..]
+    (out + &text[copied.min(end)..end], text.len() - end)
 }
 
-/// Only the end of a long name is kept. An array's name is looked at again for each item.
-fn snake_case(name: &str) -> String {
-    let (mut out, mut before) = (String::new(), '_');
-    for letter in name[name.ceil_char_boundary(name.len().saturating_sub(64))..].chars() {
-        if letter.is_uppercase() && before.is_lowercase() {
-            out.push('_');
-        }
-        out.push(if letter.is_alphanumeric() { letter.to_ascii_lowercase() } else { '_' });
-        before = letter;
-    }
-    out
+/// Before the last word, and before the digits that may be a card's first groups.
+fn safe_end(text: &str) -> usize {
+    let earliest = text.floor_char_boundary(text.len().saturating_sub(TELLING_LENGTH));
+    let words = text[earliest..].trim_end_matches(|letter: char| !letter.is_whitespace() && letter != '"');
+    earliest
+        + words.trim_end_matches(|letter: char| letter.is_ascii_digit() || shapes::parts_groups(letter)).len()
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::wire::json::Json;
+fn left_out(bytes: usize) -> String {
+    format!("[{bytes} bytes left out]")
+}
 
-    #[test]
-    fn a_key_is_found_at_any_place_in_any_text_and_the_json_stays_valid() {
-        let mut random = fastrand::Rng::with_seed(1);
-        let letters: Vec<char> = "ak4 é😀=:@/\"\\-;\n".chars().collect();
-        for _ in 0..300 {
-            let key: String = (0..random.usize(24..600)).map(|_| random.alphanumeric()).collect();
-            let noise: String =
-                (0..random.usize(..1500)).map(|_| letters[random.usize(..letters.len())]).collect();
-            let given = serde_json::json!({ "a": [{ "b": format!("{noise} {key} {noise}") }], &noise: 1 });
-            let masked = json(Json::parse(given.to_string().into()).unwrap().root());
-            assert!(serde_json::from_str::<serde_json::Value>(&masked).is_ok(), "{masked}");
-            assert!(
-                !masked.contains(&key[..12]) && !masked.contains(&key[key.len() - 12..]),
-                "{key} in {masked}"
-            );
-        }
+/// Where the bytes from `start` on stop being `inside`, which must treat all but ASCII alike.
+fn end_of(text: &str, start: usize, inside: impl Fn(u8) -> bool) -> usize {
+    let (bytes, mut end) = (text.as_bytes(), start);
+    while end < bytes.len() && inside(bytes[end]) {
+        end += 1;
     }
+    end
+}
+
+fn runs(text: &str, inside: impl Fn(u8) -> bool) -> impl Iterator<Item = std::ops::Range<usize>> {
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        let start = end_of(text, end, |byte| !inside(byte));
+        end = end_of(text, start, &inside);
+        (start < end).then_some(start..end)
+    })
 }
