@@ -5,6 +5,7 @@ mod crashes;
 mod errors;
 mod events;
 mod fields;
+mod masking;
 mod questions;
 
 use std::fs;
@@ -155,7 +156,7 @@ async fn arguments_are_kept_on_request_and_a_callers_text_stays_in_its_line() {
     client.read("https://me:private words@files.example/a?token=private words").await;
     let lines = lines(gateway).await;
     assert_eq!((lines.len(), &lines[0]["arguments"]), (4, &json!({"text": "a\nb"})));
-    assert_has(lines[1]["arguments"].as_str().unwrap(), "left out");
+    assert_has(lines[1]["arguments"]["text"].as_str().unwrap(), "left out");
     assert_eq!(lines[3]["name"], "https://files.example/a");
 }
 

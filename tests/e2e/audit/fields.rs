@@ -111,51 +111,6 @@ async fn a_line_says_why_a_call_failed_and_quotes_no_result() {
 }
 
 #[tokio::test]
-async fn secrets_in_arguments_are_masked_at_any_depth_and_ids_are_kept() {
-    let (mock, gateway) = Gateway::over(ModernJson, &config("audit.arguments = true")).await;
-    let (cloud, hidden) = (concat!("AKIA", "IOSFODNN7EXAMPLE"), "[hidden]");
-    let kept = json!({
-        "issue_key": "OPS-12", "max_tokens": 5, "use_token": true, "text": "Fix the login for ann@example.com",
-        "sha": "3f786850e387550fdab836ed7e6dc881de23001b", "page": "123e4567-e89b-12d3-a456-426614174000",
-        "documentId": "1BxiMVs0XRA5nFMdKvBdBZjgmUUqptlbs74OgvE2upms", "order": 4111111111111112_u64,
-        "input": "toolcrib://results/1BxiMVs0XRA5nFMdKvBdBZjgmUUq", "tags": [{"key": "team", "value": "ops"}],
-    });
-    let pairs = [
-        (kept.clone(), kept),
-        (json!({"password": "a b", "pin": 1234}), json!({"password": hidden, "pin": hidden})),
-        (
-            json!([[{"secretValue": {"a": 1}, "X-Api-Key": "k"}]]),
-            json!([[{"secretValue": hidden, "X-Api-Key": hidden}]]),
-        ),
-        (json!({"name": "DB_PASSWORD", "value": "x"}), json!({"name": "DB_PASSWORD", "value": hidden})),
-        (json!(["--token", "x", "y"]), json!(["--token", hidden, "y"])),
-        (json!({"id": cloud, cloud: 1}), json!({"id": hidden, hidden: 1})),
-        (json!(format!("use {cloud}, then go")), json!("use [hidden], then go")),
-        (json!("curl -H 'X: Bearer opensesame' a"), json!("curl -H 'X: Bearer [hidden]' a")),
-        (json!("postgres://ann:pw@db/shop"), json!("postgres://ann:[hidden]@db/shop")),
-        (json!(r#"{"apiKey":"opensesame"}"#), json!(r#"{"apiKey":"[hidden]"}"#)),
-        (json!("-----BEGIN PRIVATE KEY-----\nabc"), json!(hidden)),
-        (
-            json!(["pay 4111 1111 1111 1111 12/29", 4111111111111111_u64]),
-            json!(["pay [hidden] 12/29", hidden]),
-        ),
-    ];
-    let client = gateway.client(Modern).key("alice");
-    for (given, _) in &pairs {
-        client.call("up__count", json!({"a": given})).await.text();
-        assert_eq!(mock.calls().last().unwrap().json["params"]["arguments"]["a"], *given);
-    }
-    let deep = (0..60).fold(json!({"password": "private words"}), |inner, _| json!({"a": inner}));
-    client.call("up__count", deep).await.text();
-
-    let lines = every_line(gateway).await;
-    assert_eq!(lines.len(), 2 * pairs.len() + 2);
-    for (two, (_, expected)) in lines.chunks(2).zip(pairs) {
-        two.iter().for_each(|line| assert_eq!(line["arguments"]["a"], expected));
-    }
-}
-
-#[tokio::test]
 async fn calls_are_counted_for_each_role_of_the_config() {
     let issuer = Issuer::start().await;
     let (mock, gateway) = Gateway::over(ModernJson, &config(&issuer.config(""))).await;
