@@ -150,12 +150,12 @@ async fn the_trace_id_comes_from_meta_then_from_the_header_or_is_new() {
 async fn arguments_are_kept_on_request_and_a_callers_text_stays_in_its_line() {
     let (_mock, gateway) = Gateway::over(ModernJson, &config("audit.arguments = true")).await;
     let client = gateway.connect_as(Legacy, "alice").await;
-    client.call("up__echo", json!({"text": "a\nb"})).await;
+    client.call("up__echo", json!({"text": "a\nb ".repeat(10_000)})).await;
     client.call("up__echo", json!({"text": "x".repeat(100_000)})).await;
     client.run("x\"}\n{\"caller\":\"key:bob").await;
     client.read("https://me:private words@files.example/a?token=private words").await;
     let lines = lines(gateway).await;
-    assert_eq!((lines.len(), &lines[0]["arguments"]), (4, &json!({"text": "a\nb"})));
+    assert_eq!((lines.len(), &lines[0]["arguments"]), (4, &json!({"text": "a\nb ".repeat(10_000)})));
     assert_has(lines[1]["arguments"]["text"].as_str().unwrap(), "left out");
     assert_eq!(lines[3]["name"], "https://files.example/a");
 }

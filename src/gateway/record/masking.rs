@@ -17,7 +17,7 @@ use crate::wire::json::{Json, Val, quote};
 
 const MASK: &str = "[hidden]";
 /// How many bytes of the arguments are searched and recorded. Masks and notes may make them three times as long.
-const ROOM: usize = 16 << 10;
+const ROOM: usize = 64 << 10;
 /// What a note of something left out takes.
 const NOTE: usize = 32;
 /// Rather than give each of many large items less than this, the later ones are left out.

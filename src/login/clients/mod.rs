@@ -15,7 +15,7 @@ pub use proof::{Proven, remaining};
 use super::{Authority, Error};
 use crate::config::{is_loopback, redirect_uri};
 use crate::store::short_digest;
-use crate::telemetry::audit::is_invisible;
+use crate::wire::json::canonical::is_invisible;
 
 const NONE: &str = "none";
 const PRIVATE_KEY_JWT: &str = "private_key_jwt";

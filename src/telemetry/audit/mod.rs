@@ -19,7 +19,7 @@ use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 pub use event::{Actor, Event, listed};
-pub use names::{is_invisible, local_user};
+pub use names::local_user;
 pub use request::{Ended, Started, Subject};
 
 use crate::config;

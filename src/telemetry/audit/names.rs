@@ -5,6 +5,8 @@ use std::{env, fs};
 
 use serde::Serializer;
 
+use crate::wire::json::canonical::is_invisible;
+
 /// Who runs this command.
 pub fn local_user() -> Option<&'static str> {
     static USER: LazyLock<Option<String>> =
@@ -16,13 +18,6 @@ pub fn local_user() -> Option<&'static str> {
 pub(super) fn replica() -> String {
     let host = fs::read_to_string("/proc/sys/kernel/hostname").ok().or_else(|| env::var("HOSTNAME").ok());
     format!("{}/{}", host.unwrap_or_default().trim(), std::process::id())
-}
-
-/// Such a letter could steer a terminal, turn text around, or make one name look like another.
-pub fn is_invisible(letter: char) -> bool {
-    letter.is_control()
-        || matches!(letter, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}')
-        || matches!(letter, '\u{feff}' | '\u{e0000}'..='\u{e007f}')
 }
 
 /// JSON's escapes would not do, since `jq -r` undoes them.

@@ -54,7 +54,7 @@ fn scalar(value: Val<'_>) -> String {
         value.as_str().map_or_else(|| String::from_utf8_lossy(value.raw()).into(), |text| quote(&text));
     let mut out = String::with_capacity(plain.len());
     for letter in plain.chars() {
-        if matches!(letter, ' '..='~') || is_visible(letter) {
+        if !is_invisible(letter) {
             out.push(letter);
         } else {
             letter.encode_utf16(&mut [0; 2]).iter().for_each(|unit| _ = write!(out, "\\u{unit:04x}"));
@@ -63,12 +63,16 @@ fn scalar(value: Val<'_>) -> String {
     out
 }
 
-/// Marks are kept, since many scripts cannot be read without them. The blank of Braille looks like a space.
-fn is_visible(letter: char) -> bool {
+/// Such a letter could steer a terminal, turn text around, or make one text look like another. Marks count as visible,
+/// since many scripts cannot be read without them. The blank of Braille looks like a space.
+pub fn is_invisible(letter: char) -> bool {
+    if letter.is_ascii() {
+        return letter.is_control();
+    }
     let is_mark = GeneralCategoryGroup::Mark.contains(GeneralCategory::for_char(letter));
-    (is_mark || letter.escape_debug().len() == 1)
-        && !DefaultIgnorableCodePoint::for_char(letter)
-        && letter != '\u{2800}'
+    !(is_mark || letter.escape_debug().len() == 1)
+        || DefaultIgnorableCodePoint::for_char(letter)
+        || letter == '\u{2800}'
 }
 
 #[cfg(test)]
