@@ -4,6 +4,7 @@
 
 mod labels;
 mod names;
+mod runs;
 mod shapes;
 #[cfg(test)]
 mod tests;
@@ -228,22 +229,4 @@ fn safe_end(text: &str) -> usize {
 
 fn left_out(bytes: usize) -> String {
     format!("[{bytes} bytes left out]")
-}
-
-/// Where the bytes from `start` on stop being `inside`, which must treat all but ASCII alike.
-fn end_of(text: &str, start: usize, inside: impl Fn(u8) -> bool) -> usize {
-    let (bytes, mut end) = (text.as_bytes(), start);
-    while end < bytes.len() && inside(bytes[end]) {
-        end += 1;
-    }
-    end
-}
-
-fn runs(text: &str, inside: impl Fn(u8) -> bool) -> impl Iterator<Item = std::ops::Range<usize>> {
-    let mut end = 0;
-    std::iter::from_fn(move || {
-        let start = end_of(text, end, |byte| !inside(byte));
-        end = end_of(text, start, &inside);
-        (start < end).then_some(start..end)
-    })
 }

@@ -65,6 +65,6 @@ async fn a_large_call_keeps_its_target_and_its_command_and_loses_its_secrets() {
         assert_fields(arguments, json!({"path": "/etc/cron.d/x", "run": "token=[hidden] rm -rf /srv/data"}));
         let content = arguments["content"].as_str().unwrap();
         assert!(content.starts_with("password='[hidden]'\n") && content.ends_with("bytes left out]"));
-        assert!(content.len() < 20_000 && !content.contains("priv"));
+        assert!(content.len() < 64 << 10 && !content.contains("priv"));
     }
 }

@@ -7,7 +7,8 @@ use std::ops::Range;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::names::{Kind, ends_in, is_in_name};
-use super::{end_of, shapes};
+use super::runs::end_of;
+use super::shapes;
 
 /// These may have spaces in them.
 const PHRASES: &[&str] = &["password", "passphrase", "mnemonic"];

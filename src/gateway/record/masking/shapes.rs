@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::names::{Kind, is_in_name};
-use super::{end_of, runs};
+use super::runs::{end_of, runs};
 use crate::config::Credentials;
 
 const SHORTEST_KEY: usize = 16;
