@@ -8,6 +8,8 @@ use tokio::time::{Instant, Sleep, sleep_until};
 
 /// Well within the minute after which most proxies close a silent response.
 pub const KEEP_ALIVE: Duration = Duration::from_secs(15);
+/// The timer is put off by this much more, so that requests in quick succession need not each do it.
+const SLACK: Duration = Duration::from_millis(100);
 
 /// A connection's spare timer. Putting off a timer that runs already costs far less than starting and stopping one.
 #[derive(Default)]
@@ -21,7 +23,9 @@ impl KeepAlive {
             let deadline = Instant::now() + KEEP_ALIVE;
             timer = self.0.lock().take();
             let timer = timer.get_or_insert_with(|| Box::pin(sleep_until(deadline)));
-            timer.as_mut().reset(deadline);
+            if timer.deadline() < deadline {
+                timer.as_mut().reset(deadline + SLACK);
+            }
             timer.await;
         };
         let outcome = tokio::select! { biased; done = work => done, () = silence => return None };

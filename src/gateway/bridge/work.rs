@@ -113,6 +113,7 @@ impl<'a> Work<'a> {
         }
     }
 
+    #[inline]
     pub fn has_tasks_extension(&self) -> bool {
         is_modern(self.request)
             && self.request.capabilities().has_tasks()

@@ -135,7 +135,7 @@ test("the secret of the replicas is changed with no restart", async (t) => {
 });
 
 test("the audit log is written to the volume of state", async (t) => {
-  const documented = readFileSync(local("../../docs/access.md"), "utf8").match(/\[audit\]\nfile = "(.*)"/)?.[1];
+  const documented = readFileSync(local("../../docs/audit.md"), "utf8").match(/\[audit\]\nfile = "(.*)"/)?.[1];
   for (const file of [documented, "audit.jsonl", "./audit.jsonl"]) {
     const { url, root } = await runPod(t, await render({ config: configWith(`audit.file = "${file}"`) }));
     assert.ok(!(await admits(url, "wrong")));

@@ -108,7 +108,9 @@ export async function ownData({ alice, bob, notesProvider }: World) {
       for (const [tool, text] of Object.entries(own))
         await twice(async () => assert.equal(await answerOf(client, tool), text));
       const refusal = async (tool: string) =>
-        JSON.stringify(await call(client, tool).catch(String)).replaceAll(tool, "");
+        JSON.stringify(await call(client, tool).catch(String))
+          .replaceAll(tool, "")
+          .replace(/trace id [0-9a-f]{32}/, "trace id");
       const [theirs, absent] = [`notes__only_for_${other.name}`, "notes__only_for_nobody"];
       assert.equal(await refusal(theirs), await refusal(absent));
     }
