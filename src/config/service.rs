@@ -25,6 +25,12 @@ pub struct Webhook {
     pub(super) ca_file: Option<PathBuf>,
 }
 
+impl Webhook {
+    pub fn service(&self) -> Service<'_> {
+        Service { url: &self.url, headers: &self.headers, ca_file: self.ca_file.as_deref() }
+    }
+}
+
 /// A service's settings, whichever table holds them.
 #[derive(Clone, Copy)]
 pub struct Service<'a> {
@@ -38,15 +44,7 @@ impl<'a> Service<'a> {
     pub fn secrets(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         self.headers.values().map(secrecy::ExposeSecret::expose_secret)
     }
-}
 
-impl Webhook {
-    pub fn service(&self) -> Service<'_> {
-        Service { url: &self.url, headers: &self.headers, ca_file: self.ca_file.as_deref() }
-    }
-}
-
-impl Service<'_> {
     /// Every value is marked sensitive. Loading has refused a header that is not valid.
     pub fn headers(self) -> HeaderMap {
         self.checked_headers().unwrap_or_default()

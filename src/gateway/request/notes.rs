@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::telemetry::ToolCounters;
@@ -38,7 +38,7 @@ pub struct Checks {
     pub arguments: Option<Box<RawValue>>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize)]
 pub struct Approver {
     pub caller: String,
     pub name: String,

@@ -47,10 +47,9 @@ impl Guards {
             JsonService::new(service.url, &service.headers(), service.ca_file)
                 .map_err(|error| format!("{key}: {error}"))
         };
-        let rules = |owner: &str, texts: &[String]| texts.iter().map(|text| Rule::new(owner, text)).collect();
         let mut hooks = Vec::new();
         for (name, settings) in &config.hooks {
-            let tools = rules(name, settings.tools.as_deref().unwrap_or(&["*".to_owned()]));
+            let tools = Rule::all(name, settings.tools.as_deref().unwrap_or(&["*".to_owned()]));
             let service = open(&format!("hooks.{name}"), settings.service())?;
             hooks.push((
                 tools,
@@ -60,7 +59,7 @@ impl Guards {
         let consents = config.roles.iter().flat_map(|(name, role)| {
             let approvals = role.approve.iter().map(|approve| (&approve.tools, Some(approve.by.clone())));
             let all = approvals.chain([(&role.confirm, None)]).filter(|(tools, _)| !tools.is_empty());
-            all.map(|(tools, by)| (rules(name, tools), Arc::new(Consent { role: name.clone(), by })))
+            all.map(|(tools, by)| (Rule::all(name, tools), Arc::new(Consent { role: name.clone(), by })))
         });
         let webhook = config.approvals.webhook.as_ref().map(|it| open("approvals.webhook", it.service()));
         Ok(Self { hooks, consents: consents.collect(), webhook: webhook.transpose()?.map(Arc::new) })
